@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BUILT_FROM := pyproject.toml setup.py $(wildcard src/ptxlab/_engine/native/*.[ch])
+BUILT_FROM := pyproject.toml setup.py $(wildcard src/ptxlab/*/native/*.[ch] src/ptxlab/*/native/*.txt)
 
 .PHONY: demo test lint bench docs record setup clean
 
@@ -38,7 +38,7 @@ record: $(FOLDER)/$(NAME).ptxrec $(FOLDER)/$(NAME).binades.npz
 
 setup: $(VENV)/.dev
 
-# An editable install with the extra that the stamp is named after. It also builds the scheduler.
+# An editable install with the extra that the stamp is named after. It also builds the C libraries.
 $(VENV)/.nvrtc $(VENV)/.dev: $(BUILT_FROM) | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$(subst .,,$(@F))]'
 	touch $@
@@ -47,4 +47,4 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 clean:
-	rm -rf $(VENV) build dist src/*.egg-info src/ptxlab/_engine/native/*.so
+	rm -rf $(VENV) build dist src/*.egg-info src/ptxlab/_engine/native/*.so src/ptxlab/_driver/lib

@@ -1,24 +1,70 @@
-"""Builds the scheduler. It is a plain C library that ctypes loads, so one wheel serves every Python."""
+"""Builds the scheduler and the drop-in libraries. They are plain C, so one wheel serves every Python."""
 
 import compileall
+import json
+import re
+import runpy
+import shutil
+import sys
 from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
-NATIVE = Path("src/ptxlab/_engine/native")
+ENGINE, DRIVER = Path("src/ptxlab/_engine/native"), Path("src/ptxlab/_driver/native")
+FLAGS = ["-std=gnu11", "-Wall", "-Wextra", "-fvisibility=hidden", "-pthread"]
+TABLES = runpy.run_path(str(DRIVER / "__init__.py"))
 
 
-class BuildLibrary(build_ext):
+class DropIn(Extension):
+    def __init__(self, file, source, symbols=(), alias=None):
+        """A wheel holds no links, so the `alias` that linkers and some clients look for is a copy."""
+        super().__init__(
+            f"ptxlab._driver.lib.{file.replace('.', '_')}",
+            sources=[str(DRIVER / name) for name in (source, "bridge.c", "interpreter.c")],
+            depends=sorted(map(str, [*DRIVER.glob("*.h"), *DRIVER.glob("*.txt")])),
+            define_macros=[("LIBRARY", json.dumps(file))],
+            libraries=["dl"],
+            extra_compile_args=[*FLAGS, "-O1", "-g0"],
+            extra_link_args=["-pthread", f"-Wl,-soname,{file},-z,nodelete"],
+        )
+        self.file, self.symbols, self.alias = file, set(symbols), alias
+
+    def generate(self, folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        written_out = re.findall(r"^EXPORTED [^(=]*?(\w+)\(", Path(self.sources[0]).read_text(), re.MULTILINE)
+        (folder / "forwarders.h").write_text("".join(f"FORWARD({s})\n" for s in sorted(self.symbols - {*written_out})))
+        self.include_dirs.append(str(folder))
+        if self.file.startswith("libcudart"):
+            # Programs ask for `cudaMalloc@libcudart.so.13`.
+            (folder / "versions").write_text(f"{self.file} {{ global: cuda*; __cuda*; }};\n")
+            self.extra_link_args.append(f"-Wl,--version-script={folder / 'versions'}")
+
+
+class BuildLibraries(build_ext):
     def run(self):
+        self.force = True
+        self.drop_ins = [each for each in self.extensions if isinstance(each, DropIn)]
+        for each in self.drop_ins:
+            each.generate(Path(self.build_temp, each.file))
+            if self.editable_mode:
+                # There, the library cannot tell its Python from its own path.
+                each.define_macros.append(("EDITABLE_PYTHON", json.dumps(sys.executable, ensure_ascii=False)))
+                TABLES["FOLDER"].mkdir(exist_ok=True)
         super().run()
+        for each in self.drop_ins:
+            if each.alias:
+                built = Path(self.get_ext_fullpath(each.name))
+                built.with_name(each.alias).unlink(missing_ok=True)
+                shutil.copy(built, built.with_name(each.alias))
         # pip byte-compiles an ordinary install only, and where Python may not write bytecode, start-up would double.
         if self.editable_mode:
             compileall.compile_dir("src", quiet=1)
 
     def get_ext_filename(self, fullname):
-        return str(Path(*fullname.split("."))) + ".so"
+        *folders, name = fullname.split(".")
+        return str(Path(*folders, name.replace("_", ".") if "_so" in name else f"{name}.so"))
 
 
 class AnyPythonWheel(bdist_wheel):
@@ -30,20 +76,16 @@ setup(
     ext_modules=[
         Extension(
             "ptxlab._engine.native.libscheduler",
-            sources=sorted(map(str, NATIVE.glob("*.c"))),
-            depends=sorted(map(str, NATIVE.glob("*.h"))),
+            sources=sorted(map(str, ENGINE.glob("*.c"))),
+            depends=sorted(map(str, ENGINE.glob("*.h"))),
             libraries=["m"],
-            extra_compile_args=[
-                "-std=gnu11",
-                "-O2",
-                "-fno-tree-slp-vectorize",
-                "-Wall",
-                "-Wextra",
-                "-fvisibility=hidden",
-                "-pthread",
-            ],
+            extra_compile_args=[*FLAGS, "-O2", "-fno-tree-slp-vectorize"],
             extra_link_args=["-pthread"],
-        )
+        ),
+        DropIn("libgpuocelot.so", "gpuocelot.c"),
+        DropIn("libcuda.so.1", "cuda.c", TABLES["driver_symbols"](), "libcuda.so"),
+        DropIn("libcudart.so.12", "cudart.c", TABLES["runtime_symbols"](12)),
+        DropIn("libcudart.so.13", "cudart.c", TABLES["runtime_symbols"](13), "libcudart.so"),
     ],
-    cmdclass={"build_ext": BuildLibrary, "bdist_wheel": AnyPythonWheel},
+    cmdclass={"build_ext": BuildLibraries, "bdist_wheel": AnyPythonWheel},
 )

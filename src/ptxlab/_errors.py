@@ -21,6 +21,7 @@ class Error(Exception):
     """With `source_line`, the place in the CUDA source that `.loc` names."""
     source_line: int | None = None
     _callers: tuple[str, ...] = ()
+    _fault: int | None = None
 
     def __init_subclass__(cls) -> None:
         if cls.__module__ == __name__:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ptxlab._api.module import Module
 from ptxlab._engine import gpus
-from ptxlab._engine.launch import Options
-from ptxlab._engine.memory import Heap
+from ptxlab._engine.launch import Options, cores
+from ptxlab._engine.memory import DEFAULT_HEAP_BYTES, LARGEST_HEAP_BYTES, Heap
 from ptxlab._errors import LaunchError, SetupError, UnsupportedError, did_you_mean
 from ptxlab._ptx import limits
 from ptxlab._ptx import module as syntax
@@ -17,8 +17,6 @@ SourceLike = str | bytes | bytearray | memoryview | os.PathLike[str]
 
 _CHECKS = ("race", "init", "sync")
 _MOST_THREADS = 1024
-_DEFAULT_HEAP = 8 << 20
-_LARGEST_HEAP = 512 << 20
 
 
 class Device:
@@ -41,7 +39,7 @@ class Device:
         seed: int | None = None,
         timeout: float | None = None,
         *,
-        heap_size: int = _DEFAULT_HEAP,
+        heap_size: int = DEFAULT_HEAP_BYTES,
     ) -> None:
         if not isinstance(gpu, str | None):
             raise SetupError(f"gpu must be a name such as 'sm_90' or 'h100', not {gpu!r}")
@@ -49,8 +47,8 @@ class Device:
             raise SetupError(f"timeout must be a positive number of seconds, not {timeout!r}")
         _refuse_checks(checks, seed)
         self._gpu = None if gpu is None else gpus.find(gpu)
-        self._heap_size = _in_range("heap_size", heap_size, 0, _LARGEST_HEAP)
-        threads = _cores() if threads is None else _in_range("threads", threads, 1, _MOST_THREADS)
+        self._heap_size = _in_range("heap_size", heap_size, 0, LARGEST_HEAP_BYTES)
+        threads = cores() if threads is None else _in_range("threads", threads, 1, _MOST_THREADS)
         self._options = Options(threads, None if timeout is None else float(timeout))
 
     @cached_property
@@ -98,7 +96,7 @@ def load(
     seed: int | None = None,
     timeout: float | None = None,
     *,
-    heap_size: int = _DEFAULT_HEAP,
+    heap_size: int = DEFAULT_HEAP_BYTES,
     nvrtc_options: Sequence[str] = (),
 ) -> Module:
     """Load a module on a `Device` of its own."""
@@ -117,10 +115,6 @@ def _contents(path: Path) -> bytes:
             return file.read(limits.SOURCE_BYTES + 1)
     except (OSError, ValueError) as error:
         raise SetupError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _in_range(name: str, value: object, lowest: int, highest: int) -> int:

@@ -29,7 +29,7 @@ class Module:
     @property
     def kernel_names(self) -> list[str]:
         """As they are in the PTX, in its order."""
-        return [name for name, function in self._module.functions.items() if function.is_kernel and function.is_defined]
+        return list(self._module.kernels)
 
     @property
     def ptx(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from ptxlab._engine import native
-from ptxlab._engine.memory import Allocation
+from ptxlab._engine.memory import Allocation, Grants
 from ptxlab._engine.native import C
 from ptxlab._engine.program import Program
 from ptxlab._errors import Deadlock, Error, LaunchError, MemoryFault, Timeout, Trap, UnsupportedError
@@ -17,10 +17,10 @@ _NEAR = 1 << 32
 _STRAY = 1 << 12
 
 
-def explain(launch: Any, program: Program, arguments: Sequence[Allocation]) -> Error:
+def explain(launch: Any, program: Program, arguments: Sequence[Allocation], grants: Grants | None) -> Error:
     fault = launch.fault
     if fault.kind in (C.FAULT_BOUNDS, C.FAULT_ALIGNMENT, C.FAULT_READ_ONLY, C.FAULT_FREE):
-        message = _bad_free(fault) if fault.kind == C.FAULT_FREE else _bad_access(launch, program, arguments)
+        message = _bad_free(fault) if fault.kind == C.FAULT_FREE else _bad_access(launch, program, arguments, grants)
         error = _located(MemoryFault, message, launch, program)
         error.address = fault.address
         return error
@@ -52,7 +52,7 @@ def _located(kind: type[_E], message: str, launch: Any, program: Program) -> _E:
     fault = launch.fault
     line = program.describe(fault.pc)[0] if fault.pc else program.kernel.place.line
     error = program.source.error(kind, message, line)
-    error.kernel = program.kernel.name
+    error.kernel, error._fault = program.kernel.name, fault.kind
     if fault.pc:
         rest, x = divmod(fault.thread, launch.ntid[0])
         z, y = divmod(rest, launch.ntid[1])
@@ -82,26 +82,34 @@ def _trapped(program: Program) -> str:
     return "the kernel trapped"
 
 
-def _bad_access(launch: Any, program: Program, arguments: Sequence[Allocation]) -> str:
+def _bad_access(launch: Any, program: Program, arguments: Sequence[Allocation], grants: Grants | None) -> str:
     fault = launch.fault
     space, address = _SPACES[fault.space], fault.address
     access = f"{fault.size}-byte {space} {'write' if fault.writes else 'read'} at {address:#x}"
     if fault.start:
-        regions = [Allocation(fault.start, fault.extent, True, f"a {'freed ' * fault.freed}block from malloc")]
+        regions = [
+            Allocation(fault.start, fault.extent, True, f"a {'freed ' * fault.freed}block from malloc", fault.freed)
+        ]
     elif space == "global":
-        regions = [*arguments, *program.memory.allocations]
+        regions = [*arguments, *program.memory.allocations, *(grants.near(address) if grants else ())]
     else:
         regions = _variables(launch, program, space)
         # A small negative offset reads better than a huge address.
         address -= (address >> 31) << 32
-    where = _relative(address, fault.size, regions)
-    if space == "global" and not fault.start and regions and _STRAY < min(_gap(address, r) for r in regions) <= _NEAR:
-        where += "; if it is in another array, list that in `reachable`"
+    nearest = min(regions, key=lambda region: (_gap(address, region), -region.start), default=None)
+    gap = _gap(address, nearest) if nearest else _NEAR + 1
+    if nearest and gap <= _NEAR:
+        where = relative(address, fault.size, nearest)
+        if space == "global" and not fault.start and not grants and gap > _STRAY:
+            where += "; if it is in another array, list that in `reachable`"
+    else:
+        where = _unrelated(address, nearest, grants)
     if fault.kind == C.FAULT_ALIGNMENT:
         return f"misaligned {access}, which is not a multiple of {fault.size}: {where}"
     if fault.kind == C.FAULT_READ_ONLY:
-        return f"{access}, which is read-only: {where}"
-    return f"{'use after free: ' if fault.freed else 'out-of-bounds '}{access}: {where}"
+        return f"{access}, which is read-only" + f": {where}" * (not grants or not gap)
+    is_freed = fault.freed or (nearest and nearest.is_freed and not gap)
+    return f"{'use after free: ' if is_freed else 'out-of-bounds '}{access}: {where}"
 
 
 def _variables(launch: Any, program: Program, space: str) -> list[Allocation]:
@@ -120,16 +128,20 @@ def _gap(address: int, region: Allocation) -> int:
     return max(region.start - address, address + 1 - region.start - region.size, 0)
 
 
-def _relative(address: int, size: int, regions: Sequence[Allocation]) -> str:
-    if not regions:
+def _unrelated(address: int, nearest: Allocation | None, grants: Grants | None) -> str:
+    if not nearest and not grants:
         return "the launch has no arrays or variables"
-    nearest = min(regions, key=lambda region: (_gap(address, region), -region.start))
-    offset, what = address - nearest.start, f"{nearest.name} ({nearest.size:,} bytes at {nearest.start:#x})"
-    if _gap(address, nearest) > _NEAR:
-        kind = (
-            "a null pointer" if address < 1 << 16 else "a wild pointer, or one to an array that is not in `reachable`"
-        )
-        return f"{kind}; the nearest allocation is {what}"
+    other = "host memory that no parameter points to" if grants else "an array that is not in `reachable`"
+    kind = "a null pointer" if address < 1 << 16 else f"a wild pointer, or one to {other}"
+    return f"{kind}; the nearest allocation is {_named(nearest)}" if nearest else kind
+
+
+def _named(region: Allocation) -> str:
+    return f"{region.name} ({region.size:,} bytes at {region.start:#x})"
+
+
+def relative(address: int, size: int, nearest: Allocation) -> str:
+    offset, what = address - nearest.start, _named(nearest)
     if offset < 0:
         return f"{-offset:,} bytes before the start of {what}"
     if offset >= nearest.size:

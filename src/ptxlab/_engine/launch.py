@@ -5,21 +5,26 @@ import copy
 import ctypes
 import itertools
 import math
+import os
 import struct
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple
 
 from ptxlab._engine import faults, gpus, native
-from ptxlab._engine.memory import Allocation
+from ptxlab._engine.memory import Allocation, Grants
 from ptxlab._engine.native import C
 from ptxlab._engine.program import Program
 from ptxlab._errors import LaunchError, MemoryFault, UnsupportedError
 
 Shape = tuple[int, int, int]
 _grid_ids = itertools.count(1)
-_pack_allocation = struct.Struct("3Q").pack
+_pack_allocation = struct.Struct("3Q16x").pack
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Options(NamedTuple):
@@ -27,6 +32,8 @@ class Options(NamedTuple):
     timeout: float | None
     progress: Callable[[int, int], None] | None = None
     """Is told the finished and the total number of blocks, every few milliseconds."""
+    output: Callable[[bytes], None] | None = None
+    """Takes what kernels print, instead of `sys.stdout`."""
 
 
 class Plan:
@@ -44,9 +51,16 @@ class Plan:
         self._blank.blocks = math.prod(grid)
 
     def run(self, parameters: bytearray, arguments: Sequence[Allocation]) -> None:
+        for _ in self.turns(parameters, arguments):
+            pass
+
+    def turns(
+        self, parameters: bytes | bytearray, arguments: Sequence[Allocation], grants: Grants | None = None
+    ) -> Generator[Any, None, bool]:
+        """Yields the `C.Launch` every few milliseconds. Returns whether memory of unknown extent was used."""
         program, library = self._program, native.library()
         memory, variables = program.memory, program.memory.table
-        table = b"".join([_pack_allocation(start, size, writable) for start, size, writable, _ in arguments])
+        table = b"".join([_pack_allocation(start, size, writable) for start, size, writable, _, _ in arguments])
         data = bytearray(table + parameters + b"\0")
         launch = C.Launch.from_buffer_copy(self._blank)
         launch.gridid = next(_grid_ids)
@@ -55,14 +69,20 @@ class Plan:
         launch.globals, launch.global_count = ctypes.addressof(variables), len(variables)
         if memory.constants:
             launch.constants, launch.constant_bytes = memory.constants.address, memory.constant_bytes
+        if grants:
+            launch.granted = ctypes.c_void_p.from_buffer(ctypes.c_char_p(grants.table)).value
+            launch.granted_count = len(grants.table) // ctypes.sizeof(C.Allocation)
+            launch.peers, launch.host_memory = grants.peers, C.HOST_MEMORY_UNASKED
         reference, started, timed_out = ctypes.byref(launch), time.monotonic(), False
-        output, (_, timeout, progress) = _Output(launch), self._options
+        _, timeout, progress, write = self._options
+        output = _Output(launch, write)
         try:
             while not timed_out and not library.ptxlab_advance(reference):
                 output.flush()
                 if progress:
                     progress(launch.finished_blocks, launch.blocks)
                 timed_out = timeout is not None and time.monotonic() - started > timeout
+                yield launch
         finally:
             # Helper threads must be gone before the memory that they use is.
             if launch.crew:
@@ -72,9 +92,10 @@ class Plan:
                 finally:
                     library.ptxlab_end(reference)
         if launch.fault.kind:
-            raise faults.explain(launch, program, arguments)
+            raise faults.explain(launch, program, arguments, grants)
         if timed_out and launch.finished_blocks < launch.blocks:
             raise faults.timeout(launch, program, timeout)
+        return bool(launch.host_memory == C.HOST_MEMORY_USED)
 
 
 def _check_kernel(program: Program) -> None:
@@ -88,7 +109,7 @@ def _check_kernel(program: Program) -> None:
     if program.local_bytes > C.MAX_STACK_BYTES:
         message = f"stack overflow: a thread needs {program.local_bytes:,} local bytes, and has {C.MAX_STACK_BYTES:,}"
         raise source.error(MemoryFault, message, line)
-    if any(parameter.offset + parameter.size > gpus.MAX_PARAMETER_BYTES for parameter in program.parameters):
+    if program.parameter_bytes > gpus.MAX_PARAMETER_BYTES:
         raise source.error(LaunchError, f"a kernel's parameters may have {gpus.MAX_PARAMETER_BYTES:,} bytes", line)
 
 
@@ -106,17 +127,19 @@ def _check_shape(program: Program, grid: Shape, block: Shape) -> None:
 
 
 class _Output:
-    """Passes device printf to `sys.stdout`, where a test runner can capture it."""
+    """Passes device printf on, by default to `sys.stdout`, where a test runner can capture it."""
 
-    def __init__(self, launch: Any) -> None:
-        self._launch = launch
+    def __init__(self, launch: Any, write: Callable[[bytes], None] | None) -> None:
+        self._launch, self._write = launch, write
         self._decoder: codecs.IncrementalDecoder | None = None
 
     def flush(self) -> None:
         if size := self._launch.output_bytes:
             data = ctypes.create_string_buffer(size)
             native.library().ptxlab_take_output(ctypes.byref(self._launch), data, ctypes.c_uint64(size))
-            self._decoder = self._decoder or codecs.getincrementaldecoder("utf-8")("replace")
-            encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-            text = self._decoder.decode(data.raw).encode(encoding, "replace").decode(encoding)
-            print(text, end="", flush=True)
+            (self._write or self._print)(data.raw)
+
+    def _print(self, data: bytes) -> None:
+        self._decoder = self._decoder or codecs.getincrementaldecoder("utf-8")("replace")
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        print(self._decoder.decode(data).encode(encoding, "replace").decode(encoding), end="", flush=True)

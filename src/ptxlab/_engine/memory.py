@@ -3,7 +3,7 @@
 import ctypes
 import mmap
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,6 +17,8 @@ from ptxlab._ptx.expressions import real_bits
 from ptxlab._ptx.module import Function, Module
 from ptxlab._ptx.syntax import Initial, Real, Reference, Variable
 
+DEFAULT_HEAP_BYTES = 8 << 20
+LARGEST_HEAP_BYTES = 512 << 20
 _GUARD = 256
 """Unowned bytes on both sides of a variable, so that an overrun cannot land in its neighbour."""
 _LAZILY_ZEROED = 1 << 20
@@ -27,6 +29,17 @@ class Allocation(NamedTuple):
     size: int
     is_writable: bool
     name: str
+    is_freed: bool = False
+
+
+class Grants(NamedTuple):
+    """What a driver lets a kernel use besides its module's memory, and any host memory that a parameter points to."""
+
+    table: bytes
+    """Of `C.Allocation`, sorted."""
+    peers: int
+    near: Callable[[int], list[Allocation]]
+    """The allocations, live or freed, that best explain a fault at an address."""
 
 
 class Buffer:
@@ -79,6 +92,11 @@ class ModuleMemory:
                     raise
                 self._initialised.add(each)
         return self._places[variable]
+
+    def share(self, variable: Variable, address: int, memory: memoryview) -> None:
+        """Put a variable where another module has it already."""
+        self._places[variable] = address, memory
+        self._initialised.add(variable)
 
     def publish(self) -> None:
         """Make the variables so far known to launches."""

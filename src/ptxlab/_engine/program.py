@@ -60,6 +60,7 @@ class Program:
         self._code = Code()
         bound = bind(memory.module, kernel)
         self.parameters, self.local_bytes = bound.parameters, bound.local_bytes
+        self.parameter_bytes = max((each.offset + each.size for each in self.parameters), default=0)
         try:
             self._link(self._reachable(bound))
         except UnsupportedError as refusal:

@@ -52,6 +52,10 @@ class Module:
                 raise source.error(ValidationError, f"'{name}' is not a function of this module", line)
             self.functions[alias] = self.functions[name]
 
+    @cached_property
+    def kernels(self) -> dict[str, Function]:
+        return {name: each for name, each in self.functions.items() if each.is_kernel and each.is_defined}
+
     def _item(self, cursor: Cursor, aliases: list[tuple[str, str, int]]) -> None:
         line = cursor.line
         if found := _FUNCTION.match(self.source.code, cursor.start):

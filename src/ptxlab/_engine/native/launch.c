@@ -247,6 +247,7 @@ EXPORTED void ptxlab_end(Launch *launch) {
     struct Crew *crew = launch->crew;
     if (!crew) return;
     ptxlab_stop(launch);
+    forget_mappings(launch);
     pthread_mutex_destroy(&crew->lock);
     pthread_cond_destroy(&crew->idle);
     free(crew->output);

@@ -5,17 +5,44 @@ static bool holds(u64 start, u64 extent, u64 address, u64 size) {
     return address - start < extent && extent - (address - start) >= size;
 }
 
+const struct Allocation *search(const struct Allocation *sorted, u64 count, u64 address, u64 size) {
+    for (u64 low = 0, high = count; low < high;) {
+        const struct Allocation *a = &sorted[(low + high) / 2];
+        if (holds(a->start, a->size, address, size)) return a;
+        if (address < a->start) high = (low + high) / 2;
+        else low = (low + high) / 2 + 1;
+    }
+    return NULL;
+}
+
 static const struct Allocation *find_allocation(const Launch *launch, u64 address, u64 size) {
     const struct Allocation *found = NULL;
     for (const struct Allocation *a = launch->arguments; a < launch->arguments + launch->argument_count; a++)
         if (holds(a->start, a->size, address, size) && (!found || a->writable > found->writable)) found = a;
-    for (u64 low = 0, high = launch->global_count; !found && low < high;) {
-        const struct Allocation *a = &launch->globals[(low + high) / 2];
-        if (holds(a->start, a->size, address, size)) found = a;
-        else if (address < a->start) high = (low + high) / 2;
-        else low = (low + high) / 2 + 1;
+    if (!found) found = search(launch->granted, launch->granted_count, address, size);
+    if (!found) found = search(launch->globals, launch->global_count, address, size);
+    return found && (!found->owners || found->owners & launch->peers) ? found : NULL;
+}
+
+/* Only a kernel that was handed host memory may use it, so that an overrun of a known allocation stays a fault. */
+static bool was_given_host_memory(Launch *launch) {
+    for (u64 at = 0, word; at + sizeof word <= launch->parameter_bytes; at += sizeof word) {
+        memcpy(&word, launch->parameters + at, sizeof word);
+        /* A pointer to an allocation's end counts as part of it. */
+        bool is_known = find_allocation(launch, word, 0) || find_allocation(launch, word - 1, 1) ||
+                        heap_find(launch->program->heap, word, &(struct HeapBlock){0});
+        if (!is_known && find_mapping(launch, word, &(struct Allocation){0})) return true;
     }
-    return found;
+    return false;
+}
+
+static bool find_host_memory(Launch *launch, u64 address, struct Allocation *found) {
+    u32 state = __atomic_load_n(&launch->host_memory, __ATOMIC_RELAXED);
+    if (state == HOST_MEMORY_UNASKED) {
+        state = was_given_host_memory(launch) ? HOST_MEMORY_USED : HOST_MEMORY_REFUSED;
+        __atomic_store_n(&launch->host_memory, state, __ATOMIC_RELAXED);
+    }
+    return state == HOST_MEMORY_USED && find_mapping(launch, address, found);
 }
 
 /* On a GPU, constants and parameters lie in global memory, so a global load may read their generic addresses. */
@@ -33,6 +60,7 @@ EXPORTED char *ptxlab_translate(Warp *w, u64 *pc, u64 address, u32 size, u32 nam
     struct Region region = {0};
     bool writable = space == SPACE_SHARED || space == SPACE_LOCAL, lasts = space != SPACE_LOCAL, aligned = !(address % size);
     struct HeapBlock heap_block = {0};
+    struct Allocation mapping;
     if (space == SPACE_LOCAL) {
         region = (struct Region){window, w->stack_top[lane], (u64)local_memory(w, lane) - window};
     } else if (space != SPACE_GLOBAL) {
@@ -40,12 +68,14 @@ EXPORTED char *ptxlab_translate(Warp *w, u64 *pc, u64 address, u32 size, u32 nam
     } else {
         const struct Allocation *a = find_allocation(block->launch, address, size);
         if (a) {
-            region = (struct Region){a->start, a->size, 0}, writable = a->writable;
+            region = (struct Region){a->start, a->size, a->delta}, writable = a->writable;
             /* Host arrays are aligned to 16 bytes where a GPU's are to 256, so wider accesses count from their start. */
             aligned |= !(address % 16) && !((address - a->start) % size);
         } else if (heap_find(block->launch->program->heap, address, &heap_block)) {
             writable = true, lasts = false;
             region = (struct Region){heap_block.start, heap_block.freed ? 0 : heap_block.size, 0};
+        } else if (find_host_memory(block->launch, address, &mapping)) {
+            region = (struct Region){mapping.start, mapping.size, 0}, writable = mapping.writable;
         }
     }
     bool inside = holds(region.start, region.size, address, size);

@@ -74,6 +74,11 @@ void leave_frames(Warp *w, Frame *frame, u32 lanes);
 
 /* memory.c */
 EXPORTED char *ptxlab_translate(Warp *w, u64 *pc, u64 address, u32 size, u32 space, u32 writes, u32 lane);
+const struct Allocation *search(const struct Allocation *sorted, u64 count, u64 address, u64 size);
+
+/* mappings.c */
+bool find_mapping(Launch *launch, u64 address, struct Allocation *found);
+void forget_mappings(Launch *launch);
 
 /* builtins.c */
 bool run_builtin(Warp *w, u64 builtin, u32 lane, const u64 *arguments, u64 *result);

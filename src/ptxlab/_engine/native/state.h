@@ -49,6 +49,9 @@ enum {
     FAULT_CALLEE,
 };
 
+/* Whether a launch may use memory of unknown extent. UNASKED is settled at the first address outside all allocations. */
+enum { HOST_MEMORY_REFUSED, HOST_MEMORY_UNASKED, HOST_MEMORY_USED };
+
 enum { BUILTIN_NONE, BUILTIN_VPRINTF, BUILTIN_ASSERT, BUILTIN_MALLOC, BUILTIN_FREE };
 
 /* Where a branch goes. Lanes of lower rank run first, which is what makes them reconverge. */
@@ -187,6 +190,8 @@ struct Allocation {
     u64 start;
     u64 size;
     u64 writable;
+    u64 delta;  /* As in a Region. */
+    u64 owners; /* A bit for each device that has it, or 0 if all do. */
 };
 
 struct Program {
@@ -255,6 +260,12 @@ struct Launch {
     u64 argument_count;
     struct Allocation *globals; /* Sorted and disjoint. */
     u64 global_count;
+    struct Allocation *granted; /* By a driver. Sorted and disjoint. */
+    u64 granted_count;
+    u64 peers; /* The owners whose memory it may use. */
+    u32 host_memory;
+    u32 mappings_lock;
+    struct Mappings *mappings;
 
     u64 blocks;
     u64 next_block;

@@ -1,0 +1,1 @@
+"""Stands in for NVIDIA's driver and runtime, and for gpuocelot. docs/architecture.md has the design."""

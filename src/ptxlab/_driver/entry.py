@@ -1,0 +1,17 @@
+"""Where the C libraries come in."""
+
+from collections.abc import Callable
+
+from ptxlab._driver import journal  # noqa: F401 - so that a broken install fails here, where C explains it
+from ptxlab._engine import program  # noqa: F401
+
+
+def resolve(library: str, symbol: str) -> Callable[[bytes], int]:
+    """The function that takes a `struct Call` for one exported symbol."""
+    if symbol == "ptx_run":
+        from ptxlab._driver.ocelot import ptx_run
+
+        return ptx_run
+    from ptxlab._driver.dispatch import dispatcher
+
+    return dispatcher(library, symbol)

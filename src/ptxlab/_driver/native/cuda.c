@@ -1,0 +1,41 @@
+/* libcuda. A function that is written out here takes the place of the forwarder that setup.py would generate. */
+#include "bridge.h"
+
+#define FORWARD(symbol)                                  \
+    EXPORTED long symbol(WORDS) {                        \
+        static struct Entry entry = {#symbol, NULL};     \
+        return call_python(&entry, THIS_CALL);           \
+    }
+#include "forwarders.h"
+
+/* By which a recorder knows that this is no GPU. */
+EXPORTED const int ptxlab_driver = 1;
+
+/* Callers print the text without checking the status, so there is one even when there is no Python. */
+static long describe(struct Entry *entry, word code, const char **text) {
+    if (text) *text = "ptxlab is not running";
+    return call_python(entry, &(struct Call){.arguments = {code, (word)text}});
+}
+
+EXPORTED long cuGetErrorName(word code, const char **text) {
+    static struct Entry entry = {"cuGetErrorName", NULL};
+    return describe(&entry, code, text);
+}
+
+EXPORTED long cuGetErrorString(word code, const char **text) {
+    static struct Entry entry = {"cuGetErrorString", NULL};
+    return describe(&entry, code, text);
+}
+
+/* A large struct is passed differently on each processor, so Python gets its address. */
+typedef struct {
+    word words[8];
+} IpcHandle;
+
+static long open_memory(word address, IpcHandle *handle, word flags) {
+    static struct Entry entry = {"cuIpcOpenMemHandle", NULL};
+    return call_python(&entry, &(struct Call){.arguments = {address, (word)handle, flags}});
+}
+
+EXPORTED long cuIpcOpenMemHandle(word address, IpcHandle handle, word flags) { return open_memory(address, &handle, flags); }
+EXPORTED long cuIpcOpenMemHandle_v2(word address, IpcHandle handle, word flags) { return open_memory(address, &handle, flags); }

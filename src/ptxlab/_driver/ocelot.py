@@ -1,0 +1,104 @@
+"""gpuocelot's `ptx_run`: a module's text, its one kernel, and pointers of unknown extent."""
+
+import atexit
+import contextlib
+import ctypes
+import functools
+import struct
+import threading
+from collections.abc import Sequence
+
+from ptxlab._driver import journal, settings
+from ptxlab._driver.journal import Kind
+from ptxlab._engine import gpus
+from ptxlab._engine.launch import Plan, Shape
+from ptxlab._engine.memory import DEFAULT_HEAP_BYTES, Grants, Heap, ModuleMemory
+from ptxlab._engine.program import Program, preparing
+from ptxlab._errors import Error, LaunchError, UnsupportedError
+from ptxlab._ptx.module import Module
+from ptxlab._ptx.source import Source
+
+_ARGUMENTS = struct.Struct("Qi4xQ" + "i4x" * 7)
+_HOST_MEMORY_ONLY = Grants(b"", 0, lambda address: [])
+_MOST_REPEATED_AT_EXIT = 10
+_failures: list[str] = []
+
+
+class KernelFailed(SystemExit):
+    """Callers catch `Exception` and carry on, but not this. Uncaught, it prints its report and exits with 1."""
+
+
+def ptx_run(call: bytes) -> int:
+    source, count, arguments, bx, by, bz, gx, gy, gz, shared = _ARGUMENTS.unpack_from(call)
+    try:
+        if not source or (count and not arguments) or count < 0 or shared < 0:
+            raise LaunchError("ptx_run was given a null pointer or a negative size")
+        kernel = _load(ctypes.string_at(source), threading.get_ident())
+        kernel.run((gx, gy, gz), (bx, by, bz), shared, (ctypes.c_uint64 * count).from_address(arguments))
+    except Error as error:
+        text = journal.describe(error)
+        journal.report(Kind.NOT_RUN if isinstance(error, UnsupportedError) else Kind.FAULT, text)
+        _failures.append(text)
+        raise KernelFailed(f"ptx_run failed: {text}") from None
+    return 0
+
+
+@atexit.register
+def _repeat_failures() -> None:
+    """A test runner may have swallowed them."""
+    if _failures:
+        first_lines = [f"  {text.splitlines()[0]}" for text in _failures[:_MOST_REPEATED_AT_EXIT]]
+        journal.say("\n".join([f"{len(_failures)} of this process's calls of ptx_run failed:", *first_lines]))
+
+
+@functools.cache
+def _heap() -> Heap:
+    return Heap(DEFAULT_HEAP_BYTES)
+
+
+@functools.lru_cache(maxsize=512)
+def _load(text: bytes, thread: int) -> "_Kernel":
+    """For one thread, since each call has variables of its own."""
+    with preparing():
+        return _Kernel(Module(Source(text, "<ptx_run>")))
+
+
+class _Kernel:
+    def __init__(self, module: Module) -> None:
+        if not module.kernels:
+            raise LaunchError("ptx_run was given a module with no kernel")
+        # gpuocelot takes the first by name.
+        name = min(module.kernels)
+        if len(module.kernels) > 1:
+            journal.report(Kind.MISUSE, f"ptx_run was given {len(module.kernels)} kernels, and runs only '{name}'")
+        gpu = gpus.of_architecture(module.target.sm)
+        if names := settings.gpu_names():
+            chosen = gpus.find(names[0])
+            gpu = chosen if module.target.runs_on(chosen.sm) else gpu
+        memory = ModuleMemory(module)
+        self._program = Program(module.kernels[name], memory, _heap(), gpu)
+        self._initial = [(start, ctypes.string_at(start, size)) for start, size, *_ in memory.allocations]
+        self._latest: tuple[object, Plan] | None = None
+
+    def run(self, grid: Shape, block: Shape, shared: int, values: Sequence[int]) -> None:
+        if not self._latest or self._latest[0] != (grid, block, shared):
+            self._latest = (grid, block, shared), Plan(self._program, grid, block, shared, settings.options())
+        parameters = self._pack(values)
+        for start, data in self._initial:
+            ctypes.memmove(start, data, len(data))
+        journal.count_launch()
+        journal.count_weak_check()
+        with contextlib.closing(self._latest[1].turns(parameters, (), _HOST_MEMORY_ONLY)) as turns:
+            for _ in turns:
+                pass
+
+    def _pack(self, values: Sequence[int]) -> bytearray:
+        declared, name = self._program.parameters, self._program.kernel.name
+        if len(values) != len(declared):
+            raise LaunchError(f"'{name}' takes {len(declared)} arguments, but ptx_run was given {len(values)}")
+        data = bytearray(self._program.parameter_bytes)
+        for parameter, value in zip(declared, values, strict=True):
+            if parameter.size > 8:
+                raise UnsupportedError(f"ptx_run cannot pass the {parameter.size} bytes of '{parameter.variable.name}'")
+            data[parameter.offset : parameter.offset + parameter.size] = value.to_bytes(8, "little")[: parameter.size]
+        return data

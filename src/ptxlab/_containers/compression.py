@@ -1,4 +1,4 @@
-"""The two codecs of fatbin entries, each imported when first needed. A claimed size is checked before it is allocated."""
+"""The codecs of fatbin entries, each imported when first needed. A size is checked before it is allocated."""
 
 from ptxlab._containers.errors import damaged
 from ptxlab._ptx.source import check_size

@@ -16,18 +16,25 @@ MACHINE = 190
 _PTX_SECTION = ".nv_debug_ptx_txt"
 _CODE_AND_DATA = (".text.", ".nv.global", ".nv.constant")
 _IS_KERNEL = 0x10
+_DEVICE_RUNTIME = "_cuda_device_runtime_cu_"
+"""In the names of libcudadevrt's kernels. It is passed over, so that only the kernels that call it are refused."""
 _VERSION = re.compile(r"^\.version\b", re.MULTILINE)
 _TARGET = re.compile(r"\.target\s[\w\s,]*?\b(sm_\w+)")
 _KERNEL = re.compile(rf"\.entry\s+({IDENTIFIER})")
 # A declaration that went on in an emptied line: what follows its state space or alignment is not its type.
 _CUT_DECLARATION = re.compile(
-    r"\.(?:reg|param|local|shared|global|const|v[248]|align[ \t]+\d+)[ \t]*\n\n\s*+(?!\.(?:[usfv]\d|b16|pred|align))"
+    r"\.(?<!\w\.)(?:reg|param|local|shared|global|const|v[248]|align[ \t]+\d+)[ \t]*\n\n"
+    r"\s*+(?!\.(?:[usfv]\d|b16|pred|align))"
 )
 
 
 def is_empty(cubin: Elf) -> bool:
-    """Such a cubin is what nvcc's device-link step adds to a program that has nothing to link."""
-    return not any(name.startswith(_CODE_AND_DATA) for name in cubin.names) and not has_ptx(cubin)
+    """Whether it has none of the user's code: it is nvcc's stub for a link of nothing, or libcudadevrt alone."""
+    if has_ptx(cubin):
+        return False
+    if kernels := list(cubin.defined_symbols(_IS_KERNEL)):
+        return all(_DEVICE_RUNTIME in name for name in kernels)
+    return not any(name.startswith(_CODE_AND_DATA) for name in cubin.names)
 
 
 def has_ptx(cubin: Elf) -> bool:
@@ -71,7 +78,7 @@ def _target(cubin: Elf, units: list[str]) -> Target:
 def _check_whole(cubin: Elf, units: list[str], target: Target) -> None:
     kernels = {name for unit in units for name in _KERNEL.findall(unit)}
     for name in cubin.defined_symbols(_IS_KERNEL):
-        if name not in kernels:
+        if name not in kernels and _DEVICE_RUNTIME not in name:
             raise errors.NoPtx(
                 f"the cubin has PTX for some of its code, but not for the kernel '{name}': "
                 "build every file that is linked into it with `-lineinfo`"

@@ -5,14 +5,29 @@ import functools
 import math
 import os
 
+from ptxlab._engine import gpus
 from ptxlab._engine.launch import Options, cores
 from ptxlab._errors import SetupError
 
+DEFAULT_GPU = "a100"
+_MOST_GPUS = 32
 _libc = ctypes.CDLL(None)
 
 
 def gpu_names() -> list[str]:
     return [name.strip() for name in os.environ.get("PTXLAB_GPU", "").split(",") if name.strip()]
+
+
+def installed_gpus() -> list[gpus.Gpu]:
+    names = gpu_names() or [DEFAULT_GPU]
+    if len(names) > _MOST_GPUS:
+        raise SetupError(f"there can be {_MOST_GPUS} GPUs, not {len(names)}")
+    return [gpus.find(name) for name in names]
+
+
+@functools.cache
+def launches_block() -> bool:
+    return os.environ.get("CUDA_LAUNCH_BLOCKING") == "1"
 
 
 @functools.cache

@@ -1,0 +1,121 @@
+"""How a Python function becomes a C one. Each parameter's annotation says how its word is read:
+
+    int, I32, U32     an address or a size; an `int`; an `unsigned` or flags
+    str               a C string
+    a ctypes type     a pointer to one, which is how results are returned
+    a class of ours   a handle, looked up by the class's `find`
+
+A null pointer is an invalid value, unless the annotation allows None.
+"""
+
+import ctypes
+import functools
+import os
+import typing
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+from ptxlab._driver.status import Failure, Status, require
+
+I32 = Annotated[int, "i4x"]
+U32 = Annotated[int, "I4x"]
+_S = TypeVar("_S", bound=type[ctypes.Structure])
+_F = TypeVar("_F", bound=Callable[..., int | None])
+
+
+class Exported(NamedTuple):
+    function: Callable[..., int | None]
+    without: tuple[str, ...]
+    waits: bool
+    needs_init: bool
+
+
+EXPORTED: dict[str, Exported] = {}
+
+
+def export(symbols: str, *, without: str = "", needs_init: bool = True) -> Callable[[_F], _F]:
+    """Implements each of the symbols, and its form for the per-thread stream.
+
+    symbols: `name@12` is for one version of the runtime only. `name{Async}` is two functions: one takes the last
+        parameter, a stream, and the other uses the default stream and waits for it.
+    without: parameters that these symbols lack. They are read as if they were 0.
+    """
+
+    def register(function: _F) -> _F:
+        for symbol in symbols.split():
+            lacking = tuple(without.split())
+            EXPORTED[symbol.replace("{Async}", "Async")] = Exported(function, lacking, False, needs_init)
+            if "{Async}" in symbol:
+                EXPORTED[symbol.replace("{Async}", "")] = Exported(function, (*lacking, "stream"), True, needs_init)
+        return function
+
+    return register
+
+
+def reader(annotation: Any) -> tuple[str, Callable[[int], Any] | None]:
+    """A word's format for `struct`, and what turns it into the argument."""
+    if annotation in (int, I32, U32):
+        return "Q" if annotation is int else annotation.__metadata__[0], None
+    if choices := typing.get_args(annotation):
+        _, read = reader(choices[0])
+        return "Q", lambda word: read(word) if word and read else None
+    if hasattr(annotation, "find") and annotation is not str:
+        return getattr(annotation, "word_format", "Q"), annotation.find
+    return "Q", string if annotation is str else functools.partial(at, annotation)
+
+
+def at(kind: Any, address: int) -> Any:
+    if not address:
+        raise Failure(Status.INVALID_VALUE)
+    return kind.from_address(address)
+
+
+def array(kind: Any, address: int, count: int) -> Any:
+    require(0 <= count < 1 << 32)
+    return at(kind * count, address) if count else []
+
+
+def words(address: int, count: int) -> Any:
+    return array(ctypes.c_uint64, address, count)
+
+
+def string(address: int) -> str:
+    require(address)
+    return os.fsdecode(ctypes.string_at(address))
+
+
+def write_string(address: int, capacity: int, text: str) -> int:
+    """Cut to fit. Returns the length that was written."""
+    require(address and capacity > 0)
+    data = text.encode(errors="replace")[: capacity - 1]
+    ctypes.memmove(address, data + b"\0", len(data) + 1)
+    return len(data)
+
+
+def write_list(address: int, count: ctypes.c_uint64, values: Iterable[int]) -> None:
+    """With no address, only counts. Otherwise fills `count` places, and lowers it if there are fewer values."""
+    values = list(values)
+    if address:
+        words(address, count.value)[:] = (values + [0] * count.value)[: count.value]
+    count.value = min(count.value, len(values)) if address else len(values)
+
+
+def put(place: Any, value: int) -> None:
+    """A result that the caller need not ask for."""
+    if place is not None:
+        place.value = value
+
+
+_lasting: dict[str, Any] = {}
+
+
+def lasting_string(text: str) -> int:
+    return ctypes.addressof(_lasting.setdefault(text, ctypes.create_string_buffer(os.fsencode(text))))
+
+
+def laid_out(cls: _S) -> _S:
+    """Gives a structure the fields of its annotations, which mean what those of parameters do."""
+    scalars = {int: ctypes.c_uint64, I32: ctypes.c_int32, U32: ctypes.c_uint32}
+    hints = typing.get_type_hints(cls, include_extras=True)
+    cls._fields_ = [(name, scalars.get(kind, kind)) for name, kind in hints.items()]
+    return cls

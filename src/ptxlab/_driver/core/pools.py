@@ -1,0 +1,73 @@
+"""Memory pools. They keep the accounts and the limits, but never reuse memory, so that misuse is caught."""
+
+import functools
+
+from ptxlab._driver.core.devices import DEVICES, Device
+from ptxlab._driver.core.handles import Handle
+from ptxlab._driver.core.memory import SPACE, Block, Memory
+from ptxlab._driver.status import Status, require
+
+ON_DEVICE, ON_HOST, ON_NUMA_NODE, ON_NEAREST_NODE = 1, 2, 3, 4
+PINNED, MANAGED = 1, 2
+READ_WRITE = 3
+Location = tuple[int, int]
+"""A kind and a number."""
+
+
+class Pool(Handle):
+    invalid = Status.INVALID_VALUE
+
+    def __init__(self, location: Location, type: int, most_bytes: int = 0) -> None:
+        self.device = Device.find(location[1]) if location[0] == ON_DEVICE else DEVICES[0]
+        require(type in (PINNED, MANAGED) and (location[0] or type == MANAGED) and 0 <= location[0] <= ON_NUMA_NODE)
+        super().__init__()
+        self.location, self.type, self.most_bytes = location, type, most_bytes
+        self.kind = Memory.MANAGED if type == MANAGED else Memory.DEVICE if location[0] == ON_DEVICE else Memory.PINNED
+        self.access = {location: READ_WRITE}
+        self.policies = {1: 1, 2: 1, 3: 1, 4: 0}
+        self.used = self.peak_used = self.peak_reserved = 0
+
+    @property
+    def owners(self) -> int:
+        if self.kind is not Memory.DEVICE:
+            return 0
+        return sum(1 << number for (kind, number), flags in self.access.items() if kind == ON_DEVICE and flags)
+
+    def block(self, size: int, is_planned: bool) -> Block:
+        require(not self.most_bytes or self.used + size <= self.most_bytes, Status.OUT_OF_MEMORY)
+        block = SPACE.place(Block(self.kind, size, self.device, pool=self, owners=self.owners, is_planned=is_planned))
+        if not is_planned:
+            SPACE.commit(block)
+        return block
+
+    def account(self, change: int) -> None:
+        self.used += change
+        self.peak_used, self.peak_reserved = max(self.peak_used, self.used), max(self.peak_reserved, self.used)
+
+    def set_access(self, location: Location, flags: int) -> None:
+        require(flags in (0, 1, READ_WRITE))
+        require(location != self.location or flags == READ_WRITE, Status.INVALID_DEVICE)
+        if location[0] == ON_DEVICE:
+            Device.find(location[1])
+        self.access[location] = flags
+        for block in SPACE.live.blocks:
+            if block.pool is self:
+                block.owners = self.owners
+                SPACE.update(block)
+
+
+@functools.cache
+def default_pool(location: Location, type: int) -> Pool:
+    return Pool(location, type)
+
+
+@functools.cache
+def graph_pool(device: Device) -> Pool:
+    return Pool((ON_DEVICE, device.ordinal), PINNED)
+
+
+CHOSEN: dict[tuple[Location, int], Pool] = {}
+
+
+def current_pool(location: Location, type: int) -> Pool:
+    return CHOSEN.get((location, type)) or default_pool(location, type)

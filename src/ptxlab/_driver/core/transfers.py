@@ -1,0 +1,103 @@
+"""Copies and fills, of up to three dimensions."""
+
+import ctypes
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ptxlab._driver.core import threads
+from ptxlab._driver.core.contexts import Context
+from ptxlab._driver.core.memory import SPACE
+from ptxlab._driver.core.work import Action, NodeType
+from ptxlab._driver.journal import Kind
+from ptxlab._driver.status import Failure, Status, require
+
+
+class Extent(NamedTuple):
+    """Bytes, rows and slices."""
+
+    width: int
+    height: int = 1
+    depth: int = 1
+
+
+class Side(NamedTuple):
+    base: int
+    is_device: bool
+    """Whether the call says so. Otherwise it may be any memory."""
+    pitch: int = 0
+    rows: int = 0
+    """In a slice."""
+    position: tuple[int, int, int] = (0, 0, 0)
+
+    @property
+    def address(self) -> int:
+        x, y, z = self.position
+        return self.base + x + (y + z * self.rows) * self.pitch
+
+    def locate(self, extent: Extent, or_planned: bool = False) -> int:
+        span = extent.width + (extent.height - 1 + (extent.depth - 1) * self.rows) * self.pitch
+        return SPACE.locate(self.address, span, not self.is_device, or_planned)
+
+    def check(self, extent: Extent) -> None:
+        if extent.height > 1 or extent.depth > 1:
+            status = threads.by_api(Status.INVALID_VALUE, Status.INVALID_PITCH)
+            require(self.position[0] + extent.width <= self.pitch, status, "a row is wider than its pitch")
+        if extent.depth > 1:
+            require(self.position[1] + extent.height <= self.rows, note="a slice has more rows than its height")
+        self.locate(extent, or_planned=True)
+
+    def row_starts(self, extent: Extent) -> Iterator[int]:
+        try:
+            host = self.locate(extent)
+        except Failure as failure:
+            raise Failure(Status.ILLEGAL_ADDRESS, f"a copy or fill in a stream: {failure.note}", Kind.FAULT) from None
+        return (host + (y + z * self.rows) * self.pitch for z in range(extent.depth) for y in range(extent.height))
+
+
+@dataclass(eq=False)
+class Copy(Action):
+    type = NodeType.MEMCPY
+    target: Side
+    source: Side
+    extent: Extent
+
+    def __post_init__(self) -> None:
+        if all(self.extent):
+            self.target.check(self.extent)
+            self.source.check(self.extent)
+
+    @property
+    def is_pageable(self) -> bool:
+        return not (SPACE.find(self.target.address, True) and SPACE.find(self.source.address, True))
+
+    def run(self, context: Context) -> None:
+        if all(self.extent):
+            rows = zip(self.target.row_starts(self.extent), self.source.row_starts(self.extent), strict=True)
+            for target, source in rows:
+                ctypes.memmove(target, source, self.extent.width)
+
+
+@dataclass(eq=False)
+class Fill(Action):
+    type = NodeType.MEMSET
+    target: Side
+    pattern: bytes
+    extent: Extent
+
+    def __post_init__(self) -> None:
+        if all(self.extent):
+            is_aligned = not (self.target.base | self.target.pitch * (self.extent.height > 1)) % len(self.pattern)
+            require(is_aligned, note=f"the address and the pitch must be multiples of {len(self.pattern)}")
+            self.target.check(self.extent)
+
+    def run(self, context: Context) -> None:
+        width, is_uniform = self.extent.width, len(set(self.pattern)) == 1
+        for row in self.target.row_starts(self.extent) if all(self.extent) else ():
+            if is_uniform:
+                ctypes.memset(row, self.pattern[0], width)
+                continue
+            ctypes.memmove(row, self.pattern, done := len(self.pattern))
+            while done < width:
+                ctypes.memmove(row + done, row, min(done, width - done))
+                done *= 2

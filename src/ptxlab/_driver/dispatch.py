@@ -1,0 +1,91 @@
+"""What happens around every call of libcuda and libcudart: arguments, the lock, and errors."""
+
+import functools
+import signal
+import struct
+import traceback
+import typing
+from collections.abc import Callable
+from typing import Any
+
+from ptxlab._driver import abi, calls, journal  # noqa: F401 - importing the calls registers them
+from ptxlab._driver.core import devices, threads
+from ptxlab._driver.journal import Kind
+from ptxlab._driver.native import STREAM_SUFFIXES
+from ptxlab._driver.status import Failure, Status, require, unsupported
+
+_ARGUMENT_BYTES = 14 * 8
+_CALLER_AND_THREAD = struct.Struct("2Q")
+
+
+def implementation(library: str, symbol: str) -> abi.Exported | None:
+    name = symbol[:-5] if symbol.endswith(STREAM_SUFFIXES) else symbol
+    return abi.EXPORTED.get(f"{name}@{library.rpartition('.')[2]}") or abi.EXPORTED.get(name)
+
+
+def dispatcher(library: str, symbol: str) -> Callable[[bytes], int]:
+    exported = implementation(library, symbol) or abi.Exported(_refuse, (), False, False)
+    invoke, site = _invoker(exported), threads.Site(library.startswith("libcudart"), symbol.endswith(STREAM_SUFFIXES))
+
+    def dispatch(call: bytes) -> int:
+        caller, serial = _CALLER_AND_THREAD.unpack_from(call, _ARGUMENT_BYTES)
+        thread = threads.enter(serial)
+        outer, thread.site, thread.caller = thread.site, site, caller
+        try:
+            if not exported.needs_init:
+                return invoke(call)
+            devices.ensure_started(site.is_runtime)
+            require(not threads.local.in_callback, Status.NOT_PERMITTED, "a host callback may not call CUDA")
+            with threads.LOCK:
+                return invoke(call)
+        except Failure as failure:
+            status = failure.status
+            if failure.note:
+                journal.report(failure.kind, f"{symbol}: {failure.note}")
+        except MemoryError:
+            status = Status.OUT_OF_MEMORY
+        except Exception as error:
+            if _came_from_signal_handler(error):
+                raise
+            journal.report(Kind.NOT_RUN, f"{symbol} met a bug in ptxlab:\n{traceback.format_exc().rstrip()}")
+            status = Status.UNKNOWN
+        finally:
+            thread.site = outer
+        if site.is_runtime and status != Status.NOT_READY:
+            thread.last_error = status
+        return status
+
+    return dispatch
+
+
+def _refuse() -> None:
+    raise unsupported("this function")
+
+
+@functools.cache
+def _invoker(exported: abi.Exported) -> Callable[[bytes], int]:
+    function, without, waits, _ = exported
+    hints = typing.get_type_hints(function, include_extras=True)
+    readers = {name: abi.reader(annotation) for name, annotation in hints.items() if name != "return"}
+    unpack = struct.Struct("".join(format for name, (format, _) in readers.items() if name not in without)).unpack_from
+    absent = [index for index, name in enumerate(readers) if name in without]
+    conversions = [(index, read) for index, (_, read) in enumerate(readers.values()) if read]
+
+    def invoke(call: bytes) -> int:
+        arguments: list[Any] = [*unpack(call)]
+        for index in absent:
+            arguments.insert(index, 0)
+        for index, read in conversions:
+            arguments[index] = read(arguments[index])
+        result = function(*arguments)
+        if waits:
+            arguments[-1].synchronize()
+        return result or 0
+
+    return invoke
+
+
+def _came_from_signal_handler(error: Exception) -> bool:
+    """Python runs the program's handlers in the middle of our code, and what they raise is the program's."""
+    handlers = {getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()}
+    return any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__))

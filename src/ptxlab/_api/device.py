@@ -6,16 +6,16 @@ from pathlib import Path
 
 from ptxlab._api.module import Module
 from ptxlab._engine import gpus
+from ptxlab._engine.checks import refuse
 from ptxlab._engine.launch import Options, cores
 from ptxlab._engine.memory import DEFAULT_HEAP_BYTES, LARGEST_HEAP_BYTES, Heap
-from ptxlab._errors import LaunchError, SetupError, UnsupportedError, did_you_mean
+from ptxlab._errors import LaunchError, SetupError, UnsupportedError
 from ptxlab._ptx import limits
 from ptxlab._ptx import module as syntax
 from ptxlab._ptx.source import Source, check_size, decode
 
 SourceLike = str | bytes | bytearray | memoryview | os.PathLike[str]
 
-_CHECKS = ("race", "init", "sync")
 _MOST_THREADS = 1024
 
 
@@ -45,7 +45,9 @@ class Device:
             raise SetupError(f"gpu must be a name such as 'sm_90' or 'h100', not {gpu!r}")
         if timeout is not None and not (isinstance(timeout, numbers.Real) and timeout > 0):
             raise SetupError(f"timeout must be a positive number of seconds, not {timeout!r}")
-        _refuse_checks(checks, seed)
+        refuse(checks)
+        if seed is not None:
+            raise UnsupportedError("seed, which shuffles the schedule, is not implemented yet")
         self._gpu = None if gpu is None else gpus.find(gpu)
         self._heap_size = _in_range("heap_size", heap_size, 0, LARGEST_HEAP_BYTES)
         threads = cores() if threads is None else _in_range("threads", threads, 1, _MOST_THREADS)
@@ -121,14 +123,3 @@ def _in_range(name: str, value: object, lowest: int, highest: int) -> int:
     if not isinstance(value, numbers.Integral) or not lowest <= int(value) <= highest:
         raise SetupError(f"{name} must be a whole number from {lowest} to {highest:,}, not {value!r}")
     return int(value)
-
-
-def _refuse_checks(checks: Iterable[str], seed: int | None) -> None:
-    if not isinstance(checks, Iterable):
-        raise SetupError(f"checks must be a list of names from {_CHECKS}, not {checks!r}")
-    for check in [checks] if isinstance(checks, str) else checks:
-        if check not in _CHECKS:
-            raise SetupError(f"{check!r} is not one of the checks {_CHECKS}{did_you_mean(str(check), _CHECKS)}")
-        raise UnsupportedError(f"the '{check}' check is not implemented yet; bounds and alignment are always checked")
-    if seed is not None:
-        raise UnsupportedError("seed, which shuffles the schedule, is not implemented yet")

@@ -2,6 +2,8 @@ import click
 
 import ptxlab
 from ptxlab._cli.bounds import bounds
+from ptxlab._cli.execute import execute
+from ptxlab._cli.lib import lib
 from ptxlab._cli.replay import replay
 from ptxlab._cli.run import run
 
@@ -30,5 +32,7 @@ def record(arguments: tuple[str, ...]) -> None:
 
 
 main.add_command(run)
+main.add_command(execute)
+main.add_command(lib)
 conform.add_command(replay)
 conform.add_command(bounds)

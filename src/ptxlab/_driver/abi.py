@@ -11,6 +11,7 @@ A null pointer is an invalid value, unless the annotation allows None.
 import ctypes
 import functools
 import os
+import re
 import typing
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -19,6 +20,8 @@ from ptxlab._driver.status import Failure, Status, require
 
 I32 = Annotated[int, "i4x"]
 U32 = Annotated[int, "I4x"]
+Int = ctypes.c_int32
+Word = ctypes.c_uint64
 _S = TypeVar("_S", bound=type[ctypes.Structure])
 _F = TypeVar("_F", bound=Callable[..., int | None])
 
@@ -31,25 +34,41 @@ class Exported(NamedTuple):
 
 
 EXPORTED: dict[str, Exported] = {}
+_ASYNC = re.compile(r"\{Async:?(\w*)\}")
 
 
 def export(symbols: str, *, without: str = "", needs_init: bool = True) -> Callable[[_F], _F]:
     """Implements each of the symbols, and its form for the per-thread stream.
 
     symbols: `name@12` is for one version of the runtime only. `name{Async}` is two functions: one takes the last
-        parameter, a stream, and the other uses the default stream and waits for it.
+        parameter, a stream, and the other uses the default stream and waits for it. In `{Async:_v2}`, only the
+        second has the suffix.
     without: parameters that these symbols lack. They are read as if they were 0.
     """
 
     def register(function: _F) -> _F:
         for symbol in symbols.split():
             lacking = tuple(without.split())
-            EXPORTED[symbol.replace("{Async}", "Async")] = Exported(function, lacking, False, needs_init)
-            if "{Async}" in symbol:
-                EXPORTED[symbol.replace("{Async}", "")] = Exported(function, (*lacking, "stream"), True, needs_init)
+            EXPORTED[_ASYNC.sub("Async", symbol)] = Exported(function, lacking, False, needs_init)
+            if _ASYNC.search(symbol):
+                EXPORTED[_ASYNC.sub(r"\1", symbol)] = Exported(function, (*lacking, "stream"), True, needs_init)
         return function
 
     return register
+
+
+def joined(function: Callable[..., None], **makers: Callable[..., object]) -> Callable[..., None]:
+    """The function, with one parameter replaced by the exported parameters of what makes it."""
+    ((made, make),) = makers.items()
+    outer, inner = ([each for each in f.__annotations__.items() if each[0] != "return"] for f in (function, make))
+    start = [name for name, _ in outer].index(made)
+    end = start + len(inner)
+
+    def call(*arguments: object) -> None:
+        function(*arguments[:start], make(*arguments[start:end]), *arguments[end:])
+
+    call.__annotations__ = dict(outer[:start] + [(f"{made}_{name}", kind) for name, kind in inner] + outer[start + 1 :])
+    return call
 
 
 def reader(annotation: Any) -> tuple[str, Callable[[int], Any] | None]:
@@ -84,6 +103,18 @@ def string(address: int) -> str:
     return os.fsdecode(ctypes.string_at(address))
 
 
+def object_at(address: int) -> str:
+    """The path of the program or library that has this address."""
+    found = (ctypes.c_char_p * 4)()
+    is_found = ctypes.CDLL(None).dladdr(ctypes.c_void_p(address), found)
+    return os.fsdecode(found[0] if is_found and found[0] else "the program")
+
+
+def write_bytes(address: int, data: bytes) -> None:
+    require(address)
+    ctypes.memmove(address, data, len(data))
+
+
 def write_string(address: int, capacity: int, text: str) -> int:
     """Cut to fit. Returns the length that was written."""
     require(address and capacity > 0)
@@ -115,7 +146,7 @@ def lasting_string(text: str) -> int:
 
 def laid_out(cls: _S) -> _S:
     """Gives a structure the fields of its annotations, which mean what those of parameters do."""
-    scalars = {int: ctypes.c_uint64, I32: ctypes.c_int32, U32: ctypes.c_uint32}
-    hints = typing.get_type_hints(cls, include_extras=True)
+    scalars: dict[object, Any] = {int: ctypes.c_uint64, I32: ctypes.c_int32, U32: ctypes.c_uint32}
+    hints = cls.__annotations__
     cls._fields_ = [(name, scalars.get(kind, kind)) for name, kind in hints.items()]
     return cls

@@ -72,7 +72,7 @@ class _Kernel:
         if len(module.kernels) > 1:
             journal.report(Kind.MISUSE, f"ptx_run was given {len(module.kernels)} kernels, and runs only '{name}'")
         gpu = gpus.of_architecture(module.target.sm)
-        if names := settings.gpu_names():
+        if names := settings.current().gpu_names:
             chosen = gpus.find(names[0])
             gpu = chosen if module.target.runs_on(chosen.sm) else gpu
         memory = ModuleMemory(module)

@@ -4,46 +4,64 @@ import ctypes
 import functools
 import math
 import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 from ptxlab._engine import gpus
-from ptxlab._engine.launch import Options, cores
 from ptxlab._errors import SetupError
 
+if TYPE_CHECKING:
+    from ptxlab._engine.launch import Options
+
 DEFAULT_GPU = "a100"
-_MOST_GPUS = 32
+_MOST_GPUS, _MOST_THREADS = 32, 1024
 _libc = ctypes.CDLL(None)
 
 
-def gpu_names() -> list[str]:
-    return [name.strip() for name in os.environ.get("PTXLAB_GPU", "").split(",") if name.strip()]
+class Settings(NamedTuple):
+    gpu_names: list[str]
+    """Empty if none was chosen."""
+    gpus: list[gpus.Gpu]
+    threads: float | None
+    timeout: float | None
+    launches_block: bool
 
 
-def installed_gpus() -> list[gpus.Gpu]:
-    names = gpu_names() or [DEFAULT_GPU]
+def read(variables: Mapping[str, str]) -> Settings:
+    names = [name.strip() for name in variables["PTXLAB_GPU"].split(",")] if variables.get("PTXLAB_GPU") else []
     if len(names) > _MOST_GPUS:
         raise SetupError(f"there can be {_MOST_GPUS} GPUs, not {len(names)}")
-    return [gpus.find(name) for name in names]
+    return Settings(
+        names,
+        [gpus.find(name) for name in names or [DEFAULT_GPU]],
+        _positive(variables, "threads", int, _MOST_THREADS),
+        _positive(variables, "timeout", float, math.inf),
+        variables.get("CUDA_LAUNCH_BLOCKING") == "1",
+    )
 
 
 @functools.cache
-def launches_block() -> bool:
-    return os.environ.get("CUDA_LAUNCH_BLOCKING") == "1"
+def current() -> Settings:
+    return read(os.environ)
 
 
 @functools.cache
-def options() -> Options:
-    return Options(int(_positive("PTXLAB_THREADS", int, 1024) or cores()), _positive("PTXLAB_TIMEOUT"), None, _print)
+def options() -> "Options":
+    from ptxlab._engine.launch import Options, cores
+
+    return Options(int(current().threads or cores()), current().timeout, None, _print)
 
 
-def _positive(name: str, kind: type[float] = float, most: float = math.inf) -> float | None:
-    if not (text := os.environ.get(name)):
+def _positive(variables: Mapping[str, str], name: str, kind: type[float], most: float) -> float | None:
+    if not (text := variables.get(f"PTXLAB_{name.upper()}")):
         return None
     try:
         if 0 < kind(text) <= most:
             return kind(text)
     except ValueError:
         pass
-    raise SetupError(f"{name} must be a positive number{f' up to {most}' * (most < math.inf)}, not {text!r}")
+    limit = f" up to {most}" * (most < math.inf)
+    raise SetupError(f"--{name}, or PTXLAB_{name.upper()}, must be a positive number{limit}, not {text!r}")
 
 
 def _print(data: bytes) -> None:

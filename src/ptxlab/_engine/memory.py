@@ -61,6 +61,12 @@ class Heap:
         # At exit a daemon thread may still be running a kernel.
         weakref.finalize(self, native.library().ptxlab_close_heap, ctypes.byref(self._state)).atexit = False
 
+    def resize(self, capacity: int) -> bool:
+        """Possible until a kernel has used it."""
+        if not self._state.granules:
+            self._state.capacity = capacity
+        return bool(self._state.capacity == capacity)
+
 
 class ModuleMemory:
     def __init__(self, module: Module) -> None:

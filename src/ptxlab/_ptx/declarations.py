@@ -77,7 +77,9 @@ def _qualifiers(cursor: Cursor) -> Variable:
                 cursor.fail("an alignment must be a power of two, up to 2^23")
             variable.align = variable.align if describes_pointee else align
         elif cursor.accept(".attribute"):
+            start = cursor.start
             skip_parentheses(cursor)
+            variable.is_managed |= ".managed" in cursor.source.code[start : cursor.start]
         elif cursor.accept(".ptr"):
             describes_pointee = True
         elif describes_pointee and cursor.token in SPACES:

@@ -93,6 +93,7 @@ class Variable:
     initialiser: Place | None = None
     points_to: str | None = None
     """The state space after `.ptr`."""
+    is_managed: bool = False
 
 
 class Label(NamedTuple):

@@ -13,7 +13,7 @@ from ptxlab._engine.memory import DEFAULT_HEAP_BYTES, Heap
 if TYPE_CHECKING:
     from ptxlab._driver.core.streams import Stream
 
-HEAP_LIMIT = 2
+HEAP_LIMIT, LAST_CACHE_CONFIG, LAST_BANK_CONFIG = 2, 3, 2
 # Stack, printf buffer, heap, the two of dynamic parallelism, L2 fetch and persisting L2. Only the heap's has effect.
 _DEFAULT_LIMITS = (1024, 1 << 20, DEFAULT_HEAP_BYTES, 2, 2048, 64, 0)
 
@@ -99,6 +99,14 @@ def current() -> Context:
     context = bound()
     context.check()
     return context
+
+
+def any_context(device: Device | None = None) -> Context:
+    """For a call that needs none to be current."""
+    stack = threads.local.thread.contexts
+    if stack and stack[-1].references and device in (None, stack[-1].device):
+        return stack[-1]
+    return primary(device or DEVICES[0])
 
 
 def current_device() -> Device:

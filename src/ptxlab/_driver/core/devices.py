@@ -70,8 +70,7 @@ def _start() -> None:
     if _started_in:
         return
     try:
-        installed = settings.installed_gpus()
-        settings.options()
+        installed = settings.current().gpus
     except SetupError as error:
         raise Failure(Status.NO_DEVICE, str(error)) from None
     positions = _visible(installed)

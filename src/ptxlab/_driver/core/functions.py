@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
+from typing import Any
 
 from ptxlab._driver import journal, settings
 from ptxlab._driver.core import boards, contexts, threads
@@ -140,7 +141,7 @@ class Launch(Action):
     plan: Plan
     parameters: bytearray
     lent: Sequence[Allocation]
-    kept: object = None
+    kept: Any = None
     """Memory that a call has lent to the program."""
 
     def run(self, context: Context) -> Steps:
@@ -163,7 +164,9 @@ class Launch(Action):
                     if launch.finished_blocks > finished:
                         finished, since = launch.finished_blocks, time.monotonic()
                     # A program that hands over its own arrays reads them next, with no call in between.
-                    is_blocking = self.lent or launch.host_memory == C.HOST_MEMORY_USED or settings.launches_block()
+                    is_blocking = (
+                        self.lent or launch.host_memory == C.HOST_MEMORY_USED or settings.current().launches_block
+                    )
                     yield not is_blocking and time.monotonic() - since > PATIENCE
 
 

@@ -69,6 +69,10 @@ class Block:
     """What a program has set and can ask for again."""
     id: int = field(default_factory=_ids.__next__)
 
+    @property
+    def is_managed(self) -> bool:
+        return self.kind is Memory.MANAGED or (self.kind is Memory.VARIABLE and not self.context)
+
     def described(self, peers: int = -1) -> Allocation:
         name = self.name or self.kind.value
         if self.is_live and self.owners and not self.owners & peers:
@@ -247,7 +251,7 @@ class Space:
             if not self._launches:
                 self._doomed.clear()
 
-    def move(self, block: Block, storage: mmap.mmap, host: int) -> None:
+    def move(self, block: Block, storage: object, host: int) -> None:
         ctypes.memmove(host, block.host, block.size)
         if self._launches:
             self._doomed.append(block.storage)

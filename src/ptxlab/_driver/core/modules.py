@@ -1,11 +1,13 @@
 """Code: an image, a library that loads it into each context, and a module that has it in one."""
 
-from collections.abc import Callable, Iterator
+import collections
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
 from ptxlab import _containers
 from ptxlab._driver import journal
 from ptxlab._driver.core.contexts import Context
+from ptxlab._driver.core.devices import DEVICES
 from ptxlab._driver.core.handles import OPEN, Handle
 from ptxlab._driver.core.memory import SPACE, Block, Memory
 from ptxlab._driver.journal import Kind
@@ -25,6 +27,8 @@ _STATUSES: dict[type[Error], tuple[Status, Kind]] = {
     _containers.DamagedImage: (Status.INVALID_IMAGE, Kind.MISUSE),
     UnsupportedError: (Status.NOT_SUPPORTED, Kind.UNSUPPORTED),
 }
+ORIGINALS = collections.deque[tuple[bytes, list[str]]](maxlen=16)
+"""Cubins that an adapter saw being made, with their PTX. The copy inside a cubin has lost its source lines."""
 
 
 @contextmanager
@@ -41,7 +45,8 @@ def parse(image: bytes, gpu: Gpu, name: str) -> syntax.Module:
     with loading():
         is_text = _containers.is_text(image)
         require(not is_text or b".version" in image, Status.INVALID_IMAGE, f"{name} is not PTX, a cubin or a fatbin")
-        module = syntax.Module(Source(linker.link(_containers.extract_ptx(image, gpu.sm)), name))
+        units = next((units for cubin, units in list(ORIGINALS) if cubin.startswith(image)), None)
+        module = syntax.Module(Source(linker.link(units or _containers.extract_ptx(image, gpu.sm)), name))
         if not module.target.runs_on(gpu.sm):
             note = f"code for {module.target} does not run on {gpu}: use `ptxlab exec --gpu sm_{module.target.sm}`"
             raise Failure(Status.INVALID_PTX, note)
@@ -117,23 +122,28 @@ class Library(Handle):
                 self._parsed[gpu.sm] = parse(self._read(), gpu, self._name)
         return self._parsed[gpu.sm]
 
+    def kernel_names(self) -> Collection[str]:
+        """As the first GPU that can load it has them."""
+        failures = []
+        for device in DEVICES:
+            try:
+                return self.parsed(device.gpu).kernels
+            except Failure as failure:
+                failures.append(failure)
+        raise failures[0]
+
     def module(self, context: Context) -> Module:
         if context not in self._modules or self._modules[context].handle not in OPEN:
-            self._modules[context] = Module(context, self.parsed(context.device.gpu), self)
+            self._modules[context] = module = Module(context, self.parsed(context.device.gpu), self)
+            for name, variable in module.parsed.variables.items():
+                if variable.is_managed and not variable.external and name not in self.managed:
+                    address, memory = module.variable(name)
+                    if block := SPACE.find(address):
+                        block.context, self.managed[name] = None, (block, memory)
         return self._modules[context]
 
     def kernel(self, name: str) -> "Kernel":
         return self.kernels.get(name) or self.kernels.setdefault(name, Kernel(self, name))
-
-    def managed_variable(self, name: str, context: Context) -> Block:
-        if name not in self.managed:
-            address, memory = self.module(context).variable(name)
-            block = SPACE.find(address)
-            require(block, Status.NOT_FOUND)
-            assert block
-            block.context, block.notes["is_managed"] = None, True
-            self.managed[name] = block, memory
-        return self.managed[name][0]
 
     def close(self) -> None:
         super().close()

@@ -14,6 +14,12 @@ Location = tuple[int, int]
 """A kind and a number."""
 
 
+def location_in(word: int) -> Location:
+    """From a CUmemLocation."""
+    kind, number = word & 0xFFFF_FFFF, word >> 32
+    return kind, number * (kind in (ON_DEVICE, ON_NUMA_NODE))
+
+
 class Pool(Handle):
     invalid = Status.INVALID_VALUE
 

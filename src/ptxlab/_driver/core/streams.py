@@ -1,5 +1,6 @@
 """Streams and events: what must wait for what, and capture into graphs."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NoReturn
@@ -18,8 +19,11 @@ CAPTURES: list["Capture"] = []
 
 
 class Capture:
-    def __init__(self, origin: "Stream", graph: Graph, mode: int) -> None:
-        self.origin, self.graph, self.mode, self.thread = origin, graph, mode, threads.local.thread
+    _ids = itertools.count(1)
+
+    def __init__(self, origin: "Stream", graph: Graph | None, mode: int) -> None:
+        self.origin, self.graph, self.mode, self.thread = origin, graph or Graph(), mode, threads.local.thread
+        self.id, self._owns_graph = next(self._ids), not graph
         self.streams: set[Stream] = set()
         self.is_valid = True
 
@@ -30,6 +34,19 @@ class Capture:
     def join(self, stream: "Stream") -> None:
         self.streams.add(stream)
         stream.capture, stream.frontier = self, {}
+
+    def is_joined(self) -> bool:
+        """Whether the first stream waits for all that the others did."""
+        reached, pending = set[Node](), list(self.origin.frontier)
+        while pending:
+            if (node := pending.pop()) not in reached:
+                reached.add(node)
+                pending += node.dependencies
+        return all(node in reached for stream in self.streams for node in stream.frontier)
+
+    def discard(self) -> None:
+        if self._owns_graph:
+            self.graph.close()
 
     def end(self) -> None:
         CAPTURES.remove(self)
@@ -101,7 +118,7 @@ class Stream(Handle):
                 capture.spoil(Status.CAPTURE_IMPLICIT, "the legacy stream is used while a blocking stream is captured")
             return [stream.last for stream in self.context.busy if not stream.flags & NON_BLOCKING]
         legacy = None if self.flags & NON_BLOCKING else self.context.default_streams.get(None)
-        return self.last, legacy and legacy.last
+        return self.last, legacy.last if legacy else None
 
     def implied_capture(self) -> Capture | None:
         for capture in CAPTURES if self.is_legacy else ():

@@ -52,10 +52,11 @@ class Action:
 
 class Work:
     def __init__(self, action: Action, stream: "Stream", after: Iterable["Work | None"]) -> None:
+        self.is_done: bool = False
+        self.is_parked: bool = False
         self._action, self._stream, self._context = action, stream, stream.context
         self._after = [work for work in after if work and not work.is_done]
         self._steps = self._run()
-        self.is_done = self.is_parked = False
         self.finished_at = 0.0
 
     def start(self) -> None:

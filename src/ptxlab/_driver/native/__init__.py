@@ -15,13 +15,16 @@ class Export(NamedTuple):
     suffix: str
 
 
+def rows(table: str) -> list[list[str]]:
+    lines = (Path(__file__).parent / f"{table}.txt").read_text().splitlines()
+    return [line.split() for line in lines if not line.startswith("#")]
+
+
 @functools.cache
 def exports(library: str) -> dict[str, Export]:
-    lines = (Path(__file__).parent / f"{library}.txt").read_text().splitlines()
-    rows = [line.split() for line in lines if not line.startswith("#")]
     return {
         name: Export([int(word) for word in rest if word.isdigit()], "".join(f"_{w}" for w in rest if w.isalpha()))
-        for name, *rest in rows
+        for name, *rest in rows(library)
     }
 
 

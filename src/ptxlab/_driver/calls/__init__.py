@@ -1,0 +1,26 @@
+"""The functions of libcuda and libcudart, by the chapters of NVIDIA's reference. One body serves both libraries."""
+
+from ptxlab._driver.calls import (  # noqa: F401 - importing them registers them
+    capture,
+    contexts,
+    copies,
+    devices,
+    errors,
+    events,
+    executables,
+    fills,
+    functions,
+    graphs,
+    ipc,
+    launch,
+    linking,
+    managed,
+    memory,
+    modules,
+    nodes,
+    pointers,
+    pools,
+    registration,
+    startup,
+    streams,
+)

@@ -1,0 +1,69 @@
+"""Events. The time between two is the host's."""
+
+import ctypes
+
+from ptxlab._driver.abi import U32, Word, export
+from ptxlab._driver.core import threads
+from ptxlab._driver.core.contexts import current
+from ptxlab._driver.core.streams import Event, Record, Stream, Wait
+from ptxlab._driver.status import Failure, Status, require
+
+_NO_TIMING, _INTERPROCESS, _ALL_FLAGS = 2, 4, 7
+_EXTERNAL = 1
+
+
+@export("cudaEventCreate", without="flags")
+@export("cuEventCreate cudaEventCreateWithFlags")
+def create(result: Word, flags: U32) -> None:
+    require(flags <= _ALL_FLAGS and (flags & _NO_TIMING or not flags & _INTERPROCESS))
+    result.value = Event(current(), flags).handle
+
+
+@export("cuEventDestroy cuEventDestroy_v2 cudaEventDestroy")
+def destroy(event: Event) -> None:
+    event.close()
+
+
+@export("cuEventRecord cudaEventRecord", without="flags")
+@export("cuEventRecordWithFlags cudaEventRecordWithFlags")
+def record(event: Event, stream: Stream, flags: U32) -> None:
+    require(flags <= _EXTERNAL)
+    require(
+        event.context is stream.context, Status.INVALID_HANDLE, "the event and the stream are of different contexts"
+    )
+    if flags:
+        require(stream.capture, Status.ILLEGAL_STATE)
+        stream.enqueue(Record(event))
+    else:
+        stream.record(event)
+
+
+@export("cuStreamWaitEvent cudaStreamWaitEvent")
+def wait(stream: Stream, event: Event, flags: U32) -> None:
+    require(flags <= _EXTERNAL)
+    if flags:
+        require(stream.capture, Status.ILLEGAL_STATE)
+        stream.enqueue(Wait(event))
+    else:
+        stream.wait(event)
+
+
+@export("cuEventQuery cudaEventQuery")
+def query(event: Event) -> None:
+    require(event.is_done(), Status.NOT_READY)
+
+
+@export("cuEventSynchronize cudaEventSynchronize")
+def synchronize(event: Event) -> None:
+    if not event.is_done() and (work := event.work):
+        threads.CHANGED.wait_for(lambda: work.is_done)
+    event.context.check()
+
+
+@export("cuEventElapsedTime cuEventElapsedTime_v2 cudaEventElapsedTime cudaEventElapsedTime_v2")
+def elapsed(milliseconds: ctypes.c_float, start: Event, end: Event) -> None:
+    are_done = start.is_done() and end.is_done()
+    if not start.work or not end.work or (start.flags | end.flags) & _NO_TIMING or start.context is not end.context:
+        raise Failure(Status.INVALID_HANDLE)
+    require(are_done, Status.NOT_READY)
+    milliseconds.value = (end.work.finished_at - start.work.finished_at) * 1000

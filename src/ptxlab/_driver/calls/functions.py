@@ -1,0 +1,156 @@
+"""A kernel's attributes, and how many of its blocks fit on a multiprocessor."""
+
+import ctypes
+import struct
+
+from ptxlab._driver.abi import I32, U32, Int, Word, export, lasting_string, put, write_bytes
+from ptxlab._driver.core import boards, contexts, functions, threads
+from ptxlab._driver.core.devices import Device
+from ptxlab._driver.core.functions import Function
+from ptxlab._driver.core.modules import Kernel
+from ptxlab._driver.status import require
+from ptxlab._isa.symbols import round_up
+
+_ALL_ATTRIBUTES = struct.Struct("3N13i")
+_ORDER = (1, 2, 3, 0, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 15, 14)
+"""Of the attributes in `cudaFuncAttributes`, as far as every version has them."""
+_WARP = 32
+_SharedBytesFor = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_int)
+
+
+def _on(kernel: Kernel, device: Device) -> Function:
+    return Function.find(kernel.handle, contexts.any_context(device))
+
+
+@export("cuFuncGetAttribute")
+def attribute(result: Int, number: I32, function: Function) -> None:
+    result.value = function.attribute(number)
+
+
+@export("cudaFuncGetAttributes")
+def attributes(result: int, function: Function) -> None:
+    write_bytes(result, _ALL_ATTRIBUTES.pack(*map(function.attribute, _ORDER)))
+
+
+@export("cuFuncSetAttribute cudaFuncSetAttribute")
+def set_attribute(function: Function, number: I32, value: I32) -> None:
+    function.set_attribute(number, value)
+
+
+@export("cuKernelGetAttribute")
+def kernel_attribute(result: Int, number: I32, kernel: Kernel, device: Device) -> None:
+    attribute(result, number, _on(kernel, device))
+
+
+@export("cuKernelSetAttribute")
+def set_kernel_attribute(number: I32, value: I32, kernel: Kernel, device: Device) -> None:
+    _on(kernel, device).check_attribute(number, value)
+    kernel.attributes.setdefault(device.ordinal, {})[number] = value
+
+
+@export("cudaKernelSetAttributeForDevice")
+def set_for_device(kernel: Kernel, number: I32, value: I32, device: Device) -> None:
+    set_kernel_attribute(number, value, kernel, device)
+
+
+@export("cuFuncSetCacheConfig cudaFuncSetCacheConfig")
+def prefer_cache(function: Function, config: U32) -> None:
+    require(config <= contexts.LAST_CACHE_CONFIG)
+
+
+@export("cuKernelSetCacheConfig")
+def prefer_kernel_cache(kernel: Kernel, config: U32, device: Device) -> None:
+    prefer_cache(_on(kernel, device), config)
+
+
+@export("cuFuncSetSharedMemConfig cudaFuncSetSharedMemConfig")
+def prefer_banks(function: Function, config: U32) -> None:
+    require(config <= contexts.LAST_BANK_CONFIG)
+
+
+@export("cuFuncGetModule")
+def module_of(result: Word, function: Function) -> None:
+    result.value = function.module.handle
+
+
+@export("cuFuncGetName cudaFuncGetName")
+def name(result: Word, function: Function) -> None:
+    result.value = lasting_string(function.name)
+
+
+@export("cuKernelGetName")
+def kernel_name(result: Word, kernel: Kernel) -> None:
+    result.value = lasting_string(kernel.name)
+
+
+@export("cuFuncLoad")
+def load(function: Function) -> None:
+    require(function.program)
+
+
+@export("cuFuncIsLoaded")
+def is_loaded(result: Int, function: Function) -> None:
+    result.value = "program" in vars(function)
+
+
+@export("cuFuncGetParamInfo cudaFuncGetParamInfo")
+def parameter(function: Function, index: int, offset: Word | None, size: Word | None) -> None:
+    require(index < len(function.program.parameters))
+    put(offset, function.program.parameters[index].offset)
+    put(size, function.program.parameters[index].size)
+
+
+@export("cuKernelGetParamInfo")
+def kernel_parameter(kernel: Kernel, index: int, offset: Word | None, size: Word | None) -> None:
+    parameter(_on(kernel, contexts.current_device()), index, offset, size)
+
+
+@export("cuFuncGetParamCount cudaFuncGetParamCount")
+def parameter_count(function: Function, result: Word) -> None:
+    result.value = len(function.program.parameters)
+
+
+@export("cuKernelGetParamCount")
+def kernel_parameter_count(kernel: Kernel, result: Word) -> None:
+    parameter_count(_on(kernel, contexts.current_device()), result)
+
+
+def _shared_memory(function: Function) -> tuple[int, int, int]:
+    """A multiprocessor's bytes, the unit in which it hands them out, and what each block takes in any case."""
+    device = function.module.context.device
+    fixed = function.attribute(functions.SHARED_BYTES) + boards.reserved_shared_bytes(device.gpu)
+    return device.board.shared_kib_per_multiprocessor * 1024, 128 if device.gpu.sm >= 80 else 256, fixed
+
+
+def _resident_blocks(function: Function, block: int, dynamic: int) -> int:
+    gpu, (total, unit, fixed) = function.program.gpu, _shared_memory(function)
+    if block > function.attribute(functions.MAX_THREADS) or dynamic > function.attribute(functions.MAX_DYNAMIC_SHARED):
+        return 0
+    by_warps = gpu.warps_per_multiprocessor // -(-block // _WARP)
+    return min(gpu.blocks_per_multiprocessor, by_warps, total // max(round_up(fixed + dynamic, unit), 1))
+
+
+@export("cuOccupancyMaxActiveBlocksPerMultiprocessor cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags")
+@export("cudaOccupancyMaxActiveBlocksPerMultiprocessor cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags")
+def resident_blocks(result: Int, function: Function, block: I32, dynamic: int) -> None:
+    require(block > 0)
+    result.value = _resident_blocks(function, block, dynamic)
+
+
+@export("cuOccupancyMaxPotentialBlockSize cuOccupancyMaxPotentialBlockSizeWithFlags")
+def best_block(grid: Int, block: Int, function: Function, bytes_for: int, dynamic: int, limit: I32) -> None:
+    require(limit >= 0)
+    most = min(limit or 1 << 31, function.attribute(functions.MAX_THREADS))
+    sizes = [most, *range((most - 1) // _WARP * _WARP, 0, -_WARP)]
+    with threads.unlocked():
+        needs = [_SharedBytesFor(bytes_for)(size) if bytes_for else dynamic for size in sizes]
+    choices = [(_resident_blocks(function, size, need), size) for size, need in zip(sizes, needs, strict=True)]
+    blocks, size = max(choices, key=lambda choice: choice[0] * choice[1])
+    grid.value, block.value = blocks * function.program.gpu.multiprocessors, size * bool(blocks)
+
+
+@export("cuOccupancyAvailableDynamicSMemPerBlock cudaOccupancyAvailableDynamicSMemPerBlock")
+def spare_shared_memory(result: Word, function: Function, blocks: I32, block: I32) -> None:
+    require(block > 0 and 0 < blocks <= _resident_blocks(function, block, 0))
+    total, unit, fixed = _shared_memory(function)
+    result.value = min(total // blocks // unit * unit - fixed, function.attribute(functions.MAX_DYNAMIC_SHARED))

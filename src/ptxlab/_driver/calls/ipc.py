@@ -1,0 +1,62 @@
+"""Device memory that is shared between processes. It moves into a file, which the others open through /proc."""
+
+import ctypes
+import os
+import struct
+
+from ptxlab._driver.abi import U32, Word, export, write_bytes
+from ptxlab._driver.core.contexts import current
+from ptxlab._driver.core.memory import SPACE, Block, Memory, map_pages
+from ptxlab._driver.status import Failure, Status, require
+
+_HANDLE = struct.Struct("8s4Q24x")
+"""A mark, a process, its descriptor, and the file's inode and size."""
+_MARK = b"ptxlab\0\0"
+
+
+@export("cuIpcGetMemHandle cudaIpcGetMemHandle")
+def share(result: int, address: int) -> None:
+    current().wait()
+    block = SPACE.find(address)
+    if not block or block.kind is not Memory.DEVICE or block.pool or "opened" in block.notes:
+        raise Failure(Status.INVALID_VALUE)
+    if "shared" not in block.notes:
+        file = open(os.memfd_create("ptxlab"), "r+b", buffering=0)  # noqa: SIM115 - it lasts as long as the storage
+        file.truncate(block.size)
+        pages, host = map_pages(block.size, file.fileno())
+        SPACE.move(block, (pages, file), host)
+        block.notes["shared"] = _HANDLE.pack(
+            _MARK, os.getpid(), file.fileno(), os.fstat(file.fileno()).st_ino, block.size
+        )
+    write_bytes(result, block.notes["shared"])
+
+
+@export("cuIpcOpenMemHandle cudaIpcOpenMemHandle")
+def open_shared(result: Word, handle: int, flags: U32) -> None:
+    context = current()
+    mark, process, descriptor, inode, size = _HANDLE.unpack(ctypes.string_at(handle, _HANDLE.size))
+    require(mark == _MARK and flags <= 1)
+    require(process != os.getpid(), Status.INVALID_CONTEXT, "a process cannot open its own handle")
+    block = next((each for each in SPACE.live.blocks if each.notes.get("inode") == inode), None)
+    if not block:
+        block = Block(Memory.DEVICE, size, context.device, context, notes={"inode": inode, "opened": 0})
+        path = f"/proc/{process}/fd/{descriptor}"
+        try:
+            require(os.stat(path).st_ino == inode, Status.INVALID_HANDLE, "the shared memory has been freed")
+            with open(path, "r+b", buffering=0) as file:
+                block.storage, block.host = map_pages(size, file.fileno())
+        except OSError as error:
+            raise Failure(Status.INVALID_HANDLE, f"the memory of process {process} cannot be opened: {error}") from None
+        SPACE.allocate(block)
+    block.notes["opened"] += 1
+    result.value = block.start
+
+
+@export("cuIpcCloseMemHandle cudaIpcCloseMemHandle")
+def close_shared(address: int) -> None:
+    current().wait()
+    block = SPACE.to_free(address, Memory.DEVICE)
+    require("opened" in block.notes)
+    block.notes["opened"] -= 1
+    if not block.notes["opened"]:
+        SPACE.release(block)

@@ -1,0 +1,205 @@
+"""Launching kernels."""
+
+import ctypes
+import itertools
+import math
+
+from ptxlab._driver import settings
+from ptxlab._driver.abi import I32, U32, Word, array, at, export, laid_out, words
+from ptxlab._driver.core import contexts, threads
+from ptxlab._driver.core.contexts import Context
+from ptxlab._driver.core.functions import Function, Launch
+from ptxlab._driver.core.streams import Event, Stream
+from ptxlab._driver.journal import Kind
+from ptxlab._driver.status import Failure, Status, require, unsupported
+from ptxlab._engine.launch import Shape
+from ptxlab._isa.symbols import round_up
+
+_END, _BUFFER, _BUFFER_SIZE = range(3)
+_COOPERATIVE, _CLUSTER, _PROGRAMMATIC_EVENT, _COMPLETION_EVENT, _DEVICE_UPDATABLE = 2, 4, 7, 12, 13
+_LAST_ATTRIBUTE = 18
+_PADDING = 16
+_LOW = 0xFFFF_FFFF
+
+
+@laid_out
+class _Dim3(ctypes.Structure):
+    x: U32
+    y: U32
+    z: U32
+
+    def read(self) -> Shape:
+        return self.x, self.y, self.z
+
+
+@laid_out
+class _Configuration(ctypes.Structure):
+    """The runtime's `shared` is a size_t, whose low half lies where the driver's does."""
+
+    grid: _Dim3
+    block: _Dim3
+    shared: U32
+    stream: int
+    attributes: int
+    attribute_count: U32
+
+
+@laid_out
+class _Attribute(ctypes.Structure):
+    number: U32
+    padding: U32
+    value: ctypes.c_uint8 * 64  # type: ignore[valid-type]
+
+
+@laid_out
+class Described(ctypes.Structure):
+    """A graph's kernel, as far as all versions of both APIs agree."""
+
+    function: int
+    grid: _Dim3
+    block: _Dim3
+    shared: U32
+    pointers: int
+    extra: int
+
+    def read(self) -> tuple[Shape, Shape, int, int, int]:
+        return self.grid.read(), self.block.read(), self.shared, self.pointers, self.extra
+
+    def describe(self, launch: Launch) -> None:
+        if not launch.kept:
+            copy = ctypes.create_string_buffer(bytes(launch.parameters))
+            pointers = [ctypes.addressof(copy) + each.offset for each in launch.function.program.parameters]
+            launch.kept = (Word * len(pointers))(*pointers), copy
+        is_runtime = threads.local.thread.site.is_runtime
+        self.function = launch.named_as if is_runtime else launch.function.handle
+        self.grid, self.block, self.shared = _Dim3(*launch.grid), _Dim3(*launch.block), launch.shared
+        self.pointers, self.extra = ctypes.addressof(launch.kept[0]), 0
+
+
+@laid_out
+class DescribedInContext(Described):
+    kernel: int
+    context: int
+
+    def describe(self, launch: Launch) -> None:
+        super().describe(launch)
+        library = launch.function.module.library
+        self.kernel = library.kernel(launch.function.name).handle if library else 0
+        self.context = launch.function.module.context.handle
+
+
+def described(given: Described) -> Launch:
+    return _prepare(given.function, None, *given.read())
+
+
+def described_in_context(given: DescribedInContext) -> Launch:
+    context = Context.find(given.context) if given.context and not given.function else None
+    return _prepare(given.function or given.kernel, context, *given.read())
+
+
+def _packed(extra: int, function: Function) -> bytearray:
+    given: dict[int, int] = {}
+    for index in itertools.count(0, 2):
+        if (key := at(Word, extra + 8 * index).value) == _END:
+            break
+        require(key in (_BUFFER, _BUFFER_SIZE))
+        given[key] = at(Word, extra + 8 * index + 8).value
+    size, needed = at(Word, given.get(_BUFFER_SIZE, 0)).value, function.program.parameter_bytes
+    if not needed <= size <= round_up(needed, _PADDING):
+        status = Status.INVALID_VALUE if size < needed else Status.LAUNCH_OUT_OF_RESOURCES
+        raise Failure(status, f"'{function.name}' takes {needed:,} bytes of arguments, but was given {size:,}")
+    return bytearray(array(ctypes.c_uint8, given.get(_BUFFER, 0), needed))
+
+
+def _gathered(pointers: int, function: Function) -> bytearray:
+    parameters, data = function.program.parameters, bytearray(function.program.parameter_bytes)
+    for parameter, pointer in zip(parameters, words(pointers, len(parameters)), strict=True):
+        require(pointer)
+        data[parameter.offset : parameter.offset + parameter.size] = ctypes.string_at(pointer, parameter.size)
+    return data
+
+
+def _prepare(
+    name: int, context: Context | None, grid: Shape, block: Shape, shared: int, pointers: int, extra: int
+) -> Launch:
+    try:
+        function = Function.find(name, context)
+        require(function.program)
+    except Failure as failure:
+        # `<<<>>>` returns nothing, so many programs would never notice.
+        raise Failure(failure.status, failure.note, Kind.NOT_RUN) from None
+    require(not (pointers and extra), note="arguments are given both one by one and packed")
+    plan = function.plan(grid, block, shared)
+    parameters = _packed(extra, function) if extra else _gathered(pointers, function)
+    return Launch(function, name, grid, block, shared, plan, parameters, threads.local.lent)
+
+
+def _launch(name: int, grid: Shape, block: Shape, shared: int, stream: Stream, pointers: int, extra: int) -> None:
+    context = contexts.current() if threads.local.thread.site.is_runtime else stream.context
+    launch = _prepare(name, context, grid, block, shared, pointers, extra)
+    is_at_home = launch.function.module.context is stream.context
+    require(is_at_home, Status.INVALID_HANDLE, "the kernel and the stream belong to different contexts")
+    stream.enqueue(launch)
+    if settings.current().launches_block and not stream.capture:
+        stream.synchronize()
+
+
+@export("cuLaunchKernel")
+def launch(
+    name: int,
+    gx: U32,
+    gy: U32,
+    gz: U32,
+    bx: U32,
+    by: U32,
+    bz: U32,
+    shared: U32,
+    stream: Stream,
+    pointers: int,
+    extra: int,
+) -> None:
+    _launch(name, (gx, gy, gz), (bx, by, bz), shared, stream, pointers, extra)
+
+
+@export("cudaLaunchKernel __cudaLaunchKernel")
+def launch_with_dim3(
+    name: int, gxy: int, gz: U32, bxy: int, bz: U32, pointers: int, shared: int, stream: Stream
+) -> None:
+    _launch(name, (gxy & _LOW, gxy >> 32, gz), (bxy & _LOW, bxy >> 32, bz), shared, stream, pointers, 0)
+
+
+def check_attribute(number: int, value: bytes) -> None:
+    """The rest are hints, or permit an overlap that never happens here."""
+    require(number <= _LAST_ATTRIBUTE)
+    numbers = memoryview(value).cast("I")
+    if number == _COOPERATIVE and numbers[0]:
+        refuse_cooperative()
+    if number == _CLUSTER and math.prod(numbers[:3]) > 1:
+        raise unsupported("clusters", Kind.NOT_RUN)
+    if number == _DEVICE_UPDATABLE and numbers[0]:
+        raise unsupported("graphs that kernels update", Kind.NOT_RUN)
+
+
+@export("cuLaunchKernelEx")
+@export("cudaLaunchKernelExC", without="extra")
+def launch_configured(given: _Configuration, name: int, pointers: int, extra: int) -> None:
+    stream, events = Stream.find(given.stream), []
+    for attribute in array(_Attribute, given.attributes, given.attribute_count):
+        check_attribute(attribute.number, bytes(attribute.value))
+        if attribute.number in (_PROGRAMMATIC_EVENT, _COMPLETION_EVENT):
+            events.append(Event.find(Word.from_buffer(attribute.value).value))
+    _launch(name, given.grid.read(), given.block.read(), given.shared, stream, pointers, extra)
+    for event in events:
+        stream.record(event)
+
+
+@export("cuLaunchCooperativeKernel cudaLaunchCooperativeKernel")
+@export("cuLaunchCooperativeKernelMultiDevice cudaLaunchCooperativeKernelMultiDevice")
+def refuse_cooperative() -> None:
+    raise unsupported("cooperative launches", Kind.NOT_RUN)
+
+
+@export("cuFuncSetBlockShape")
+def remember_block(function: Function, x: I32, y: I32, z: I32) -> None:
+    """Only `cuLaunchGrid` would use it, which is not supported. But PyCUDA calls this before every kind of launch."""
+    require(min(x, y, z) > 0)

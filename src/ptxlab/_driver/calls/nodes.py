@@ -1,0 +1,271 @@
+"""Nodes of each kind. The function that makes its action serves both for adding a node and for changing one."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ptxlab._driver.abi import U32, Int, Word, array, at, export, joined, laid_out, words, write_bytes
+from ptxlab._driver.calls import copies, fills, launch
+from ptxlab._driver.calls.graphs import edges_from
+from ptxlab._driver.calls.pools import Access, Properties
+from ptxlab._driver.calls.streams import ATTRIBUTE_BYTES
+from ptxlab._driver.core import pools, threads
+from ptxlab._driver.core.devices import Device
+from ptxlab._driver.core.functions import Launch
+from ptxlab._driver.core.graphs import Allocate, Child, Executable, Free, Graph, Node
+from ptxlab._driver.core.host import HostCall
+from ptxlab._driver.core.memory import SPACE, Memory
+from ptxlab._driver.core.streams import Event, Record, Wait
+from ptxlab._driver.core.transfers import Copy, Fill
+from ptxlab._driver.core.work import Action, NodeType
+from ptxlab._driver.status import Failure, Status, require, unsupported
+
+_A = TypeVar("_A", bound=Action)
+_UNION_OFFSET, _UNION_BYTES = 16, 232
+"""In CUgraphNodeParams, and the first is also where a copy starts in its member."""
+_MOVE = 1
+
+
+def _add(result: Word, graph: Graph, nodes: int, data: int, count: int, action: Action) -> None:
+    result.value = graph.add(action, edges_from(nodes, data, count)).handle
+
+
+def _change(node: Node, action: Action) -> None:
+    require(action.type is node.action.type, note=f"the node is a {node.action.type.name} node")
+    node.replace(action)
+
+
+def _change_instance(executable: Executable, node: Node, action: Action) -> None:
+    _change(executable.node_for(node), action)
+
+
+def _kind(make: Callable[..., Action], prefixes: str, name: str, setter: str = "SetParams", end: str = "") -> None:
+    for prefix in prefixes.split():
+        export(f"{prefix}GraphAdd{name}Node{end}", without="data")(joined(_add, action=make))
+        if setter:
+            export(f"{prefix}GraphExec{name}Node{setter}{end}")(joined(_change_instance, action=make))
+        if setter and make is not _child:
+            export(f"{prefix}Graph{name}Node{setter}{end}")(joined(_change, action=make))
+
+
+def _action(node: Node, kind: type[_A]) -> _A:
+    if not isinstance(node.action, kind):
+        raise Failure(Status.INVALID_VALUE)
+    return node.action
+
+
+@laid_out
+class _Allocation(ctypes.Structure):
+    properties: Properties
+    accesses: int
+    access_count: int
+    size: int
+    address: int
+
+
+def _empty() -> Action:
+    return Action()
+
+
+def _host(given: int) -> Action:
+    function, data = words(given, 2)
+    require(function)
+    return HostCall(function, data)
+
+
+def _child(child: Graph) -> Action:
+    return Child(child.clone())
+
+
+def _record(event: Event) -> Action:
+    return Record(event)
+
+
+def _wait(event: Event) -> Action:
+    return Wait(event)
+
+
+def _allocate(given: _Allocation) -> Action:
+    kind, number = pools.location_in(given.properties.location)
+    require(kind == pools.ON_DEVICE and given.properties.type == pools.PINNED and given.size)
+    block = pools.graph_pool(Device.find(number)).block(given.size, is_planned=True)
+    for access in array(Access, given.accesses, given.access_count):
+        block.owners |= Device.find(access.number).bit * bool(access.flags)
+    given.address = block.start
+    return Allocate(block)
+
+
+def _free(address: int) -> Action:
+    block = SPACE.to_free(address, Memory.DEVICE, or_planned=True)
+    require(block.is_planned, note="a graph can free only what a graph has allocated")
+    return Free(block)
+
+
+_kind(_empty, "cu cuda", "Empty", "")
+_kind(launch.described, "cu cuda", "Kernel")
+_kind(launch.described_in_context, "cu", "Kernel", end="_v2")
+_kind(copies.volumes, "cu", "Memcpy")
+_kind(copies.pitched_volumes, "cuda", "Memcpy")
+_kind(copies.linear, "cuda", "Memcpy", end="1D")
+_kind(copies.to_symbol, "cuda", "Memcpy", end="ToSymbol")
+_kind(copies.from_symbol, "cuda", "Memcpy", end="FromSymbol")
+_kind(fills.rows, "cu cuda", "Memset")
+_kind(_host, "cu cuda", "Host")
+_kind(_child, "cu cuda", "ChildGraph")
+_kind(_record, "cu cuda", "EventRecord", "SetEvent")
+_kind(_wait, "cu cuda", "EventWait", "SetEvent")
+_kind(_allocate, "cu cuda", "MemAlloc", "")
+_kind(_free, "cu cuda", "MemFree", "")
+
+
+def _layouts() -> tuple[Any, Any]:
+    """Of a kernel and of a copy, in the API that was called."""
+    if threads.local.thread.site.is_runtime:
+        return launch.Described, copies.PitchedVolumes
+    return launch.DescribedInContext, copies.Volumes
+
+
+def _tagged(given: int) -> Action:
+    tag, address, is_runtime = at(Int, given).value, given + _UNION_OFFSET, threads.local.thread.site.is_runtime
+    (kernel, copy), (first, second) = _layouts(), words(address, 2)
+    makers: dict[int, Callable[[], Action]] = {
+        NodeType.KERNEL: lambda: (launch.described if is_runtime else launch.described_in_context)(at(kernel, address)),
+        NodeType.MEMCPY: lambda: (copies.pitched_volumes if is_runtime else copies.volumes)(at(copy, address + 16)),
+        NodeType.MEMSET: lambda: fills.rows(at(fills.Rows, address)),
+        NodeType.HOST: lambda: _host(address),
+        NodeType.GRAPH: lambda: Child(Graph.find(first)) if second & _MOVE else _child(Graph.find(first)),
+        NodeType.EMPTY: _empty,
+        NodeType.WAIT_EVENT: lambda: _wait(Event.find(first)),
+        NodeType.EVENT_RECORD: lambda: _record(Event.find(first)),
+        NodeType.MEM_ALLOC: lambda: _allocate(at(_Allocation, address)),
+        NodeType.MEM_FREE: lambda: _free(first),
+    }
+    if tag not in makers:
+        raise unsupported(f"graph nodes of type {tag}, such as conditional ones")
+    return makers[tag]()
+
+
+export("cuGraphAddNode cudaGraphAddNode@12", without="data")(joined(_add, action=_tagged))
+export("cuGraphAddNode_v2 cuGraphAddNode_v3 cudaGraphAddNode_v2 cudaGraphAddNode@13")(joined(_add, action=_tagged))
+export("cuGraphNodeSetParams cuGraphNodeSetParams_v2 cudaGraphNodeSetParams")(joined(_change, action=_tagged))
+export("cuGraphExecNodeSetParams cudaGraphExecNodeSetParams")(joined(_change_instance, action=_tagged))
+
+
+@export("cuGraphKernelNodeGetParams cudaGraphKernelNodeGetParams")
+def describe_old_kernel(node: Node, result: launch.Described) -> None:
+    result.describe(_action(node, Launch))
+
+
+@export("cuGraphKernelNodeGetParams_v2")
+def describe_kernel(node: Node, result: int) -> None:
+    at(_layouts()[0], result).describe(_action(node, Launch))
+
+
+@export("cuGraphMemcpyNodeGetParams cudaGraphMemcpyNodeGetParams")
+def describe_copy(node: Node, result: int) -> None:
+    at(_layouts()[1], result).describe(_action(node, Copy))
+
+
+@export("cuGraphMemsetNodeGetParams cudaGraphMemsetNodeGetParams")
+def describe_fill(node: Node, result: int) -> None:
+    at(fills.Rows, result).describe(_action(node, Fill))
+
+
+@export("cuGraphHostNodeGetParams cudaGraphHostNodeGetParams")
+def describe_host(node: Node, result: int) -> None:
+    call = _action(node, HostCall)
+    words(result, 2)[:] = call.function, call.data
+
+
+@export("cuGraphChildGraphNodeGetGraph cudaGraphChildGraphNodeGetGraph")
+def describe_child(node: Node, result: int) -> None:
+    at(Word, result).value = _action(node, Child).graph.handle
+
+
+@export("cuGraphEventRecordNodeGetEvent cudaGraphEventRecordNodeGetEvent")
+def describe_record(node: Node, result: int) -> None:
+    at(Word, result).value = _action(node, Record).event.handle
+
+
+@export("cuGraphEventWaitNodeGetEvent cudaGraphEventWaitNodeGetEvent")
+def describe_wait(node: Node, result: int) -> None:
+    at(Word, result).value = _action(node, Wait).event.handle
+
+
+@export("cuGraphMemAllocNodeGetParams cudaGraphMemAllocNodeGetParams")
+def describe_allocation(node: Node, result: int) -> None:
+    block = _action(node, Allocate).block
+    properties = Properties(pools.PINNED, 0, pools.ON_DEVICE | block.device.ordinal << 32)
+    write_bytes(result, bytes(_Allocation(properties, 0, 0, block.size, block.start)))
+
+
+@export("cuGraphMemFreeNodeGetParams cudaGraphMemFreeNodeGetParams")
+def describe_free(node: Node, result: int) -> None:
+    at(Word, result).value = _action(node, Free).block.start
+
+
+_DESCRIBERS: dict[NodeType, Callable[[Node, int], None]] = {
+    NodeType.KERNEL: describe_kernel,
+    NodeType.MEMCPY: lambda node, result: describe_copy(node, result + _UNION_OFFSET),
+    NodeType.MEMSET: describe_fill,
+    NodeType.HOST: describe_host,
+    NodeType.GRAPH: describe_child,
+    NodeType.EMPTY: lambda node, result: None,
+    NodeType.WAIT_EVENT: describe_wait,
+    NodeType.EVENT_RECORD: describe_record,
+    NodeType.MEM_ALLOC: describe_allocation,
+    NodeType.MEM_FREE: describe_free,
+}
+
+
+@export("cuGraphNodeGetParams cudaGraphNodeGetParams")
+def describe(node: Node, result: int) -> None:
+    if node.action.type not in _DESCRIBERS:
+        raise unsupported(f"describing a {node.action.type.name} node")
+    write_bytes(result, bytes(Int(node.action.type)).ljust(_UNION_OFFSET + _UNION_BYTES, b"\0"))
+    _DESCRIBERS[node.action.type](node, result + _UNION_OFFSET)
+
+
+@export("cuGraphNodeGetType cudaGraphNodeGetType")
+def type_of(node: Node, result: Int) -> None:
+    result.value = node.action.type
+
+
+@export("cuGraphNodeGetContainingGraph cudaGraphNodeGetContainingGraph")
+def graph_of(node: Node, result: Word) -> None:
+    result.value = node.graph.handle
+
+
+@export("cuGraphNodeGetLocalId cudaGraphNodeGetLocalId")
+def number_of(node: Node, result: Int) -> None:
+    result.value = node.number
+
+
+@export("cuGraphNodeGetToolsId cudaGraphNodeGetToolsId")
+def id_of(node: Node, result: Word) -> None:
+    result.value = node.graph.id << 32 | node.number
+
+
+@export("cuGraphDestroyNode cudaGraphDestroyNode")
+def destroy(node: Node) -> None:
+    node.graph.remove(node)
+
+
+@export("cuGraphKernelNodeSetAttribute cudaGraphKernelNodeSetAttribute")
+def set_attribute(node: Node, number: U32, value: int) -> None:
+    require(_action(node, Launch) and value)
+    launch.check_attribute(number, data := ctypes.string_at(value, ATTRIBUTE_BYTES))
+    node.attributes[number] = data
+
+
+@export("cuGraphKernelNodeGetAttribute cudaGraphKernelNodeGetAttribute")
+def attribute(node: Node, number: U32, result: int) -> None:
+    require(_action(node, Launch))
+    launch.check_attribute(number, unset := bytes(ATTRIBUTE_BYTES))
+    write_bytes(result, node.attributes.get(number, unset))
+
+
+@export("cuGraphKernelNodeCopyAttributes cudaGraphKernelNodeCopyAttributes")
+def copy_attributes(target: Node, source: Node) -> None:
+    require(_action(target, Launch) and _action(source, Launch))
+    target.attributes = dict(source.attributes)

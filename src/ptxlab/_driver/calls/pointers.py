@@ -1,0 +1,80 @@
+"""What is known about an address."""
+
+import struct
+
+from ptxlab._driver.abi import U32, Int, array, export, words, write_bytes
+from ptxlab._driver.core.memory import DEVICE_ADDRESSES, SPACE, Block, Memory
+from ptxlab._driver.status import Failure, Status, require
+
+_UNREGISTERED, _HOST, _DEVICE, _MANAGED = range(4)
+_DEVICE_POINTER, _HOST_POINTER, _SYNC_MEMOPS, _ORDINAL = 3, 4, 6, 9
+_NO_DEVICE = -2
+# By CUpointer_attribute. Where the reference says "boolean", programs pass one byte or four zeroed ones.
+_FORMATS = dict(enumerate("Q I Q Q - ? Q ? i ? Q Q ? I ? I Q Q Q Q ? i".split(), start=1))
+
+
+def _attributes(address: int, block: Block | None) -> dict[int, int]:
+    """The rest are 0."""
+    if not block:
+        return {_HOST_POINTER: address * (address not in DEVICE_ADDRESSES), _ORDINAL: _NO_DEVICE}
+    is_host = block.kind in (Memory.PINNED, Memory.REGISTERED)
+    return {
+        1: block.context.handle if block.context else 0,
+        2: _HOST if is_host else _DEVICE,
+        _DEVICE_POINTER: address,
+        _HOST_POINTER: address * (is_host or block.is_managed),
+        _SYNC_MEMOPS: block.notes.get(_SYNC_MEMOPS, False),
+        7: block.id,
+        8: block.is_managed,
+        _ORDINAL: block.device.ordinal,
+        10: block.kind is Memory.DEVICE and not block.pool,  # can be shared with another process
+        11: block.start,
+        12: block.size,
+        13: True,  # mapped
+        16: 3 if block.is_writable else 1,  # access
+        17: block.pool.handle if block.pool else 0,
+        18: block.size,
+        19: block.start,
+        20: block.id,
+        22: -1,  # locality domain
+    }
+
+
+def _write(result: int, number: int, values: dict[int, int]) -> None:
+    require(_FORMATS.get(number, "-") != "-")
+    write_bytes(result, struct.pack(_FORMATS[number], values.get(number, 0)))
+
+
+@export("cuPointerGetAttribute")
+def attribute(result: int, number: U32, address: int) -> None:
+    values = _attributes(address, block := SPACE.find(address))
+    if not block:
+        # Kernels can use the program's own memory, and clients ask for its device pointer to learn that.
+        require(number == _DEVICE_POINTER and values[_HOST_POINTER] and not SPACE.dead.overlapping(address))
+        values[_DEVICE_POINTER] = address
+    require(number != _HOST_POINTER or values[number])
+    _write(result, number, values)
+
+
+@export("cuPointerGetAttributes")
+def attributes(count: U32, numbers: int, results: int, address: int) -> None:
+    values = _attributes(address, SPACE.find(address))
+    for number, result in zip(array(Int, numbers, count), words(results, count), strict=True):
+        _write(result, number, values)
+
+
+@export("cuPointerSetAttribute")
+def set_attribute(value: Int, number: U32, address: int) -> None:
+    if number != _SYNC_MEMOPS or not (block := SPACE.find(address)):
+        raise Failure(Status.INVALID_VALUE)
+    block.notes[_SYNC_MEMOPS] = bool(value.value & 0xFF)
+
+
+@export("cudaPointerGetAttributes")
+def summary(result: int, address: int) -> None:
+    """Only the fields that every version of the struct has."""
+    values = _attributes(address, block := SPACE.find(address))
+    kind = _UNREGISTERED if not block else _MANAGED if block.is_managed else values[2]
+    write_bytes(
+        result, struct.pack("iiQQ", kind, values[_ORDINAL], values.get(_DEVICE_POINTER, 0), values[_HOST_POINTER])
+    )

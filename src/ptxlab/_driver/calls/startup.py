@@ -1,0 +1,94 @@
+"""Initialisation, versions, and finding functions by name."""
+
+import ctypes
+import functools
+import os
+
+from ptxlab._driver import native
+from ptxlab._driver.abi import I32, U32, Int, Word, export, object_at, put
+from ptxlab._driver.core import devices, threads
+from ptxlab._driver.journal import Kind
+from ptxlab._driver.status import Failure, Status, require
+
+_VERSION, _LAST_OF_12 = 13050, 12090
+_LEGACY_STREAM, _STREAM_PER_THREAD = 1, 2
+_FOUND, _NO_SUCH_SYMBOL, _TOO_OLD = range(3)
+_DO_WITHOUT_TABLES = ("libnvrtc", "libnvJitLink", "libnvvm", "libnvfatbin")
+_FOREIGN_RUNTIME = (
+    "{} contains NVIDIA's own runtime, which needs private parts of NVIDIA's driver. "
+    "NONE OF ITS CUDA CALLS WILL WORK, even if it carries on. Build it with `nvcc -cudart shared`, "
+    "as nvcc does by itself under `ptxlab exec`, or use a client of the driver API, such as cuda-core."
+)
+
+
+@export("cuInit", needs_init=False)
+def initialise(flags: U32) -> None:
+    require(not flags)
+    devices.ensure_started(may_start=True)
+
+
+@export("cuDriverGetVersion cudaDriverGetVersion cudaRuntimeGetVersion@13", needs_init=False)
+def version(result: Int) -> None:
+    result.value = _VERSION
+
+
+@export("cudaRuntimeGetVersion@12", needs_init=False)
+def older_version(result: Int) -> None:
+    result.value = _LAST_OF_12
+
+
+@functools.cache
+def _libcuda() -> ctypes.CDLL:
+    return ctypes.CDLL(str(native.FOLDER / "libcuda.so.1"))
+
+
+def _look_up(name: str, version: int, flags: int) -> tuple[int, int]:
+    """The outcome, and the function as a program built for `version` knows it."""
+    require(flags <= _STREAM_PER_THREAD and version <= _VERSION)
+    if name not in native.exports("cuda"):
+        return _NO_SUCH_SYMBOL, 0
+    releases, suffix = native.exports("cuda")[name]
+    if not (count := sum(release <= version for release in releases)):
+        return _TOO_OLD, 0
+    is_per_thread = flags == _STREAM_PER_THREAD or (not flags and threads.local.thread.site.has_stream_per_thread)
+    function = _libcuda()[native.versioned(name, count) + suffix * is_per_thread]
+    return _FOUND, ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+@export("cuGetProcAddress_v2", needs_init=False)
+def function_address(name: str, address: Word, version: I32, flags: int, outcome: Int | None) -> None:
+    found, address.value = _look_up(name, version, flags)
+    put(outcome, found)
+
+
+@export("cuGetProcAddress", needs_init=False)
+def function_address_or_error(name: str, address: Word, version: I32, flags: int) -> None:
+    found, address.value = _look_up(name, version, flags)
+    require(found == _FOUND, Status.NOT_FOUND)
+
+
+export("cudaGetDriverEntryPointByVersion")(function_address)
+
+
+@export("cudaGetDriverEntryPoint@13")
+def entry_point(name: str, address: Word, flags: int, outcome: Int | None) -> None:
+    function_address(name, address, _VERSION, flags, outcome)
+
+
+@export("cudaGetDriverEntryPoint@12")
+def older_entry_point(name: str, address: Word, flags: int, outcome: Int | None) -> None:
+    function_address(name, address, _LAST_OF_12, flags, outcome)
+
+
+@export("cuGetExportTable cudaGetExportTable", needs_init=False)
+def private_table(table: Word | None) -> None:
+    put(table, 0)
+    caller = object_at(threads.local.thread.caller)
+    if os.path.basename(caller).startswith(_DO_WITHOUT_TABLES):
+        raise Failure(Status.NOT_SUPPORTED)
+    raise Failure(Status.NOT_SUPPORTED, _FOREIGN_RUNTIME.format(caller), Kind.FOREIGN_RUNTIME)
+
+
+@export("cuProfilerStart cuProfilerStop cudaProfilerStart cudaProfilerStop")
+def switch_profiler() -> None:
+    """With no profiler attached, NVIDIA's do nothing either."""

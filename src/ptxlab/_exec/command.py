@@ -1,0 +1,28 @@
+"""One run of `ptxlab exec`."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from ptxlab._driver import journal, settings
+from ptxlab._engine import checks as check_names
+from ptxlab._exec import environment, process
+from ptxlab._exec.summary import Summary
+
+
+def run(
+    command: Sequence[str],
+    gpus: Sequence[str],
+    checks: Sequence[str],
+    threads: str | None,
+    timeout: str | None,
+    output: int,
+) -> Summary:
+    check_names.refuse([name.strip() for names in checks for name in names.split(",")])
+    chosen = {"PTXLAB_GPU": ",".join(gpus) if gpus else None, "PTXLAB_THREADS": threads, "PTXLAB_TIMEOUT": timeout}
+    variables = environment.for_program(os.environ) | {name: text for name, text in chosen.items() if text is not None}
+    given = settings.read(variables)
+    with tempfile.TemporaryDirectory(prefix="ptxlab-", ignore_cleanup_errors=True) as folder:
+        ending = process.run(command, variables | {journal.FOLDER_VARIABLE: folder}, output)
+        return Summary(given.gpu_names or [settings.DEFAULT_GPU], ending, journal.read(Path(folder)))

@@ -1,0 +1,41 @@
+"""What a program must inherit for ptxlab to be its GPU."""
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from ptxlab._driver import native
+from ptxlab._errors import SetupError
+
+LIBRARIES = {"gpuocelot": "libgpuocelot.so", "cuda": "libcuda.so.1", "cudart": "libcudart.so.13"}
+_SITE = Path(__file__).parent / "site"
+_FLAGS = {"NVCC_APPEND_FLAGS": "-cudart shared -lineinfo", "PYCUDA_DEFAULT_NVCC_FLAGS": "-lineinfo"}
+"""With line information, a cubin carries its PTX."""
+
+
+def library(name: str) -> Path:
+    path = native.FOLDER.resolve() / LIBRARIES[name]
+    if not path.exists():
+        raise SetupError(f"{path} is missing: install ptxlab again")
+    return path
+
+
+def for_program(inherited: Mapping[str, str]) -> dict[str, str]:
+    folder = str(library("cuda").parent)
+    if set(folder) & set(":;"):
+        raise SetupError(f"no library can be found in {folder}, because of the ':' or ';': install ptxlab elsewhere")
+    environment = dict(inherited)
+    for name, first in (("LD_LIBRARY_PATH", folder), ("LIBRARY_PATH", folder), ("PYTHONPATH", str(_SITE))):
+        rest = [part for part in inherited[name].split(os.pathsep) if part != first] if inherited.get(name) else []
+        environment[name] = os.pathsep.join([first, *rest])
+    for name, flags in _FLAGS.items():
+        if flags not in inherited.get(name, ""):
+            environment[name] = f"{inherited.get(name, '')} {flags}".lstrip()
+    packages = [path for path in sys.path if path.endswith(("site-packages", "dist-packages"))]
+    return environment | {
+        "OCELOT_PATH": str(library("gpuocelot")),
+        "TRITON_LIBCUDA_PATH": folder,
+        "PTXLAB_PYTHON": sys.executable,
+        "PTXLAB_SITE": os.pathsep.join(packages),
+    }

@@ -1,0 +1,133 @@
+"""Triton's CUDA back end, on CPU torch tensors."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib
+import mmap
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+_MS_ASYNC = 1
+
+
+@functools.cache
+def _libcuda() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
+
+
+def _synchronize(device: object = None) -> None:
+    if status := _libcuda().cuCtxSynchronize():
+        text = ctypes.c_char_p()
+        _libcuda().cuGetErrorString(status, ctypes.byref(text))
+        raise RuntimeError(f"Triton Error [CUDA]: {(text.value or b'').decode()}; ptxlab's report is on stderr")
+
+
+class _Event:
+    def __init__(self, enable_timing: bool = False) -> None:
+        self.record()
+
+    def record(self, stream: object = None) -> None:
+        self._time = time.perf_counter()
+
+    def elapsed_time(self, end: _Event) -> float:
+        return (end._time - self._time) * 1000
+
+
+class _DeviceInterface:
+    """As much of `torch.cuda` as `do_bench` uses."""
+
+    Event, synchronize = _Event, staticmethod(_synchronize)
+
+
+def _try_once(call: Callable[[], object], quantiles: Iterable[float] | None = None, **options: object) -> object:
+    """Times here say nothing of a GPU's. So every configuration runs, for its faults, and the first that can wins."""
+    call()
+    return [1.0 for _ in quantiles] if quantiles else 1.0
+
+
+def _tensors(arguments: Iterable[Any]) -> Iterator[Any]:
+    for argument in arguments:
+        if isinstance(argument, tuple):
+            yield from _tensors(argument)
+        elif hasattr(tensor := getattr(argument, "base", argument), "untyped_storage"):
+            yield tensor
+
+
+def _holds_pointers(tensor: Any) -> bool:
+    if not str(tensor.dtype).endswith("int64") or not tensor.numel():
+        return False
+    page = ctypes.c_uint64.from_address(tensor.data_ptr()).value & -mmap.PAGESIZE
+    return not ctypes.CDLL(None).msync(ctypes.c_void_p(page), ctypes.c_size_t(1), _MS_ASYNC)
+
+
+def _lending(launch: Callable[..., None], names: list[str]) -> Callable[..., None]:
+    """Tells the driver each tensor's extent, so that an overrun is caught as it would be in device memory."""
+    local = importlib.import_module("ptxlab._driver.core.threads").local
+    allocation = importlib.import_module("ptxlab._engine.memory").Allocation
+
+    def launch_and_wait(*call: Any) -> None:
+        *options, arguments = call
+        labels = names if len(names) == len(arguments) else map(str, range(len(arguments)))
+        named = [(f"tensor '{name}'", each) for name, given in zip(labels, arguments) for each in _tensors([given])]  # noqa: B905
+        named += [("scratch memory", each) for each in _tensors(options)]
+        if not any(_holds_pointers(tensor) for _, tensor in named):
+            storages = [(name, tensor.untyped_storage()) for name, tensor in named]
+            local.lent = [allocation(each.data_ptr(), each.nbytes(), True, name) for name, each in storages]
+        try:
+            launch(*call)
+        finally:
+            local.lent = ()
+        _synchronize()
+
+    return launch_and_wait
+
+
+def _make_driver() -> Any:
+    nvidia = importlib.import_module("triton.backends.nvidia.driver")
+
+    class Launcher(nvidia.CudaLauncher):  # type: ignore[name-defined,misc]
+        def __init__(self, source: Any, metadata: Any) -> None:
+            super().__init__(source, metadata)
+            self.launch: Callable[..., None] = _lending(self.launch, list(map(str, source.signature)))
+
+    class Driver(nvidia.CudaDriver):  # type: ignore[name-defined,misc]
+        def __init__(self) -> None:
+            self.utils, self.launcher_cls = nvidia.CudaUtils(), Launcher
+            self.get_current_device = self.utils.get_current_device
+            self.set_current_device = self.utils.set_current_device
+            self.get_current_stream = self.utils.get_default_stream
+            self.get_device_capability = self.utils.get_device_capability
+            # Programs pass the index of their torch device, and the CPU has none.
+            properties = self.utils.get_device_properties
+            self.utils.get_device_properties = lambda index: properties(index or 0)
+
+        def get_active_torch_device(self) -> Any:
+            return importlib.import_module("torch").device("cpu")
+
+        def get_device_interface(self) -> Any:
+            return _DeviceInterface
+
+        def get_benchmarker(self) -> Any:
+            return _try_once
+
+        def get_empty_cache_for_benchmark(self) -> Any:
+            return importlib.import_module("torch").empty(0)
+
+    return Driver()
+
+
+def adapt(triton: Any) -> None:
+    importlib.import_module("triton.runtime.driver")._create_driver = _make_driver  # type: ignore[attr-defined]
+    compiled = triton.compiler.CompiledKernel
+    load = compiled._init_handles
+
+    def load_as_text(self: Any) -> None:
+        """The PTX inside the cubin has lost its source lines."""
+        if self.module is None and "ptx" in self.asm:
+            self.kernel = self.asm["ptx"].encode()
+        load(self)
+
+    compiled._init_handles = load_as_text

@@ -1,0 +1,79 @@
+"""What a run comes to."""
+
+import signal
+from typing import NamedTuple
+
+from ptxlab._driver.journal import Journal, Kind
+
+_NOUNS = {
+    Kind.FAULT: ("fault", "faults"),
+    Kind.NOT_RUN: ("launch not run", "launches not run"),
+    Kind.FOREIGN_RUNTIME: ("use of NVIDIA's runtime", "uses of NVIDIA's runtime"),
+    Kind.UNSUPPORTED: ("unsupported call", "unsupported calls"),
+    Kind.MISUSE: ("wrong call", "wrong calls"),
+}
+_MOST_LISTED = 5
+_KILLED = 128
+
+
+def _counted(count: int, one: str, many: str) -> str:
+    return f"{count:,} {one if count == 1 else many}"
+
+
+class Summary(NamedTuple):
+    gpus: list[str]
+    ending: int
+    """The command's exit status, or its negated signal."""
+    journal: Journal
+
+    def count(self, kind: Kind) -> int:
+        return sum(count for (each, _), count in self.journal.events.items() if each is kind)
+
+    @property
+    def status(self) -> int:
+        if self.ending:
+            return self.ending if self.ending > 0 else _KILLED - self.ending
+        if self.count(Kind.FAULT):
+            return 1
+        # A program may probe for a runtime, do without it, and launch its kernels another way.
+        ran_nothing = self.count(Kind.FOREIGN_RUNTIME) and not self.journal.launches
+        return 2 if self.count(Kind.NOT_RUN) or ran_nothing else 0
+
+    def as_json(self) -> dict[str, object]:
+        events = [{"kind": kind, "message": text, "count": n} for (kind, text), n in self.journal.events.items()]
+        return {
+            "ok": not self.status,
+            "status": self.status,
+            "command_status": self.ending,
+            "gpus": self.gpus,
+            "launches": self.journal.launches,
+            "weakly_checked_launches": self.journal.weakly_checked,
+            "faults": self.count(Kind.FAULT),
+            "events": events,
+        }
+
+    def as_text(self) -> str:
+        counts = [_counted(self.count(kind), *nouns) for kind, nouns in _NOUNS.items() if self._is_shown(kind)]
+        launches = _counted(self.journal.launches, "launch", "launches")
+        lines = [f"ptxlab: {launches} on {', '.join(self.gpus)}; {', '.join(counts)}"]
+        for kind in _NOUNS:
+            found = [(text, count) for (each, text), count in self.journal.events.items() if each is kind]
+            for text, count in found[:_MOST_LISTED]:
+                shown = text if kind is Kind.FAULT else text.splitlines()[0]
+                lines.append(f"  {kind}{f' ({count:,} times)' * (count > 1)}: {shown}".replace("\n", "\n  "))
+            if len(found) > _MOST_LISTED:
+                lines.append(f"  {kind}: {len(found) - _MOST_LISTED:,} more, which --json lists")
+        if weak := self.journal.weakly_checked:
+            lines.append(
+                f"  {_counted(weak, 'launch', 'launches')} used host memory of unknown extent, "
+                "where only an access outside the process's mappings is caught"
+            )
+        if self.ending < 0:
+            hint = ": did the host follow a device pointer?" * (self.ending == -signal.SIGSEGV)
+            lines.append(f"  the command was ended by signal {-self.ending} ({signal.strsignal(-self.ending)}){hint}")
+        elif self.status != self.ending:
+            lines.append(f"  the command's status was 0, but this makes it {self.status}")
+        return "\n".join(lines)
+
+    def _is_shown(self, kind: Kind) -> bool:
+        return kind is Kind.FAULT or self.count(kind) > 0

@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import ctypes
 import functools
+import os
 import struct
 import threading
 from collections.abc import Sequence
@@ -24,8 +25,8 @@ _MOST_REPEATED_AT_EXIT = 10
 _failures: list[str] = []
 
 
-class KernelFailed(SystemExit):
-    """Callers catch `Exception` and carry on, but not this. Uncaught, it prints its report and exits with 1."""
+class KernelFailed(Error):
+    """A caller may swallow this, as one of tinygrad's mocks does, so the process's exit status is spoiled too."""
 
 
 def ptx_run(call: bytes) -> int:
@@ -38,7 +39,8 @@ def ptx_run(call: bytes) -> int:
     except Error as error:
         text = journal.describe(error)
         journal.report(Kind.NOT_RUN if isinstance(error, UnsupportedError) else Kind.FAULT, text)
-        _failures.append(text)
+        test = os.environ.get("PYTEST_CURRENT_TEST")
+        _failures.append(f"{test}: {text}" if test else text)
         raise KernelFailed(f"ptx_run failed: {text}") from None
     return 0
 

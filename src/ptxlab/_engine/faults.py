@@ -105,7 +105,7 @@ def _bad_access(launch: Any, program: Program, arguments: Sequence[Allocation], 
     else:
         where = _unrelated(address, nearest, grants)
     if fault.kind == C.FAULT_ALIGNMENT:
-        return f"misaligned {access}, which is not a multiple of {fault.size}: {where}"
+        return f"misaligned {access}, which is not a multiple of {fault.size}" + f": {where}" * (not grants or not gap)
     if fault.kind == C.FAULT_READ_ONLY:
         return f"{access}, which is read-only" + f": {where}" * (not grants or not gap)
     is_freed = fault.freed or (nearest and nearest.is_freed and not gap)

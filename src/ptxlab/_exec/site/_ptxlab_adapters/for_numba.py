@@ -1,5 +1,6 @@
 """Numba's kernels get line information, so that a fault names its line of Python."""
 
+import copy
 import functools
 import sys
 from typing import Any
@@ -17,15 +18,21 @@ def adapt_decorator(decorators: Any) -> None:
     decorators.jit = with_line_information
 
 
+def _ptx_of(linker: Any) -> list[bytes]:
+    kinds = {each.code_type for each in linker._object_codes}
+    if kinds == {"ltoir"}:
+        return [copy.copy(linker).get_linked_ptx()]
+    return [each.code for each in linker._object_codes] if kinds == {"ptx"} else []
+
+
 def adapt_linker(driver: Any) -> None:
     complete = driver._Linker.complete
 
     def remembering_ptx(self: Any) -> Any:
-        cubin, inputs = complete(self), self._object_codes
-        modules = sys.modules.get("ptxlab._driver.core.modules")
-        if modules and all(each.code_type == "ptx" and isinstance(each.code, bytes) for each in inputs):
-            units = [each.code.rstrip(b"\0").decode(errors="replace") for each in inputs]
-            modules.ORIGINALS.append((bytes(cubin.code), units))
+        cubin, modules = complete(self), sys.modules.get("ptxlab._driver.core.modules")
+        if modules and (units := _ptx_of(self)) and all(isinstance(unit, bytes) for unit in units):
+            texts = [unit.rstrip(b"\0").decode(errors="replace") for unit in units]
+            modules.ORIGINALS.append((bytes(cubin.code), texts))
         return cubin
 
     driver._Linker.complete = remembering_ptx

@@ -95,6 +95,7 @@ def _make_driver() -> Any:
 
     class Driver(nvidia.CudaDriver):  # type: ignore[name-defined,misc]
         def __init__(self) -> None:
+            _libcuda().cuInit(0)
             self.utils, self.launcher_cls = nvidia.CudaUtils(), Launcher
             self.get_current_device = self.utils.get_current_device
             self.set_current_device = self.utils.set_current_device

@@ -29,10 +29,16 @@ class Kind(enum.StrEnum):
     UNSUPPORTED = "unsupported"
 
 
+class Event(NamedTuple):
+    kind: Kind
+    message: str
+    test: str
+
+
 class Journal(NamedTuple):
     launches: int
     weakly_checked: int
-    events: collections.Counter[tuple[Kind, str]]
+    events: collections.Counter[Event]
 
 
 _said = collections.Counter[str]()
@@ -42,6 +48,11 @@ os.register_at_fork(after_in_child=_counts.clear)
 
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
+
+
+def current_test() -> str:
+    """That of pytest, without its phase."""
+    return os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0]
 
 
 def say(text: str) -> None:
@@ -58,7 +69,7 @@ def report(kind: Kind, text: str) -> None:
         say(text)
     if folder := os.environ.get(FOLDER_VARIABLE):
         with contextlib.suppress(OSError), open(Path(folder, f"{os.getpid()}.events"), "a") as file:
-            file.write(json.dumps([kind, text]) + "\n")
+            file.write(json.dumps([kind, text, current_test()]) + "\n")
 
 
 def count_launch() -> None:
@@ -83,10 +94,10 @@ def _counters() -> memoryview:
 
 def read(folder: Path) -> Journal:
     counts = [_COUNTS.unpack(path.read_bytes().ljust(_COUNTS.size, b"\0")) for path in folder.glob("*.counts")]
-    events = collections.Counter[tuple[Kind, str]]()
+    events = collections.Counter[Event]()
     for path in sorted(folder.glob("*.events"), key=lambda path: int(path.stem)):
         # A process that was killed may have left half a line.
         for line in path.read_text().split("\n")[:-1]:
-            kind, text = json.loads(line)
-            events[Kind(kind), text] += 1
+            kind, text, test = json.loads(line)
+            events[Event(Kind(kind), text, test if kind in (Kind.FAULT, Kind.NOT_RUN) else "")] += 1
     return Journal(sum(each[0] for each in counts), sum(each[1] for each in counts), events)

@@ -4,7 +4,6 @@ import atexit
 import contextlib
 import ctypes
 import functools
-import os
 import struct
 import threading
 from collections.abc import Sequence
@@ -20,7 +19,7 @@ from ptxlab._ptx.module import Module
 from ptxlab._ptx.source import Source
 
 _ARGUMENTS = struct.Struct("Qi4xQ" + "i4x" * 7)
-_HOST_MEMORY_ONLY = Grants(b"", 0, lambda address: [])
+_HOST_MEMORY_ONLY = Grants(b"", 0, lambda address: [], host_memory=True)
 _MOST_REPEATED_AT_EXIT = 10
 _failures: list[str] = []
 
@@ -39,7 +38,7 @@ def ptx_run(call: bytes) -> int:
     except Error as error:
         text = journal.describe(error)
         journal.report(Kind.NOT_RUN if isinstance(error, UnsupportedError) else Kind.FAULT, text)
-        test = os.environ.get("PYTEST_CURRENT_TEST")
+        test = journal.current_test()
         _failures.append(f"{test}: {text}" if test else text)
         raise KernelFailed(f"ptx_run failed: {text}") from None
     return 0

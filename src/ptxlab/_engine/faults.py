@@ -1,6 +1,8 @@
 """Turns the scheduler's record of a fault into an error that says where and why."""
 
+import ctypes
 import itertools
+import mmap
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -98,7 +100,9 @@ def _bad_access(launch: Any, program: Program, arguments: Sequence[Allocation], 
         address -= (address >> 31) << 32
     nearest = min(regions, key=lambda region: (_gap(address, region), -region.start), default=None)
     gap = _gap(address, nearest) if nearest else _NEAR + 1
-    if nearest and gap <= _NEAR:
+    if space == "global" and grants and not grants.host_memory and gap > _STRAY and _is_mapped(address):
+        where = "it is host memory that CUDA has not registered"
+    elif nearest and gap <= _NEAR:
         where = relative(address, fault.size, nearest)
         if space == "global" and not fault.start and not grants and gap > _STRAY:
             where += "; if it is in another array, list that in `reachable`"
@@ -128,11 +132,20 @@ def _gap(address: int, region: Allocation) -> int:
     return max(region.start - address, address + 1 - region.start - region.size, 0)
 
 
+def _is_mapped(address: int) -> bool:
+    page, is_resident = ctypes.c_void_p(address & -mmap.PAGESIZE), ctypes.c_char()
+    return not ctypes.CDLL(None).mincore(page, ctypes.c_size_t(1), ctypes.byref(is_resident))
+
+
 def _unrelated(address: int, nearest: Allocation | None, grants: Grants | None) -> str:
     if not nearest and not grants:
         return "the launch has no arrays or variables"
     other = "host memory that no parameter points to" if grants else "an array that is not in `reachable`"
-    kind = "a null pointer" if address < 1 << 16 else f"a wild pointer, or one to {other}"
+    kind = (
+        "a null pointer"
+        if address < 1 << 16
+        else "a wild pointer" + f", or one to {other}" * (not grants or grants.host_memory)
+    )
     return f"{kind}; the nearest allocation is {_named(nearest)}" if nearest else kind
 
 

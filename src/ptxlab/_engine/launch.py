@@ -72,7 +72,8 @@ class Plan:
         if grants:
             launch.granted = ctypes.c_void_p.from_buffer(ctypes.c_char_p(grants.table)).value
             launch.granted_count = len(grants.table) // ctypes.sizeof(C.Allocation)
-            launch.peers, launch.host_memory = grants.peers, C.HOST_MEMORY_UNASKED
+            launch.peers = grants.peers
+            launch.host_memory = C.HOST_MEMORY_UNASKED if grants.host_memory else C.HOST_MEMORY_REFUSED
         reference, started, timed_out = ctypes.byref(launch), time.monotonic(), False
         _, timeout, progress, write = self._options
         output = _Output(launch, write)

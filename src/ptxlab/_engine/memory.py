@@ -33,13 +33,15 @@ class Allocation(NamedTuple):
 
 
 class Grants(NamedTuple):
-    """What a driver lets a kernel use besides its module's memory, and any host memory that a parameter points to."""
+    """What a driver lets a kernel use besides its module's memory."""
 
     table: bytes
     """Of `C.Allocation`, sorted."""
     peers: int
     near: Callable[[int], list[Allocation]]
     """The allocations, live or freed, that best explain a fault at an address."""
+    host_memory: bool
+    """Whether a parameter may point to the program's own memory, which then opens all that the process has mapped."""
 
 
 class Buffer:

@@ -22,6 +22,8 @@ def run(
     check_names.refuse([name.strip() for names in checks for name in names.split(",")])
     chosen = {"PTXLAB_GPU": ",".join(gpus) if gpus else None, "PTXLAB_THREADS": threads, "PTXLAB_TIMEOUT": timeout}
     variables = environment.for_program(os.environ) | {name: text for name, text in chosen.items() if text is not None}
+    # A test that starts us is not a test of the command's.
+    variables.pop("PYTEST_CURRENT_TEST", None)
     given = settings.read(variables)
     with tempfile.TemporaryDirectory(prefix="ptxlab-", ignore_cleanup_errors=True) as folder:
         ending = process.run(command, variables | {journal.FOLDER_VARIABLE: folder}, output)

@@ -27,7 +27,7 @@ class Summary(NamedTuple):
     journal: Journal
 
     def count(self, kind: Kind) -> int:
-        return sum(count for (each, _), count in self.journal.events.items() if each is kind)
+        return sum(count for event, count in self.journal.events.items() if event.kind is kind)
 
     @property
     def status(self) -> int:
@@ -40,7 +40,7 @@ class Summary(NamedTuple):
         return 2 if self.count(Kind.NOT_RUN) or ran_nothing else 0
 
     def as_json(self) -> dict[str, object]:
-        events = [{"kind": kind, "message": text, "count": n} for (kind, text), n in self.journal.events.items()]
+        events = [event._asdict() | {"count": count} for event, count in self.journal.events.items()]
         return {
             "ok": not self.status,
             "status": self.status,
@@ -57,10 +57,10 @@ class Summary(NamedTuple):
         launches = _counted(self.journal.launches, "launch", "launches")
         lines = [f"ptxlab: {launches} on {', '.join(self.gpus)}; {', '.join(counts)}"]
         for kind in _NOUNS:
-            found = [(text, count) for (each, text), count in self.journal.events.items() if each is kind]
-            for text, count in found[:_MOST_LISTED]:
-                shown = text if kind is Kind.FAULT else text.splitlines()[0]
-                lines.append(f"  {kind}{f' ({count:,} times)' * (count > 1)}: {shown}".replace("\n", "\n  "))
+            found = [(event, count) for event, count in self.journal.events.items() if event.kind is kind]
+            for (_, text, test), count in found[:_MOST_LISTED]:
+                label = kind + f" in {test}" * bool(test) + f" ({count:,} times)" * (count > 1)
+                lines.append(f"  {label}: {text if kind is Kind.FAULT else text.splitlines()[0]}".replace("\n", "\n  "))
             if len(found) > _MOST_LISTED:
                 lines.append(f"  {kind}: {len(found) - _MOST_LISTED:,} more, which --json lists")
         if weak := self.journal.weakly_checked:

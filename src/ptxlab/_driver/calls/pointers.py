@@ -49,9 +49,9 @@ def _write(result: int, number: int, values: dict[int, int]) -> None:
 def attribute(result: int, number: U32, address: int) -> None:
     values = _attributes(address, block := SPACE.find(address))
     if not block:
-        # Kernels can use the program's own memory, and clients ask for its device pointer to learn that.
+        # Triton asks this of each tensor, and without a GPU those are in host memory.
         require(number == _DEVICE_POINTER and values[_HOST_POINTER] and not SPACE.dead.overlapping(address))
-        values[_DEVICE_POINTER] = address
+        values[_DEVICE_POINTER], SPACE.has_offered_host_memory = address, True
     require(number != _HOST_POINTER or values[number])
     _write(result, number, values)
 

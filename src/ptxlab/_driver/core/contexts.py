@@ -3,6 +3,7 @@
 import functools
 from typing import TYPE_CHECKING
 
+from ptxlab._driver import journal
 from ptxlab._driver.core import threads
 from ptxlab._driver.core.devices import DEVICES, Device
 from ptxlab._driver.core.handles import Handle
@@ -32,9 +33,7 @@ class Context(Handle):
         self._clear()
 
     def _clear(self) -> None:
-        self.error = Status.SUCCESS
-        """Sticky: once a kernel has faulted, everything in the context fails with it."""
-        self.has_told_error = False
+        self._error, self._failed_test, self.has_told_error = Status.SUCCESS, "", False
         self.peers: set[Context] = set()
         self.limits = list(_DEFAULT_LIMITS)
         self.cache_config, self.bank_config = 0, 1
@@ -44,6 +43,20 @@ class Context(Handle):
     @property
     def is_primary(self) -> bool:
         return self is primary(self.device)
+
+    @property
+    def error(self) -> Status:
+        """Sticky: once a kernel has faulted, everything in the context fails with it.
+
+        But only until pytest begins another test. We see overruns that a GPU does not, and one must not fail them all.
+        """
+        if self._error and self._failed_test != journal.current_test():
+            self._error, self.has_told_error = Status.SUCCESS, False
+        return self._error
+
+    def fail(self, error: Status) -> None:
+        if not self.error:
+            self._error, self._failed_test = error, journal.current_test()
 
     def check(self) -> None:
         if self.error:

@@ -11,6 +11,7 @@ import enum
 import itertools
 import mmap
 import struct
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -115,6 +116,8 @@ class Space:
         self._deaths = collections.deque[Block]()
         self._cursor = DEVICE_ADDRESSES.start
         self._table, self._frozen_table = bytearray(), b""
+        self.has_offered_host_memory = False
+        """The program asked for a device pointer to its own memory, and was given one."""
         self._launches = 0
         self._doomed: list[Any] = []
         """Storage that was freed while a kernel might still reach it."""
@@ -245,7 +248,9 @@ class Space:
         self._frozen_table = self._frozen_table or bytes(self._table)
         self._launches += 1
         try:
-            yield Grants(self._frozen_table, peers, lambda address: self.near(address, peers))
+            # Without a GPU, torch's tensors are in host memory.
+            may_use_host = self.has_offered_host_memory or "torch" in sys.modules
+            yield Grants(self._frozen_table, peers, lambda address: self.near(address, peers), may_use_host)
         finally:
             self._launches -= 1
             if not self._launches:

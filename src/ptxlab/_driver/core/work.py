@@ -83,7 +83,7 @@ class Work:
                     break
         except Exception:
             journal.report(Kind.NOT_RUN, f"work in a stream met a bug in ptxlab:\n{traceback.format_exc().rstrip()}")
-            self._context.error = Status.UNKNOWN
+            self._context.fail(Status.UNKNOWN)
         finally:
             self._finish()
 
@@ -94,7 +94,7 @@ class Work:
                 yield from steps
         except Failure as failure:
             journal.report(failure.kind, failure.note)
-            context.error = context.error or failure.status
+            context.fail(failure.status)
 
     def _finish(self) -> None:
         self._steps.close()

@@ -1,0 +1,27 @@
+"""Programs that NVIDIA's compiler and headers build, so that layouts and codes are checked against theirs."""
+
+import re
+
+import pytest
+from programs import execute
+
+from driver.conftest import PROGRAMS
+
+BUILDS = [("runtime.cu", 13), ("libraries.cu", 13), ("driver.cpp", 13), ("host_only.cpp", 12), ("host_only.cpp", 13)]
+SCENARIOS = [
+    pytest.param(source, version, name, comments, id=f"{source}-{version}-{name}")
+    for source, version in BUILDS
+    for comments, name in re.findall(r"((?://.*\n)*)SCENARIO\((\w+)\)", (PROGRAMS / source).read_text())
+]
+
+
+@pytest.mark.parametrize(("source", "version", "name", "comments"), SCENARIOS)
+def test_scenario(build, source, version, name, comments):
+    outcome = execute(build(source, version), name, options=["--gpu", "t4,t4"])
+    assert outcome.status == int((re.findall(r"// status (\d+)", comments) or [0])[0]), outcome.output
+    unexplained = set(outcome.reports)
+    for kind, text in re.findall(r"// reports ([\w ]+): (.*)", comments):
+        found = {report for report in outcome.reports if report.startswith(kind) and text in report}
+        assert found and outcome.output.count(text) == 1, outcome.output
+        unexplained -= found
+    assert not unexplained

@@ -234,3 +234,16 @@ def test_an_array_that_was_passed_before_is_not_reachable_now():
         launch(1, 1, (out, data.ctypes.data))
     launch(1, 1, (out, data.ctypes.data), reachable=[data])
     assert out[0] == 8
+
+
+@pytest.mark.parametrize("space", ["global", "shared", "const"])
+@pytest.mark.parametrize(("mask", "is_in_bounds"), [("4095", True), ("0xf0f", True), ("0x1fff", False), (None, False)])
+def test_only_the_used_bytes_of_a_widened_load_must_be_in_bounds(space, mask, is_in_bounds):
+    top = f".{space} .align 16 .u32 three[3]{' = {1, 2, 3}' * (space != 'shared')};"
+    body = "st.shared.u32 [three + 8], 3;" * (space == "shared") + f'.pragma "used_bytes_mask {mask}";' * bool(mask)
+    body += f"ld.{space}.v4.u32 {{%r1, %r2, %r0, %r3}}, [three];"
+    if is_in_bounds:
+        assert run(body, top=top) == [3] * 32
+        body += f"ld.{space}.v4.u32 {{%r1, %r2, %r0, %r3}}, [three];"
+    with pytest.raises(ptxlab.MemoryFault, match="16-byte"):
+        run(body, top=top)

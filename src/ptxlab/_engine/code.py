@@ -29,6 +29,8 @@ class Code:
         self.lines = array("I")
         self.locations: list[tuple[int, Location | None]] = []
         """By the index in `starts` from which each applies."""
+        self.used_bytes: list[tuple[int, int]] = []
+        """Loads, by their first word, with the masks of the bytes that must be in bounds."""
 
     def finish(self) -> "array[int]":
         words = array("Q", cast(list[int], self.words))
@@ -81,6 +83,8 @@ class Code:
             previous = variant
         self.lines.extend([line for _, _, line in bound.steps])
         self.locations += [(first, None), *((first + step, location) for step, location in bound.locations)]
+        loads = [(step, mask) for step, mask in bound.used_bytes if bound.steps[step][0].form.name == "ld"]
+        self.used_bytes += [(starts[first + step], mask) for step, mask in loads]
         edges = _Edges(self, bound, targets, first) if targets else None
         for at, step in references:
             field = words[at]

@@ -162,6 +162,9 @@ class Program:
         capacity = gpu.multiprocessors, gpu.warps_per_multiprocessor, gpu.blocks_per_multiprocessor
         self._native = C.Program(store.enter, describe(self.kernel), 0, 0, self.heap.address, *capacity)
         self._native.reserved_shared_bytes = self.reserved_shared_bytes
+        if loads := [(self._base + 8 * word, mask) for word, mask in self._code.used_bytes]:
+            self._widened = (C.WidenedLoad * len(loads))(*loads)
+            self._native.widened, self._native.widened_count = ctypes.addressof(self._widened), len(loads)
         self.address = ctypes.addressof(self._native)
         if len(functions) > 1:
             indices = self.memory.function_indices

@@ -26,6 +26,7 @@ from ptxlab._ptx.syntax import (
     Reference,
     Scope,
     Targets,
+    UsedBytes,
     Variable,
 )
 from ptxlab._ptx.target import Target, Version
@@ -46,6 +47,8 @@ class Bound(NamedTuple):
     parameters: list[Placed]
     locations: list[tuple[int, Location]]
     """The step from which each `.loc` applies."""
+    used_bytes: list[tuple[int, int]]
+    """Steps, each with the mask of the bytes that matter if it is a load."""
     has_labels: bool
     calls: list[tuple[Site, int]]
     unsupported: tuple[str, int] | None
@@ -62,6 +65,7 @@ class _Binder:
         self.matches = _matches.setdefault((module.version, module.target, function.is_kernel), {})
         self.steps: list[Step] = []
         self.locations: list[tuple[int, Location]] = []
+        self.used_bytes: list[tuple[int, int]] = []
         self.unsupported: tuple[str, int] | None = None
         self.usage = Usage()
         self.has_labels = False
@@ -93,6 +97,7 @@ class _Binder:
             self.local_align,
             parameters,
             self.locations,
+            self.used_bytes,
             self.has_labels,
             self.calls,
             self.unsupported,
@@ -137,6 +142,8 @@ class _Binder:
                 self._instruction(statement, names)
             elif isinstance(statement, Variable):
                 self._declare(statement, names)
+            elif isinstance(statement, UsedBytes):
+                self.used_bytes.append((len(self.steps), statement.mask))
             elif isinstance(statement, Location):
                 self.locations.append((len(self.steps), statement))
             elif isinstance(statement, Scope):

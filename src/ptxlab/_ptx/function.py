@@ -19,6 +19,7 @@ from ptxlab._ptx.syntax import (
     Scope,
     Signature,
     Targets,
+    UsedBytes,
     Variable,
 )
 
@@ -27,6 +28,7 @@ _ORDINARY = re.compile(
     rf"|\.reg\s++\.(pred|[bus](?:16|32|64)|f32|f64)\s++({IDENTIFIER})<([1-9][0-9]{{0,8}})>;"
     rf"|\.loc\s++([0-9]{{1,9}})\s++([0-9]{{1,9}})\s++[0-9]++(?=[ \t]*\n))"
 )
+_USED_BYTES = re.compile(r'\.pragma\s+"used_bytes_mask\s+(0[xX][0-9a-fA-F]{1,8}|[1-9][0-9]{0,9})U?\s*"')
 _TUNING = frozenset(
     """.maxntid .reqntid .minnctapersm .maxnctapersm .maxnreg .noreturn .reqnctapercluster .explicitcluster
     .maxclusterrank .blocksareclusters .abi_preserve .abi_preserve_control .minperctamemory .local_maxnreg""".split()
@@ -132,6 +134,9 @@ def _statement(cursor: Cursor, scope: Scope) -> None:
         scope.statements += declarations.declaration(cursor)
     elif cursor.accept(".loc"):
         scope.statements.append(_location(cursor))
+    elif cursor.token == ".pragma" and (found := _USED_BYTES.match(cursor.source.code, cursor.start)):
+        scope.statements.append(UsedBytes(int(found[1], 0)))
+        skip_annotation(cursor)
     elif skip_annotation(cursor) or cursor.accept(";"):
         pass
     elif cursor.accept("@"):

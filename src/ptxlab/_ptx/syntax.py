@@ -111,6 +111,12 @@ class Location(NamedTuple):
     inlined_at: "Location | None" = None
 
 
+class UsedBytes(NamedTuple):
+    """`.pragma "used_bytes_mask"`: the compiler widened the next load, and the rest of it may be out of bounds."""
+
+    mask: int
+
+
 class Signature(NamedTuple):
     results: list[Variable]
     parameters: list[Variable]
@@ -128,7 +134,9 @@ class Targets(NamedTuple):
 
 @dataclass(slots=True)
 class Scope:
-    statements: "list[Instruction | Variable | Location | Label | Targets | Scope]" = field(default_factory=list)
+    statements: "list[Instruction | Variable | Location | UsedBytes | Label | Targets | Scope]" = field(
+        default_factory=list
+    )
     labels: list[Label | Targets] = field(default_factory=list)
     """Those among the statements, since a label is visible before it is defined."""
     end_line: int = 0

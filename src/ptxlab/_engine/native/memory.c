@@ -52,11 +52,28 @@ static u32 space_of(u64 address, u32 named) {
     return named == SPACE_GLOBAL && (window == SPACE_CONST || window == SPACE_PARAM) ? (u32)window : named;
 }
 
+/* Of a load that the compiler widened, only these bytes must be in bounds. It is aligned, so the rest is harmless. */
+static u64 used_bytes(const struct Program *program, u64 pc, u32 size) {
+    u64 all = ~0ull >> (64 - size);
+    for (u64 low = 0, high = program->widened_count; low < high;) {
+        const struct WidenedLoad *load = &program->widened[(low + high) / 2];
+        if (load->pc == pc) return load->used_bytes & all ?: all;
+        if (pc < load->pc) high = (low + high) / 2;
+        else low = (low + high) / 2 + 1;
+    }
+    return all;
+}
+
 /* The host address, or NULL after a fault. What it finds is remembered for the instruction at `pc`. */
 EXPORTED char *ptxlab_translate(Warp *w, u64 *pc, u64 address, u32 size, u32 named, u32 writes, u32 lane) {
     Block *block = w->block;
     u32 space = space_of(address, named);
     u64 window = space != named && space != SPACE_GLOBAL ? address >> 32 << 32 : 0;
+    u64 first = address, needed = size;
+    if (block->launch->program->widened_count && !(address % size)) {
+        u64 mask = used_bytes(block->launch->program, (u64)pc, size);
+        first += __builtin_ctzll(mask), needed = 64 - __builtin_clzll(mask) - __builtin_ctzll(mask);
+    }
     struct Region region = {0};
     bool writable = space == SPACE_SHARED || space == SPACE_LOCAL, lasts = space != SPACE_LOCAL, aligned = !(address % size);
     struct HeapBlock heap_block = {0};
@@ -66,7 +83,7 @@ EXPORTED char *ptxlab_translate(Warp *w, u64 *pc, u64 address, u32 size, u32 nam
     } else if (space != SPACE_GLOBAL) {
         region = (struct Region){window, block->spaces[space].size, block->spaces[space].delta - window};
     } else {
-        const struct Allocation *a = find_allocation(block->launch, address, size);
+        const struct Allocation *a = find_allocation(block->launch, first, needed);
         if (a) {
             region = (struct Region){a->start, a->size, a->delta}, writable = a->writable;
             /* Host arrays are aligned to 16 bytes where a GPU's are to 256, so wider accesses count from their start. */
@@ -78,7 +95,7 @@ EXPORTED char *ptxlab_translate(Warp *w, u64 *pc, u64 address, u32 size, u32 nam
             region = (struct Region){mapping.start, mapping.size, 0}, writable = mapping.writable;
         }
     }
-    bool inside = holds(region.start, region.size, address, size);
+    bool inside = holds(region.start, region.size, first, needed);
     if (inside && aligned && (writable || !writes)) {
         if (lasts && (named == SPACE_GLOBAL || named == SPACE_GENERIC))
             (writes ? block->written : block->read)[(u64)pc / 8 % SITES] = region;

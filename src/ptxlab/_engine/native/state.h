@@ -194,6 +194,11 @@ struct Allocation {
     u64 owners; /* A bit for each device that has it, or 0 if all do. */
 };
 
+struct WidenedLoad {
+    u64 pc;
+    u64 used_bytes; /* A mask. */
+};
+
 struct Program {
     void *enter; /* Calls a handler from C. */
     struct Function kernel;
@@ -204,6 +209,8 @@ struct Program {
     u32 warps_per_sm;
     u32 blocks_per_sm;
     u32 reserved_shared_bytes;
+    struct WidenedLoad *widened; /* Sorted. */
+    u64 widened_count;
 };
 
 struct Heap {

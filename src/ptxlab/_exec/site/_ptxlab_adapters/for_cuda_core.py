@@ -3,11 +3,12 @@
 from typing import Any
 
 
-def _default_to_line_information(options: Any) -> None:
+def _default_to_line_information(options: Any, links: bool) -> None:
     finish = options.__post_init__
 
     def with_line_information(self: Any) -> None:
-        if not self.debug:
+        # LTO-IR gets it when it is linked. Its own would conflict with Numba's.
+        if not self.debug and (links or not self.link_time_optimization):
             self.lineinfo = True
         finish(self)
 
@@ -15,5 +16,5 @@ def _default_to_line_information(options: Any) -> None:
 
 
 def adapt(core: Any) -> None:
-    for options in (core.ProgramOptions, core.LinkerOptions):
-        _default_to_line_information(options)
+    _default_to_line_information(core.ProgramOptions, links=False)
+    _default_to_line_information(core.LinkerOptions, links=True)

@@ -34,7 +34,7 @@ def pytest_unconfigure():
 
 def measure(label, checkout, library, cache):
     variables = {"DEV": "MOCK+CUDA:PTX", "FORWARD_ONLY": "1", "OCELOT_PATH": library, "PTXLAB_CACHE_DIR": cache}
-    variables["PYTHONPATH"] = f".:{Path(__file__).resolve().parent}"
+    variables["PYTHONPATH"] = f".:{Path(__file__).resolve().parent}:{os.environ.get('PYTHONPATH', '')}"
     command = [sys.executable, "-m", "pytest", "-q", "-p", Path(__file__).stem, "test/backend/test_ops.py"]
     output = subprocess.check_output(command, cwd=checkout, env=os.environ | variables, text=True)
     launches, seconds = output.splitlines()[-1].split()

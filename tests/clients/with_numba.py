@@ -17,7 +17,7 @@ def block_sums(values, total):
             cuda.atomic.add(total, 0, partial[index])
 
 
-@cuda.jit
+@cuda.jit(lineinfo=True)
 def overrun(out):
     out[cuda.grid(1)] = 1  # the faulty line
 
@@ -30,6 +30,17 @@ total = cuda.to_device(np.zeros(1, np.float32), stream)
 block_sums[4, 64, stream](cuda.to_device(np.arange(256, dtype=np.float32), stream), total)
 stream.synchronize()
 assert total.copy_to_host()[0] == 255 * 128
+
+
+@cuda.jit
+def halve(values):
+    values[0] /= values.dtype.type(2)
+
+
+# This links C++, which fails if the kernel is given line information.
+halves = cuda.to_device(np.full(1, 3, np.float16))
+halve[1, 1](halves)
+assert halves[0] == 1.5
 
 managed = cuda.managed_array(128, np.float32)
 overrun[1, 128](managed)

@@ -12,7 +12,7 @@ MAIN = """
 #include <cstdio>
 __device__ int twice(int);
 __global__ void show() { printf("device %d\\n", twice(21)); }
-extern "C" int work() { puts("before"); show<<<1, 1>>>(); int error = cudaDeviceSynchronize(); puts("after"); return error; }
+extern "C" void work() { puts("before"); show<<<1, 1>>>(); cudaDeviceSynchronize(); puts("after"); }
 int main() { work(); }
 """
 TWICE = "__device__ int twice(int value) { return 2 * value; }"

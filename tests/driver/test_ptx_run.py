@@ -65,8 +65,9 @@ def test_a_caller_that_swallows_a_fault_carries_on_but_fails_at_the_end():
         import ctypes, sys
         out = (ctypes.c_int * 6)()
         for pointer in (8, ctypes.addressof(out)):
+            arguments = (ctypes.c_void_p * 2)(pointer, 1)
             try:
-                ctypes.CDLL(sys.argv[1]).ptx_run(sys.argv[2].encode(), 2, (ctypes.c_void_p * 2)(pointer, 1), 3, 1, 1, 2, 1, 1, 16)
+                ctypes.CDLL(sys.argv[1]).ptx_run(sys.argv[2].encode(), 2, arguments, 3, 1, 1, 2, 1, 1, 16)
             except Exception as error:
                 print(error)
         print(list(out))

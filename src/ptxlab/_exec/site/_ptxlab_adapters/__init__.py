@@ -10,12 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_ADAPTERS = {
-    "triton": ("for_triton", "adapt"),
-    "numba.cuda.decorators": ("for_numba", "adapt_decorator"),
-    "numba.cuda.cudadrv.driver": ("for_numba", "adapt_linker"),
-    "cuda.core": ("for_cuda_core", "adapt"),
-}
+_ADAPTERS = {"triton": "for_triton", "numba.cuda.cudadrv.driver": "for_numba", "cuda.core": "for_cuda_core"}
 
 
 class _Loader:
@@ -29,9 +24,8 @@ class _Loader:
         name = module.__name__
         module.__spec__.loader = module.__loader__ = self._loader
         self._loader.exec_module(module)
-        file, function = _ADAPTERS[name]
         try:
-            getattr(importlib.import_module(f"{__name__}.{file}"), function)(module)
+            importlib.import_module(f"{__name__}.{_ADAPTERS[name]}").adapt(module)
         except (ImportError, AttributeError) as error:
             os.write(2, f"ptxlab: this version of {name} is not one that ptxlab can adapt: {error}\n".encode())
 

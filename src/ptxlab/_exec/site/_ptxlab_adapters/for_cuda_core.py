@@ -7,7 +7,7 @@ def _default_to_line_information(options: Any, links: bool) -> None:
     finish = options.__post_init__
 
     def with_line_information(self: Any) -> None:
-        # LTO-IR gets it when it is linked. Its own would conflict with Numba's.
+        # LTO-IR gets it when it is linked.
         if not self.debug and (links or not self.link_time_optimization):
             self.lineinfo = True
         finish(self)

@@ -3,13 +3,17 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BUILT_FROM := pyproject.toml setup.py $(wildcard src/ptxlab/*/native/*.[ch] src/ptxlab/*/native/*.txt)
 
-.PHONY: demo test lint bench docs record setup clean
+.PHONY: demo test clients lint bench docs record setup clean
 
 demo: $(VENV)/.nvrtc
 	$(BIN)/python examples/demo.py
 
 test: setup
 	$(BIN)/pytest -n auto
+
+clients:
+	tests/clients/install $(VENV)/clients
+	PTXLAB_CLIENTS=1 $(VENV)/clients/bin/pytest -n auto --confcutdir tests/clients tests/clients
 
 lint: setup
 	$(BIN)/ruff check .

@@ -33,3 +33,7 @@ def test_a_fault_names_its_line_of_python(client, memory):
     outcome = execute(sys.executable, path, "overrun")
     assert outcome.summary["command_status"] == 1
     assert f"past the end of {memory} (400 bytes" in outcome.reports[0] and f"{path}:{line}" in outcome.reports[0]
+
+
+def test_a_tensor_without_storage_is_a_null_pointer():
+    assert "a null pointer" in execute(sys.executable, sample("triton"), "meta").reports[0]

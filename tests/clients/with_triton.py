@@ -60,10 +60,14 @@ def overrun(out):
 if sys.argv[1:] == ["overrun"]:
     overrun[(1,)](torch.zeros(100, device=DEVICE))
 
+if sys.argv[1:] == ["meta"]:
+    overrun[(1,)](torch.zeros(128, device="meta"))
+
 torch.manual_seed(0)
 a, b = torch.rand(2, 5000, device=DEVICE)
 total = torch.empty_like(a)
 add[lambda chosen: (triton.cdiv(5000, chosen["BLOCK"]),)](a, b, total, 5000)
+torch.cuda.synchronize()
 assert torch.equal(total, a + b) and total.device == DEVICE
 
 x = torch.randn(37, 781, device=DEVICE)

@@ -150,7 +150,8 @@ def test_calls_during_and_after_the_end_of_python():
     threading.Thread(target=lambda: cuda.cuCtxSetCurrent(context) or launch(ENDLESS), daemon=True).start()
     time.sleep(0.3)
     """
-    assert succeed(*python(script)).output == "freed 0"
+    outcome = succeed(*python(script))
+    assert outcome.output == "freed 0" and outcome.summary["unfinished_launches"] == 1
 
 
 def test_host_memory_is_open_only_to_a_program_that_asked_for_it():

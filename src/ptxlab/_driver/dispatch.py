@@ -41,7 +41,7 @@ def dispatcher(library: str, symbol: str) -> Callable[[bytes], int]:
         except Failure as failure:
             status = failure.status
             if failure.note:
-                journal.report(failure.kind, f"{symbol}: {failure.note}")
+                journal.report(failure.kind, f"{symbol.lstrip('_')}: {failure.note}")
         except MemoryError:
             status = Status.OUT_OF_MEMORY
         except Exception as error:

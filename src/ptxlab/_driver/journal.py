@@ -10,11 +10,12 @@ import json
 import mmap
 import os
 import struct
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 FOLDER_VARIABLE = "PTXLAB_JOURNAL"
-_COUNTS = struct.Struct("2Q")
+_COUNTS = struct.Struct("3Q")
 _MOST_REPEATS = 3
 
 
@@ -38,6 +39,7 @@ class Event(NamedTuple):
 class Journal(NamedTuple):
     launches: int
     weakly_checked: int
+    unfinished: int
     events: collections.Counter[Event]
 
 
@@ -72,8 +74,15 @@ def report(kind: Kind, text: str) -> None:
             file.write(json.dumps([kind, text, current_test()]) + "\n")
 
 
-def count_launch() -> None:
-    _counters()[0] += 1
+@contextlib.contextmanager
+def launch() -> Iterator[None]:
+    counters = _counters()
+    counters[0] += 1
+    counters[2] += 1
+    try:
+        yield
+    finally:
+        counters[2] -= 1
 
 
 def count_weak_check() -> None:
@@ -100,4 +109,5 @@ def read(folder: Path) -> Journal:
         for line in path.read_text().split("\n")[:-1]:
             kind, text, test = json.loads(line)
             events[Event(Kind(kind), text, test if kind in (Kind.FAULT, Kind.NOT_RUN) else "")] += 1
-    return Journal(sum(each[0] for each in counts), sum(each[1] for each in counts), events)
+    launches, weakly_checked, unfinished = (sum(each[index] for each in counts) for index in range(3))
+    return Journal(launches, weakly_checked, unfinished, events)

@@ -87,9 +87,8 @@ class _Kernel:
         parameters = self._pack(values)
         for start, data in self._initial:
             ctypes.memmove(start, data, len(data))
-        journal.count_launch()
         journal.count_weak_check()
-        with contextlib.closing(self._latest[1].turns(parameters, (), _HOST_MEMORY_ONLY)) as turns:
+        with journal.launch(), contextlib.closing(self._latest[1].turns(parameters, (), _HOST_MEMORY_ONLY)) as turns:
             for _ in turns:
                 pass
 

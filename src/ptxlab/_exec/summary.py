@@ -48,6 +48,7 @@ class Summary(NamedTuple):
             "gpus": self.gpus,
             "launches": self.journal.launches,
             "weakly_checked_launches": self.journal.weakly_checked,
+            "unfinished_launches": self.journal.unfinished,
             "faults": self.count(Kind.FAULT),
             "events": events,
         }
@@ -68,8 +69,10 @@ class Summary(NamedTuple):
                 f"  {_counted(weak, 'launch', 'launches')} used host memory of unknown extent, "
                 "where only an access outside the process's mappings is caught"
             )
+        if unfinished := self.journal.unfinished:
+            lines.append(f"  {_counted(unfinished, 'launch', 'launches')} had not finished when the process ended")
         if self.ending < 0:
-            hint = ": did the host follow a device pointer?" * (self.ending == -signal.SIGSEGV)
+            hint = ", as happens if the host follows a device pointer" * (self.ending == -signal.SIGSEGV)
             lines.append(f"  the command was ended by signal {-self.ending} ({signal.strsignal(-self.ending)}){hint}")
         elif self.status != self.ending:
             lines.append(f"  the command's status was 0, but this makes it {self.status}")

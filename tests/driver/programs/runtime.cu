@@ -448,6 +448,38 @@ SCENARIO(an_interrupt_ends_an_endless_kernel) {
     cudaDeviceSynchronize();
 }
 
+SCENARIO(pageable_memory_is_staged_behind_a_waiting_kernel) {
+    int *flag = pinned_flag(), *values = ints(), value = 4;
+    await<<<1, 1>>>(flag);
+    OK(cudaMemcpyAsync(values, &value, 4, cudaMemcpyHostToDevice));
+    value = 5, *(volatile int *)flag = 1;
+    IS(first(values), 4);
+}
+
+// reports misuse: are not all mapped 'rw'
+// reports misuse: cudaMemcpy: 4 bytes at 0x123456000 are not mapped
+SCENARIO(host_memory_that_is_not_there) {
+    static const int fixed[2000] = {1};
+    IS(cudaHostRegister((void *)fixed, sizeof fixed, 0), cudaErrorInvalidValue);
+    OK(cudaHostRegister((void *)fixed, sizeof fixed, cudaHostRegisterReadOnly));
+    IS(cudaMemcpy((void *)0x123456000, ints(), 4, cudaMemcpyDeviceToHost), cudaErrorInvalidValue);
+}
+
+// reports not run: after the program has begun to exit
+// status 2
+SCENARIO(a_first_launch_from_a_destructor) {
+    static int *values = ints();
+    static struct Late {
+        ~Late() {
+            twice<<<1, 1>>>(values);
+            IS(cudaGetLastError(), cudaErrorCudartUnloading);
+            add<<<1, 1>>>(values, 1);
+            IS(first(values), 2);
+        }
+    } late;
+    add<<<1, 1>>>(values, 1);
+}
+
 SCENARIO(exit_while_a_kernel_runs) { await<<<1, 1>>>(pinned_flag()); }
 
 SCENARIO(calls_from_destructors) {

@@ -149,9 +149,12 @@ class _PeerVolumes(ctypes.Structure):
 
 
 def _finish(copy: Copy, stream: Stream) -> None:
+    """The program may reuse pageable memory as soon as the call returns."""
+    is_late = not stream.capture and stream.pending() and all(copy.extent)
+    if is_late and copy.source.is_pageable:
+        copy.stage_source()
     stream.enqueue(copy)
-    # The program may reuse pageable memory as soon as the call returns.
-    if not stream.capture and stream.pending() and copy.is_pageable:
+    if is_late and copy.target.is_pageable:
         stream.synchronize()
 
 

@@ -1,7 +1,7 @@
 """Allocating and freeing."""
 
 from ptxlab._driver.abi import U32, Int, Word, export, put, words
-from ptxlab._driver.core import threads
+from ptxlab._driver.core import process, threads
 from ptxlab._driver.core.contexts import current
 from ptxlab._driver.core.memory import DEVICE_ADDRESSES, SPACE, Block, Memory
 from ptxlab._driver.core.streams import forbid_during_capture
@@ -93,6 +93,10 @@ def register(address: int, size: int, flags: U32) -> None:
     if taken := SPACE.live.overlapping(address, size):
         is_registered = taken.kind is Memory.REGISTERED
         raise Failure(Status.HOST_MEMORY_ALREADY_REGISTERED if is_registered else Status.INVALID_VALUE)
+    access = "r" if flags & _READ_ONLY else "rw"
+    require(
+        process.allows(address, size, access), note=f"the {size:,} bytes at {address:#x} are not all mapped '{access}'"
+    )
     block = Block(Memory.REGISTERED, size, context.device, context, None, flags | _MAPPED, address, address)
     block.is_writable = not flags & _READ_ONLY
     SPACE.commit(block)

@@ -13,7 +13,8 @@ from ptxlab._driver.status import Failure, Status, require
 _VERSION, _LAST_OF_12 = 13050, 12090
 _LEGACY_STREAM, _STREAM_PER_THREAD = 1, 2
 _FOUND, _NO_SUCH_SYMBOL, _TOO_OLD = range(3)
-_DO_WITHOUT_TABLES = ("libnvrtc", "libnvJitLink", "libnvvm", "libnvfatbin")
+_DO_WITHOUT_TABLES = ("libnvrtc", "libnvJitLink", "libnvvm", "libnvfatbin", "CMakeDetermineCompiler", "cmTC_")
+"""These carry on without, and the last two are CMake's probes."""
 _FOREIGN_RUNTIME = (
     "{} contains NVIDIA's own runtime, which needs private parts of NVIDIA's driver. "
     "NONE OF ITS CUDA CALLS WILL WORK, even if it carries on. Build it with `nvcc -cudart shared`, "

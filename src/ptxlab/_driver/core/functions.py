@@ -9,7 +9,7 @@ from math import prod
 from typing import Any
 
 from ptxlab._driver import journal, settings
-from ptxlab._driver.core import boards, contexts, threads
+from ptxlab._driver.core import boards, contexts, process, threads
 from ptxlab._driver.core.contexts import Context
 from ptxlab._driver.core.handles import OPEN, Handle
 from ptxlab._driver.core.memory import SPACE
@@ -69,7 +69,7 @@ class Function(Handle):
     @cached_property
     def program(self) -> Program:
         module, context = self.module, self.module.context
-        with loading():
+        with loading(), process.before_exit():
             program = Program(module.parsed.kernels[self.name], module.memory, context.open_heap(), context.device.gpu)
         module.publish()
         return program
@@ -146,8 +146,7 @@ class Launch(Action):
 
     def run(self, context: Context) -> Steps:
         home = self.function.module.context
-        journal.count_launch()
-        with SPACE.granted(sum({peer.device.bit for peer in (home, *home.peers)})) as grants:
+        with journal.launch(), SPACE.granted(sum({peer.device.bit for peer in (home, *home.peers)})) as grants:
             turns = self.plan.turns(self.parameters, self.lent, grants)
             finished, since = 0, time.monotonic()
             with contextlib.closing(turns):

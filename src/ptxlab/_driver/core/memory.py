@@ -17,6 +17,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from ptxlab._driver.core import process
 from ptxlab._driver.core.devices import Device
 from ptxlab._driver.status import Failure, Status, require
 from ptxlab._engine.faults import relative
@@ -231,9 +232,14 @@ class Space:
             problem = "out of bounds" if block.is_live else "use after free"
             note = f"{problem}: {size:,} bytes {relative(address, size, block.described())}"
         elif address not in DEVICE_ADDRESSES:
-            if may_be_pageable and address >= mmap.PAGESIZE:
+            if may_be_pageable and process.is_mapped(address, size):
                 return address
-            note = f"{address:#x} is not device memory" if address else "a pointer is null"
+            problem = (
+                f"{size:,} bytes at {address:#x} are not mapped"
+                if may_be_pageable
+                else f"{address:#x} is not device memory"
+            )
+            note = problem if address else "a pointer is null"
         else:
             nearest = min(self.near(address), key=lambda each: abs(each.start - address), default=None)
             note = f"out of bounds: {address:#x} is {relative(address, size, nearest) if nearest else 'not allocated'}"

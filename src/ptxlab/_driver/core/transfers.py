@@ -35,9 +35,15 @@ class Side(NamedTuple):
         x, y, z = self.position
         return self.base + x + (y + z * self.rows) * self.pitch
 
+    @property
+    def is_pageable(self) -> bool:
+        return not SPACE.find(self.address, or_planned=True)
+
+    def span(self, extent: Extent) -> int:
+        return extent.width + (extent.height - 1 + (extent.depth - 1) * self.rows) * self.pitch
+
     def locate(self, extent: Extent, or_planned: bool = False) -> int:
-        span = extent.width + (extent.height - 1 + (extent.depth - 1) * self.rows) * self.pitch
-        return SPACE.locate(self.address, span, not self.is_device, or_planned)
+        return SPACE.locate(self.address, self.span(extent), not self.is_device, or_planned)
 
     def check(self, extent: Extent) -> None:
         if extent.height > 1 or extent.depth > 1:
@@ -67,9 +73,10 @@ class Copy(Action):
             self.target.check(self.extent)
             self.source.check(self.extent)
 
-    @property
-    def is_pageable(self) -> bool:
-        return not (SPACE.find(self.target.address, True) and SPACE.find(self.source.address, True))
+    def stage_source(self) -> None:
+        size = self.source.span(self.extent)
+        self._staged = (ctypes.c_char * size).from_buffer_copy((ctypes.c_char * size).from_address(self.source.address))
+        self.source = self.source._replace(base=ctypes.addressof(self._staged), position=(0, 0, 0))
 
     def run(self, context: Context) -> None:
         if all(self.extent):

@@ -6,11 +6,13 @@ import ctypes
 import functools
 import importlib
 import mmap
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 _MS_ASYNC = 1
+_NO_CONTEXT = 201
 
 
 @functools.cache
@@ -19,7 +21,7 @@ def _libcuda() -> ctypes.CDLL:
 
 
 def _synchronize(device: object = None) -> None:
-    if status := _libcuda().cuCtxSynchronize():
+    if (status := _libcuda().cuCtxSynchronize()) not in (0, _NO_CONTEXT):
         text = ctypes.c_char_p()
         _libcuda().cuGetErrorString(status, ctypes.byref(text))
         raise RuntimeError(f"Triton Error [CUDA]: {(text.value or b'').decode()}; ptxlab's report is on stderr")
@@ -75,7 +77,9 @@ def _lending(launch: Callable[..., None], names: list[str]) -> Callable[..., Non
         named += [("scratch memory", each) for each in _tensors(options)]
         if not any(_holds_pointers(tensor) for _, tensor in named):
             storages = [(name, tensor.untyped_storage()) for name, tensor in named]
-            local.lent = [allocation(each.data_ptr(), each.nbytes(), True, name) for name, each in storages]
+            local.lent = [
+                allocation(each.data_ptr(), each.nbytes(), True, name) for name, each in storages if each.data_ptr()
+            ]
         try:
             launch(*call)
         finally:
@@ -117,6 +121,8 @@ def _make_driver() -> Any:
         def get_empty_cache_for_benchmark(self) -> Any:
             return importlib.import_module("torch").empty(0)
 
+    if torch := sys.modules.get("torch"):
+        torch.cuda.synchronize = _synchronize
     return Driver()
 
 

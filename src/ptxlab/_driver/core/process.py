@@ -1,0 +1,47 @@
+"""Facts about the process that we are a guest in."""
+
+import contextlib
+import ctypes
+import mmap
+from collections.abc import Iterator
+
+from ptxlab._driver.status import Status, require
+
+_libc = ctypes.CDLL(None)
+_libc.calloc.restype = ctypes.c_void_p
+_MS_ASYNC = 1
+# It must outlive Python.
+_exited_at = ctypes.c_long.from_address(_libc.calloc(1, ctypes.sizeof(ctypes.c_long)))
+
+
+@contextlib.contextmanager
+def before_exit() -> Iterator[None]:
+    """For work that uses LLVM, whose statics are destroyed before the program's older ones."""
+    require(
+        not _exited_at.value, Status.DEINITIALIZED, "a kernel cannot be prepared after the program has begun to exit"
+    )
+    try:
+        yield
+    finally:
+        # Exit handlers run last to first, so this one comes before any of LLVM's so far.
+        _libc.__cxa_atexit(_libc.time, ctypes.byref(_exited_at), None)
+
+
+def is_mapped(address: int, size: int) -> bool:
+    start = address & -mmap.PAGESIZE
+    return size < 1 << 63 and not _libc.msync(
+        ctypes.c_void_p(start), ctypes.c_size_t(address + size - start), _MS_ASYNC
+    )
+
+
+def allows(address: int, size: int, access: str) -> bool:
+    """Whether a range is mapped with permissions that start as `access` does."""
+    end = address + size
+    with open("/proc/self/maps", errors="replace") as maps:
+        for extent, permissions, *_ in map(str.split, maps):
+            start, stop = (int(number, 16) for number in extent.split("-"))
+            if start <= address < stop and permissions.startswith(access):
+                address = stop
+            if address >= end:
+                return True
+    return False

@@ -17,7 +17,7 @@ def sample(client):
 @pytest.fixture(autouse=True)
 def empty_caches(tmp_path, monkeypatch):
     for name in ("TRITON_CACHE_DIR", "PYCUDA_CACHE_DIR", "CACHEDB"):
-        monkeypatch.setenv(name, str(tmp_path / name))
+        monkeypatch.setenv(name, str(tmp_path / "kernels.db" if name == "CACHEDB" else tmp_path))
 
 
 @pytest.mark.parametrize("client", ["triton", "numba", "cuda_core", "pycuda", "tinygrad"])

@@ -147,6 +147,6 @@ def lasting_string(text: str) -> int:
 def laid_out(cls: _S) -> _S:
     """Gives a structure the fields of its annotations, which mean what those of parameters do."""
     scalars: dict[object, Any] = {int: ctypes.c_uint64, I32: ctypes.c_int32, U32: ctypes.c_uint32}
-    hints = cls.__annotations__
-    cls._fields_ = [(name, scalars.get(kind, kind)) for name, kind in hints.items()]
+    fields: list[Any] = [(name, scalars.get(kind, kind)) for name, kind in cls.__annotations__.items()]
+    cls._fields_ = fields
     return cls

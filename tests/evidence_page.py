@@ -9,7 +9,8 @@ from arithmetic.oracles import ORACLES
 from ptxlab._conform import suite
 from ptxlab._conform.bounds import approximate, rounded
 from ptxlab._conform.recording import Recording
-from ptxlab._isa.pending import GROUPS
+from ptxlab._isa import declared  # noqa: F401
+from ptxlab._isa.definition import DECLARED, DEFINITIONS
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/instructions.md"
@@ -50,6 +51,16 @@ def row(chapter, name, definitions, operations, gpus):
     return f"| `{name}` | {len(ours)} | {', '.join(evidence) or 'manual only'} |"
 
 
+def pending_name(name, definition):
+    """With as many words as it takes to tell it from what runs."""
+    running, words = {word for each in DEFINITIONS.get(name, ()) for word in each.words}, []
+    for slot in definition.slots if running else ():
+        words += slot[:1] * ("" not in slot)
+        if words and words[-1] not in running:
+            break
+    return ".".join([name, *words])
+
+
 def page(folder=ROOT / "recordings"):
     gpus, operations = recorded(folder), {case.operation().name: case.form for case in suite.cases()}
     forms = len(set(map(str, operations.values())))
@@ -63,8 +74,12 @@ def page(folder=ROOT / "recordings"):
             lines.append(row(chapter, name, definitions, operations, gpus))
     lines += ["", "## Not run yet", "", "Launching a kernel that can reach one of these raises `UnsupportedError`.", ""]
     lines += ["| Kind | Instructions |", "|---|---|"]
-    for kind, names in GROUPS.items():
-        lines.append(f"| {kind[0].upper()}{kind[1:]} | {', '.join(f'`{name}`' for name in names.split())} |")
+    groups = collections.defaultdict(dict)
+    for name, definitions in DECLARED.items():
+        for each in definitions:
+            groups[each.group][pending_name(name, each)] = None
+    for kind, names in groups.items():
+        lines.append(f"| {kind[0].upper()}{kind[1:]} | {', '.join(f'`{name}`' for name in names)} |")
     return "\n".join(lines) + "\n"
 
 

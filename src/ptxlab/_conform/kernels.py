@@ -33,7 +33,7 @@ def target_on(form: Form, sm: int | None) -> Target | None:
 def write(form: Form, target: Target, constants: Mapping[str, int]) -> Operation:
     """`constants` gives the operands that are written as immediates."""
     kernel = _Kernel(form, constants)
-    version = max(form.floor.ptx, first_version(target))
+    version = max(form.floor.version_on(target) or form.floor.ptx, first_version(target))
     body = "\n".join(f"    {line}" if line[-1] == ";" else line for line in kernel.lines())
     ptx = f"""\
 .version {version}

@@ -207,7 +207,7 @@ class _Binder:
                 fields += hit[1]
             self._emit((opcode, kind, tuple(kinds)), fields)
         except (Invalid, Pending) as problem:
-            group = pending_group(opcode)
+            group = None if variants.runs(opcode) else pending_group(opcode)
             if isinstance(problem, Invalid) and not group:
                 raise
             reason = f"'{opcode}' cannot run: {group} are not supported yet" if group else str(problem)
@@ -223,8 +223,6 @@ class _Binder:
 
     def _match(self, use: _Use) -> Match:
         opcode = use[0]
-        if pending_group(opcode):
-            raise Pending
         if self.module.version > NEWEST_VERSION and not variants.is_known(opcode):
             raise Pending(f"'{opcode}' is not in PTX {NEWEST_VERSION}, the newest version that ptxlab knows")
         match = variants.match(*use, self.function.is_kernel)

@@ -23,7 +23,11 @@ _M = TypeVar("_M", bound=Meaning)
 
 REFERENCES = ("label", "table", "site")
 """Operand types that name a place in the program. A definition gets an opaque value to hand to its warp."""
-_OPERAND = re.compile(r"(\[?)(\w+)\]?(?::(\w+))?(?:\*(\w))?([-+~#?]*)")
+_OPERAND = re.compile(r"(\w+)(?::(\w+))?(?:\*(v|\d+))?([-+~#!&%^]*)(?:=([-\d/%]+))?(\??)")
+_DESTINATIONS = ("d", "d_", "d2", "d3", "p")
+_ORDERED = dict.fromkeys(TYPES, "type") | dict.fromkeys(("row", "col"), "layout")
+_ORDERED |= dict.fromkeys(("global", "shared", "shared::cta", "shared::cluster"), "space")
+"""Words whose order among their own kind has a meaning."""
 _SPACES = ("global", "shared", "local", "const", "param")
 
 
@@ -39,6 +43,17 @@ class Parameter(NamedTuple):
     flags: str
     second: "Parameter | None" = None
     """The `p` of `d|p`."""
+    items: "tuple[Parameter, ...]" = ()
+    """What follows the base in an address."""
+    values: str = ""
+    """What a constant may be, such as `4/8/16`, `0-` or `24-256%8`."""
+    is_fixed: bool = False
+    """Its type is not one of the instruction's own."""
+
+    def admits(self, value: int) -> bool:
+        if found := re.fullmatch(r"(\d+)-(\d*)(?:%(\d+))?", self.values):
+            return int(found[1]) <= value <= int(found[2] or value) and value % int(found[3] or 1) == 0
+        return not self.values or str(value) in self.values.split("/")
 
 
 class Definition:
@@ -50,7 +65,10 @@ class Definition:
         never: Sequence[str],
         when: "Callable[[Form], bool] | None",
         withdrawn: str | None,
+        operands_of: "Callable[[Form], str] | None" = None,
+        group: str = "",
     ) -> None:
+        self.operands_of, self.group = operands_of, group
         self.syntax, _, self.operands = pattern.partition(" ")
         self.names = self.syntax.partition(".")[0].split("|")
         self.meaning, self.floors, self.never, self.when, self.withdrawn = meaning, floors, never, when, withdrawn
@@ -60,29 +78,45 @@ class Definition:
         """The words that each part may be. The empty word means that it may be left out."""
         return [part.replace("?", "|").split("|") for part in self.syntax.split(".")[1:]]
 
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(word for slot in self.slots for word in slot if word)
+
+    @cached_property
+    def _kinds(self) -> list[set[str]]:
+        return [{_ORDERED.get(word, "") for word in slot if word} for slot in self.slots]
+
     def match(self, name: str, words: Sequence[str]) -> "Form | None":
-        types = [word for word in words if word in TYPES]
-        others = list(dict.fromkeys(word for word in words if word not in TYPES))
+        if not self.words.issuperset(words):
+            return None
+        pools: dict[str, list[str]] = {}
+        for word in words:
+            pool = pools.setdefault(_ORDERED.get(word, ""), [])
+            if word not in pool or _ORDERED.get(word) in ("type", "layout"):
+                pool.append(word)
         chosen = []
-        for slot in self.slots:
-            pool = types if slot[0] in TYPES else others
-            word = next((word for word in (types[:1] if pool is types else others) if word in slot), "")
+        for slot, kinds in zip(self.slots, self._kinds, strict=True):
+            offered = (word for kind in kinds for word in pools.get(kind, [])[: 1 if kind else None])
+            word = next((word for word in offered if word in slot), "")
             if word not in slot:
                 return None
             if word:
-                pool.remove(word)
+                pools[_ORDERED.get(word, "")].remove(word)
                 chosen.append(word)
-        return None if types or others else self._form(name, chosen)
+        return None if any(pools.values()) else self.form(name, chosen)
 
     def forms(self, without: Sequence[str] = ()) -> "Iterator[Form]":
         slots = ([word for word in slot if word not in without] for slot in self.slots)
         for name, *words in itertools.product(self.names, *slots):
-            if form := self._form(name, [word for word in words if word]):
+            if form := self.form(name, [word for word in words if word]):
                 yield form
 
-    def _form(self, name: str, words: Sequence[str]) -> "Form | None":
+    def form(self, name: str, words: Sequence[str]) -> "Form | None":
         form = Form(self, name, tuple(words))
-        return None if any(map(form.satisfies, self.never)) or (self.when and not self.when(form)) else form
+        if any(map(form.satisfies, self.never)) or (self.when and not self.when(form)):
+            return None
+        # Two modifiers may each exist, but on no one target.
+        return form if not self.group or form.floor.ways else None
 
 
 class Form:
@@ -121,28 +155,43 @@ class Form:
 
     @cached_property
     def floor(self) -> Floor:
+        return self._floor(manual=False)
+
+    @property
+    def manual_floor(self) -> Floor:
+        return self._floor(manual=True)
+
+    def _floor(self, manual: bool) -> Floor:
         floors = self.definition.floors.items()
-        return Floor.highest(Floor.parse(floor) for condition, floor in floors if self.satisfies(condition))
+        return Floor.highest(Floor.parse(floor, manual) for condition, floor in floors if self.satisfies(condition))
 
     @cached_property
     def parameters(self) -> list[Parameter]:
-        texts = self.definition.operands.split(", ") if self.definition.operands else []
-        return [self._parameter(text, index == 0 and text[0] in "dp") for index, text in enumerate(texts)]
+        text = self.definition.operands_of(self) if self.definition.operands_of else self.definition.operands
+        return [self._parameter(each) for each in text.split(", ")] if text else []
 
-    def _parameter(self, text: str, is_destination: bool) -> Parameter:
+    def _parameter(self, text: str, is_second: bool = False) -> Parameter:
+        if text[0] == "[":
+            base, *items = text[1:-1].split(",")
+            name, _, type_name = base.partition(":")
+            flags = "&" * (type_name == "handle")
+            return Parameter(
+                name, "address", TYPES.get(type_name, TYPES["u64"]), None, flags, None, (*map(self._parameter, items),)
+            )
         text, _, second = text.partition("|")
         match = _OPERAND.fullmatch(text)
         assert match, text
-        bracket, name, type_name, count, flags = match.groups()
-        role = "address" if bracket else "destination" if is_destination else "source"
-        if bracket or type_name in REFERENCES:
-            return Parameter(name, type_name or role, TYPES["u64"], None, flags)
+        name, type_name, count, flags, values, optional = match.groups()
+        if type_name in REFERENCES:
+            return Parameter(name, type_name, TYPES["u64"], None, flags)
         if type_name == "wide":
             type = TYPES[f"{self.types[0].name[0]}{self.types[0].bits * 2}"]
         else:
             type = TYPES.get(type_name) or self.types[int(type_name or 1) - 1]
+        role = "destination" if is_second or name in _DESTINATIONS else "source"
         elements = self.vector if count == "v" else int(count) if count else None
-        return Parameter(name, role, type, elements, flags, self._parameter(second, True) if second else None)
+        other = self._parameter(second, is_second=True) if second else None
+        return Parameter(name, role, type, elements, flags + optional, other, (), values or "", type_name in TYPES)
 
 
 class Note(NamedTuple):
@@ -176,6 +225,8 @@ class Op(Form):
 
 
 DEFINITIONS: dict[str, list[Definition]] = {}
+DECLARED: dict[str, list[Definition]] = {}
+"""Instructions that have no meaning yet."""
 
 
 def instruction(
@@ -200,6 +251,27 @@ def instruction(
         return meaning
 
     return register
+
+
+def declare(
+    pattern: str,
+    floor: str,
+    higher: Mapping[str, str] | None = None,
+    *,
+    group: str,
+    never: Sequence[str] = (),
+    when: Callable[[Form], bool] | None = None,
+    withdrawn: str | None = None,
+    operands: Callable[[Form], str] | None = None,
+) -> None:
+    """As `instruction`, for one that does not run yet. `operands` gives those that depend on the form."""
+    definition = Definition(pattern, _not_run, {"": floor, **(higher or {})}, never, when, withdrawn, operands, group)
+    for name in definition.names:
+        DECLARED.setdefault(name, []).append(definition)
+
+
+def _not_run(op: Op) -> None:
+    raise NotImplementedError(str(op))
 
 
 def packed(meaning: Callable[..., Value]) -> Callable[..., Value]:

@@ -60,7 +60,7 @@ Entry: TypeAlias = Register | Variable | Placed | Function | Mark | Targets
 
 
 @functools.lru_cache(maxsize=1 << 16)
-def _readings(name: str) -> list[tuple[str, int]]:
+def range_readings(name: str) -> list[tuple[str, int]]:
     """The ways to read a name as a member of a range, whose prefix may itself end in digits."""
     splits = range(max(len(name.rstrip("0123456789")), len(name) - 9), len(name))
     return [(name[:at], int(name[at:])) for at in splits if name[at] != "0" or at == len(name) - 1]
@@ -100,7 +100,7 @@ class Names:
         return self.module.variables.get(name) or self.module.functions.get(name)
 
     def _member(self, name: str) -> Variable | None:
-        for prefix, index in _readings(name):
+        for prefix, index in range_readings(name):
             variable = self.ranges.get(prefix)
             if variable and index < (variable.count or 0):
                 return variable

@@ -1,25 +1,13 @@
-"""Instructions that parse but do not run yet. A kernel that uses one is refused at launch, by name."""
+"""Instructions that are declared but do not run yet. A kernel that uses one is refused at launch, by name."""
 
-GROUPS = {
-    "tensor-core instructions": "mma wmma wgmma tcgen05 ldmatrix stmatrix movmatrix spcompress spdecompress",
-    "asynchronous instructions": "cp mbarrier tensormap st.async st.bulk red.async applypriority.async "
-    "fence.proxy.async fence.proxy.async::generic fence.proxy.tensormap::generic fence.mbarrier_init "
-    "membar.proxy.async",
-    "clusters": "barrier.cluster mapa getctarank clusterlaunchcontrol "
-    "fence.sync_restrict::shared::cta fence.sync_restrict::shared::cluster",
-    "launch controls": "griddepcontrol setmaxnreg",
-    "trace events": "trace",
-    "textures and surfaces": "tex tld4 txq istypep suld sust sured suq",
-    "multi-GPU instructions": "multimem fabric fence.proxy.fabric::generic fence.proxy.generic::fabric "
-    "fence.proxy.fabric::fabric",
-}
+from ptxlab._isa.definition import DECLARED, DEFINITIONS
 
 
 def pending_group(opcode: str) -> str | None:
+    """For an opcode that is no form of an instruction that runs."""
+    from ptxlab._isa import declared  # noqa: F401 - importing registers them, and most modules need none
+
     name, *words = opcode.split(".")
-    for group, prefixes in GROUPS.items():
-        for prefix in prefixes.split():
-            first, *rest = prefix.split(".")
-            if first == name and set(rest) <= set(words):
-                return group
-    return None
+    definitions = DECLARED.get(name, [])
+    matching = [each for each in definitions if each.match(name, words)] or definitions * (name not in DEFINITIONS)
+    return matching[0].group if matching else None

@@ -42,32 +42,32 @@ _CLUSTER = "7.8 sm_90"
 SPECIALS = {
     "%laneid": Special(U32, "1.3", lambda warp: LANE),
     "%warpid": Special(U32, "1.3", _fact("warpid")),
-    "%nwarpid": Special(U32, "2.0", _fact("nwarpid")),
+    "%nwarpid": Special(U32, "2.0 sm_20", _fact("nwarpid")),
     "%smid": Special(U32, "1.3", _fact("smid")),
-    "%nsmid": Special(U32, "2.0", _fact("nsmid")),
+    "%nsmid": Special(U32, "2.0 sm_20", _fact("nsmid")),
     "%gridid": Special(U64, "1.0", _fact("gridid")),
-    "%lanemask_eq": Special(U32, "2.0", lambda warp: constant(U32, 1) << LANE),
-    "%lanemask_lt": Special(U32, "2.0", lambda warp: _lanes_below(0)),
-    "%lanemask_le": Special(U32, "2.0", lambda warp: _lanes_below(1)),
-    "%lanemask_ge": Special(U32, "2.0", lambda warp: ~_lanes_below(0)),
-    "%lanemask_gt": Special(U32, "2.0", lambda warp: ~_lanes_below(1)),
+    "%lanemask_eq": Special(U32, "2.0 sm_20", lambda warp: constant(U32, 1) << LANE),
+    "%lanemask_lt": Special(U32, "2.0 sm_20", lambda warp: _lanes_below(0)),
+    "%lanemask_le": Special(U32, "2.0 sm_20", lambda warp: _lanes_below(1)),
+    "%lanemask_ge": Special(U32, "2.0 sm_20", lambda warp: ~_lanes_below(0)),
+    "%lanemask_gt": Special(U32, "2.0 sm_20", lambda warp: ~_lanes_below(1)),
     "%clock": Special(U32, "1.0", _clock(U32)),
-    "%clock_hi": Special(U32, "5.0", _clock(U32, 32)),
-    "%clock64": Special(U64, "2.0", _clock(U64)),
+    "%clock_hi": Special(U32, "5.0 sm_20", _clock(U32, 32)),
+    "%clock64": Special(U64, "2.0 sm_20", _clock(U64)),
     "%globaltimer": Special(U64, "3.1 sm_30", _clock(U64)),
     "%globaltimer_lo": Special(U32, "3.1 sm_30", _clock(U32)),
     "%globaltimer_hi": Special(U32, "3.1 sm_30", _clock(U32, 32)),
-    "%total_smem_size": Special(U32, "4.1", _fact("total_smem_size")),
+    "%total_smem_size": Special(U32, "4.1 sm_20", _fact("total_smem_size")),
     "%aggr_smem_size": Special(U32, "8.1 sm_90", _fact("total_smem_size")),
-    "%dynamic_smem_size": Special(U32, "4.1", _fact("dynamic_smem_size")),
+    "%dynamic_smem_size": Special(U32, "4.1 sm_20", _fact("dynamic_smem_size")),
     "%current_graph_exec": Special(U64, "8.0 sm_50", _fixed(0, U64)),
     "%is_explicit_cluster": Special(BOOL, _CLUSTER, _fixed(0, BOOL)),
     "%cluster_ctarank": Special(U32, _CLUSTER, _fixed(0)),
     "%cluster_nctarank": Special(U32, _CLUSTER, _fixed(1)),
     "%locality_domain_id": Special(U32, "9.5 sm_100", _fixed(0)),
     "%locality_domain_supplemental_sm": Special(U32, "9.5 sm_100", _fixed(0)),
-    "%perctamemoryoffset": Special(U64, "9.4", None),
-    "%perctamemorysize": Special(U64, "9.4", None),
+    "%perctamemoryoffset": Special(U64, "9.4 sm_80", None),
+    "%perctamemorysize": Special(U32, "9.4 sm_80", None),
 }
 for _axis, _suffix in enumerate("xyz"):
     SPECIALS |= {
@@ -81,9 +81,9 @@ for _axis, _suffix in enumerate("xyz"):
     }
 SPECIALS |= {f"{name[:-1]}w": SPECIALS[name]._replace(read=_fixed(0)) for name in SPECIALS if name.endswith(".x")}
 # Performance counters are undefined, and the driver sets no environment register for an ordinary launch.
-SPECIALS |= {f"%pm{index}": Special(U32, "1.3", _fixed(0)) for index in range(8)}
+SPECIALS |= {f"%pm{index}": Special(U32, "1.3" if index < 4 else "3.0 sm_20", _fixed(0)) for index in range(8)}
 SPECIALS |= {f"%pm{index}_64": Special(U64, "4.0 sm_50", _fixed(0, U64)) for index in range(8)}
-SPECIALS |= {f"%envreg{index}": Special(U32, "2.1", _fixed(0)) for index in range(32)}
+SPECIALS |= {f"%envreg{index}": Special(U32, "1.0 (2.1)", _fixed(0)) for index in range(32)}
 
 RESERVED_SHARED_BYTES = 1024
 """From sm_80 a block's shared memory starts with these. Cooperative groups keep their scratch space there."""

@@ -43,7 +43,19 @@ class DataType(NamedTuple):
 
 def _all_types() -> dict[str, DataType]:
     widths = {f"{kind}{bits}": bits for kind in "bus" for bits in (8, 16, 32, 64)}
-    widths |= {"pred": 1, "b128": 128, "u4": 4, "s4": 4, "u2": 2, "s2": 2, "s2f6": 8}
+    widths |= {
+        "pred": 1,
+        "b128": 128,
+        "u4": 4,
+        "s4": 4,
+        "u2": 2,
+        "s2": 2,
+        "s2f6": 8,
+        "b1": 1,
+        "b2": 2,
+        "b4": 4,
+        "ue4m3": 8,
+    }
     widths |= {name: format.storage.bits for name, format in FORMATS.items()} | {"e2m1": 4}
     types = [DataType(name, bits, name) for name, bits in widths.items()]
     types += [DataType(f"{name}x{n}", bits * n, name, n) for name, bits in widths.items() for n in (2, 4)]

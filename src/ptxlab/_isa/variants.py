@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ptxlab._errors import did_you_mean
 from ptxlab._isa.chapters.video import is_selector
-from ptxlab._isa.definition import DEFINITIONS, REFERENCES, Form, Parameter
+from ptxlab._isa.definition import DEFINITIONS, REFERENCES, Definition, Form, Parameter
 from ptxlab._isa.floors import Floor
 from ptxlab._isa.special import SPECIALS
 from ptxlab._isa.types import DataType
@@ -64,8 +64,8 @@ class Variant:
         """Why a module with this header may not use it."""
         withdrawn = self.form.definition.withdrawn
         if withdrawn and not Floor.parse(withdrawn).unmet(version, target):
-            ptx, sm, _ = Floor.parse(withdrawn)
-            return f"is not allowed from .version {ptx} on sm_{sm} and higher"
+            end = Floor.parse(withdrawn)
+            return f"is not allowed from .version {end.ptx} on sm_{end.sm} and higher"
         return self.floor.unmet(version, target)
 
 
@@ -75,41 +75,61 @@ class Match(NamedTuple):
     """Literals to convert to floating point: the field, its width as written (0 for an integer), and as needed."""
 
 
-def _words(name: str) -> set[str]:
-    return {word for definition in DEFINITIONS[name] for slot in definition.slots for word in slot if word}
+def _words(definitions: list[Definition]) -> set[str]:
+    return {word for definition in definitions for word in definition.words}
 
 
 def is_known(opcode: str) -> bool:
     name, *words = opcode.split(".")
-    return name in DEFINITIONS and _words(name).issuperset(words)
+    return name in DEFINITIONS and _words(DEFINITIONS[name]).issuperset(words)
+
+
+def runs(opcode: str) -> bool:
+    name, *words = opcode.split(".")
+    return any(definition.match(name, words) for definition in DEFINITIONS.get(name, ()))
 
 
 def find_forms(opcode: str) -> list[Form]:
     name, *words = opcode.split(".")
     if name not in DEFINITIONS:
         raise Invalid(f"'{name}' is not a PTX instruction{did_you_mean(name, DEFINITIONS)}")
-    definitions = DEFINITIONS[name]
+    return forms_among(DEFINITIONS[name], name, words)
+
+
+def forms_among(definitions: list[Definition], name: str, words: list[str]) -> list[Form]:
     forms = [form for definition in definitions if (form := definition.match(name, words))]
     if forms:
         return forms
-    known = _words(name)
+    known, opcode = _words(definitions), ".".join([name, *words])
     for word in words:
         if word not in known:
             raise Invalid(
                 f"'{name}' has no modifier or type '.{word}'{did_you_mean('.' + word, ('.' + w for w in known))}"
             )
-    raise Invalid(f"'{opcode}' is not a form of '{name}'{did_you_mean(opcode, _neighbours(name, words[:12]))}")
+    raise Invalid(
+        f"'{opcode}' is not a form of '{name}'{did_you_mean(opcode, _neighbours(definitions, name, words[:16]))}"
+    )
 
 
-def _neighbours(name: str, words: list[str]) -> list[str]:
+def _neighbours(definitions: list[Definition], name: str, words: list[str]) -> list[str]:
     """The forms with one word more; or else one less; or else one changed."""
-    extras, places = sorted(_words(name)), range(len(words))
+    near, places = [each for each in definitions if len(set(words) - each.words) <= 1][:12], range(len(words))
+
+    def changes(each: Definition) -> Iterator[list[str]]:
+        for at in places if each.words.issuperset(words) else [at for at in places if words[at] not in each.words]:
+            alike = (
+                each.words
+                if words[at] not in each.words
+                else {w for slot in each.slots if words[at] in slot for w in slot}
+            )
+            yield from ([*words[:at], extra, *words[at + 1 :]] for extra in sorted(alike)[:40] if extra)
+
     for edits in (
-        ([extra, *words] for extra in extras),
-        (words[:at] + words[at + 1 :] for at in places),
-        ([*words[:at], extra, *words[at + 1 :]] for at in places for extra in extras),
+        ((each, [extra, *words]) for each in near if each.words.issuperset(words) for extra in sorted(each.words)),
+        ((each, words[:at] + words[at + 1 :]) for each in near for at in places),
+        ((each, edit) for each in near for edit in changes(each)),
     ):
-        if forms := [form for edit in edits for each in DEFINITIONS[name] if (form := each.match(name, edit))]:
+        if forms := [form for each, edit in edits if (form := each.match(name, edit))]:
             return [*map(str, forms)]
     return []
 

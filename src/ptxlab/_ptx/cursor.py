@@ -11,7 +11,7 @@ from ptxlab._ptx.source import Source
 _T = TypeVar("_T")
 
 IDENTIFIER = r"[A-Za-z_$%][A-Za-z0-9_$]*+"
-MODIFIER = r"\.[A-Za-z0-9_]++(?:::[A-Za-z0-9_]++)*+"
+MODIFIER = r"\.[A-Za-z0-9_]++(?:::[A-Za-z0-9_]++)*+(?:(?<=::\d):\d++)?"
 STRING = r'"(?:[^"\\\n]|\\.)*+"'
 _NUMBER = r"0[xXfFdDbB][0-9A-Fa-f]+U?|(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?U?"
 _TOKEN = re.compile(
@@ -101,6 +101,14 @@ class Cursor:
                 self.seek(position)
                 return True
         return False
+
+    def tolerate(self, complaint: str) -> None:
+        self.source.liberties[self.line, complaint] = None
+
+    def accept_stray_semicolon(self) -> bool:
+        if self.token == ";":
+            self.tolerate("this ';' ends no statement")
+        return self.accept(";")
 
     def expected(self, what: str) -> NoReturn:
         found = "the end of the file" if self.kind == "end" else ascii(self.token[:40])

@@ -19,19 +19,22 @@ TYPE_BITS = {f"{kind}{bits}": bits for kind in "bus" for bits in (8, 16, 32, 64)
     "f32": 32,
     "f64": 64,
 }
+_PLAIN_EXTENT = re.compile(r"\w*\s*\]")
 _DECIMAL_LIST = re.compile(r"\{((?:\s*+(?:0|[1-9][0-9]{0,17})\s*+(?:,|(?=\})))++)\}")
 
 
 def declaration(cursor: Cursor) -> list[Variable]:
     """linkage* space qualifiers declarator (',' declarator)* ';'"""
-    external = False
+    linkages = []
     while cursor.token in LINKAGES:
-        external |= cursor.take() == ".extern"
+        linkages.append(cursor.take())
+    if len(linkages) > 1:
+        cursor.tolerate("a variable has only one linkage")
     first = _qualifiers(cursor)
-    first.external = external
+    first.linkage = linkage = ".extern" if ".extern" in linkages else "".join(linkages[:1])
     variables = [_declarator(cursor, first)]
     while cursor.accept(","):
-        like = Variable("", first.space, first.type, cursor.line, first.vector, first.align, external=external)
+        like = Variable("", first.space, first.type, cursor.line, first.vector, first.align, linkage=linkage)
         variables.append(_declarator(cursor, like))
     cursor.expect(";")
     return variables
@@ -59,22 +62,24 @@ def skip_parentheses(cursor: Cursor) -> None:
 
 
 def _qualifiers(cursor: Cursor) -> Variable:
-    """space ('.align' count | '.vN' | '.attribute(...)' | '.ptr' space? ('.align' count)? | type)*"""
+    """('.align' count)? space ('.align' count | '.vN' | '.attribute(...)' | '.ptr' space? ('.align' count)? | type)*"""
+    line, leading = cursor.line, _alignment(cursor) if cursor.accept(".align") else None
     if cursor.token not in SPACES:
         cursor.expected("a state space")
-    line = cursor.line
-    variable = Variable("", cursor.take()[1:], "", line)
+    variable = Variable("", cursor.take()[1:], "", line, align=leading)
     describes_pointee = False
     while cursor.kind == "directive":
         word = cursor.token[1:]
         if (word in TYPE_BITS or word in OPAQUE_TYPES) and not variable.type:
             variable.type = cursor.take()[1:]
         elif word in ("v2", "v4", "v8"):
+            if variable.type:
+                cursor.tolerate(f"'.{word}' must come before the type")
             variable.vector = int(cursor.take()[2:])
         elif cursor.accept(".align"):
-            align = expressions.count(cursor)
-            if align.bit_count() != 1 or align > 1 << 23:
-                cursor.fail("an alignment must be a power of two, up to 2^23")
+            if (variable.type or variable.vector > 1) and variable.space != "param":
+                cursor.tolerate("'.align' must come before the type")
+            align = _alignment(cursor)
             variable.align = variable.align if describes_pointee else align
         elif cursor.accept(".attribute"):
             start = cursor.start
@@ -91,6 +96,13 @@ def _qualifiers(cursor: Cursor) -> Variable:
     return variable
 
 
+def _alignment(cursor: Cursor) -> int:
+    align = expressions.count(cursor)
+    if align.bit_count() != 1 or align > 1 << 23:
+        cursor.fail("an alignment must be a power of two, up to 2^23")
+    return align
+
+
 def _declarator(cursor: Cursor, variable: Variable) -> Variable:
     """name ('<' count '>' | ('[' integer? ']')*) ('=' initialiser)?"""
     if "." in cursor.token:
@@ -100,6 +112,8 @@ def _declarator(cursor: Cursor, variable: Variable) -> Variable:
         variable.count = expressions.count(cursor)
         cursor.expect(">")
     while cursor.accept("["):
+        if not _PLAIN_EXTENT.match(cursor.source.code, cursor.start):
+            cursor.tolerate("an array's extent must be one number")
         extent = 0 if cursor.token == "]" and not variable.shape else expressions.integer(cursor)
         if extent < 0 or len(variable.shape) >= 32:
             cursor.fail("this is not a valid array extent")
@@ -121,6 +135,8 @@ def _initial(cursor: Cursor) -> Initial:
     """'{' initial (',' initial)* '}' | mask '(' initial ')' | reference | constant"""
     if cursor.token == "{":
         if table := _DECIMAL_LIST.match(cursor.source.code, cursor.start):
+            if table[1].endswith(","):
+                cursor.tolerate("an initialiser cannot end in a comma")
             cursor.seek(table.end())
             return [int(item) for item in table[1].rstrip(",").split(",")]
         return cursor.enclosed("{", lambda inner: inner.nested(_initial), "}")

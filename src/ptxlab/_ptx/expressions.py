@@ -67,6 +67,8 @@ def count(cursor: Cursor) -> int:
 def offset(cursor: Cursor) -> int:
     """(('+' | '-') term)* after a name."""
     total = 0
+    if cursor.token == "-":
+        cursor.tolerate("a negative offset is written as in 'x+-4'")
     while cursor.token in ("+", "-"):
         sign = 1 if cursor.take() == "+" else -1
         total += sign * _whole(cursor, _binary(cursor, _ADDITIVE + 1)).value
@@ -118,6 +120,8 @@ def _binary(cursor: Cursor, lowest: int) -> _Number:
 
 def _apply(cursor: Cursor, mark: str, left: _Number, right: _Number) -> _Number:
     if isinstance(left, Real) or isinstance(right, Real):
+        if not all(isinstance(n, Real) and n.width == 64 for n in (left, right)):
+            cursor.tolerate("an expression cannot have a 0f literal, nor mix integers with floating-point numbers")
         x, y = (real_value(n) if isinstance(n, Real) else float(n.value) for n in (left, right))
         return _apply_real(cursor, mark, x, y)
     if mark in ("&&", "||"):
@@ -155,6 +159,8 @@ def _unary(cursor: Cursor) -> _Number:
         if mark == "+":
             return number
         if mark == "-" and isinstance(number, Real):
+            if number.width == 32:
+                cursor.tolerate("a 0f literal cannot be negated: set its top bit")
             return Real(number.bits ^ 1 << number.width - 1, number.width)
         value, unsigned = _whole(cursor, number)
         return {"-": _wrap(-value, unsigned), "!": _Integer(int(not value), False), "~": _wrap(~value, True)}[mark]
@@ -183,6 +189,8 @@ def _literal(cursor: Cursor) -> _Number:
                 cursor.fail(f"a {text[:2]} literal needs exactly {number.width // 4} hexadecimal digits")
         elif not text.startswith("0x") and ("." in text or "e" in text):
             number = _double(float(text))
+            if math.isinf(float(text)):
+                cursor.tolerate("this number is too large for an .f64")
         else:
             digits = text.removesuffix("u")
             value = int(digits, 8 if digits[0] == "0" and digits.isdigit() else 0)

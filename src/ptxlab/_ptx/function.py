@@ -33,6 +33,8 @@ _TUNING = frozenset(
     """.maxntid .reqntid .minnctapersm .maxnctapersm .maxnreg .noreturn .reqnctapercluster .explicitcluster
     .maxclusterrank .blocksareclusters .abi_preserve .abi_preserve_control .minperctamemory .local_maxnreg""".split()
 )
+ITEMS = (".entry", ".func", ".file", ".section", ".global", ".const", ".shared", ".tex", *sorted(declarations.LINKAGES))
+"""What can start an item of a module, and so ends a header."""
 
 
 class Header(NamedTuple):
@@ -51,7 +53,8 @@ def header(source: Source, place: Place) -> Header:
     signature, directives = _signature(cursor), _directives(cursor)
     if cursor.token == "{":
         return Header(signature, directives, Place(cursor.start, cursor.line))
-    if cursor.token != ";":
+    # Old compilers left the semicolon out.
+    if cursor.token != ";" and cursor.token not in ITEMS:
         cursor.expected("'{' or ';'")
     return Header(signature, directives, None)
 
@@ -84,6 +87,8 @@ def skip_annotation(cursor: Cursor) -> bool:
     elif cursor.accept(".language"):
         cursor.separated(Cursor.take)
     elif cursor.token == ".loc_intermediate" or cursor.source.code.startswith("@@DWARF", cursor.start):
+        if cursor.token == "@":
+            cursor.tolerate("'@@DWARF' is gone: use '.section'")
         end = cursor.source.code.find("\n", cursor.start)
         cursor.seek(end if end >= 0 else len(cursor.source.code))
     else:
@@ -137,7 +142,7 @@ def _statement(cursor: Cursor, scope: Scope) -> None:
     elif cursor.token == ".pragma" and (found := _USED_BYTES.match(cursor.source.code, cursor.start)):
         scope.statements.append(UsedBytes(int(found[1], 0)))
         skip_annotation(cursor)
-    elif skip_annotation(cursor) or cursor.accept(";"):
+    elif skip_annotation(cursor) or cursor.accept_stray_semicolon():
         pass
     elif cursor.accept("@"):
         negated = cursor.accept("!")

@@ -15,7 +15,7 @@ from enum import IntEnum
 from ptxlab._errors import UnsupportedError, ValidationError
 from ptxlab._ptx.cursor import IDENTIFIER, STRING, Cursor
 from ptxlab._ptx.declarations import TYPE_BITS
-from ptxlab._ptx.module import Module
+from ptxlab._ptx.module import Function, Module
 from ptxlab._ptx.source import Source
 from ptxlab._ptx.syntax import Variable
 from ptxlab._ptx.target import Target, Version
@@ -67,9 +67,10 @@ class _Unit(Module):
         elif item.text.startswith(_DROPPED):
             self.items.pop()
 
-    def _function(self, cursor: Cursor, found: re.Match[str]) -> None:
-        self.items[-1].names, self.items[-1].defines = [found[2]], self.source.code[found.end()] == "{"
-        super()._function(cursor, found)
+    def _function(self, cursor: Cursor, found: re.Match[str]) -> Function:
+        function = super()._function(cursor, found)
+        self.items[-1].names, self.items[-1].defines = [function.name], function.is_defined
+        return function
 
     def _expand(self, variable: Variable) -> list[Variable]:
         variables = super()._expand(variable)

@@ -11,12 +11,13 @@ from ptxlab._ptx.source import Source
 from ptxlab._ptx.syntax import Place, Scope, Variable
 from ptxlab._ptx.target import Target, Version
 
-_PARENTHESES = r"\((?:[^()]|\([^()]*+\))*+\)"
+_PARENTHESES = r"\((?:[^()]++|\([^()]*+\))*+\)"
 _FUNCTION = re.compile(
     rf"(?:\.(?:visible|extern|weak)\s*+)*+(\.entry|\.func)\b\s*+(?:\.attribute\s*+{_PARENTHESES}\s*+)?"
-    rf"(?:{_PARENTHESES}\s*+)?({IDENTIFIER})(?:\.pragma[^;]*+;|[^{{;.]++|\.(?!entry\b|func\b))*+(?=[{{;])"
+    rf"(?:{_PARENTHESES}\s*+)?({IDENTIFIER})\s*+(?:{_PARENTHESES})?"
+    rf"(?:\.pragma[^;]*+;|[^{{;.]++|(?!(?:{'|'.join(map(re.escape, function.ITEMS))})\b)\.)*+"
 )
-_TARGET_OPTIONS = ("texmode_unified", "texmode_independent", "debug")
+_TARGET_OPTIONS = ("texmode_unified", "texmode_independent", "debug", "map_f64_to_f32")
 _MOST_NUMBERED = 1 << 16
 _ESCAPE = re.compile(r'\\([\\"])')
 
@@ -24,6 +25,7 @@ _ESCAPE = re.compile(r'\\([\\"])')
 class Function:
     def __init__(self, source: Source, name: str, is_kernel: bool, place: Place, is_defined: bool) -> None:
         self.source, self.name, self.is_kernel, self.place, self.is_defined = source, name, is_kernel, place, is_defined
+        self.linkage = ""
 
     @cached_property
     def header(self) -> function.Header:
@@ -35,6 +37,9 @@ class Function:
 
 
 class Module:
+    is_for_running = True
+    """If so, headers that ptxlab cannot run are refused."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         self.functions: dict[str, Function] = {}
@@ -43,7 +48,11 @@ class Module:
         cursor = Cursor(source)
         self.version = _version(cursor)
         self.target_line = cursor.line
-        self.target = _target(cursor)
+        self.target = _target(cursor, self.is_for_running)
+        while cursor.token == ".target":
+            self.target = max(self.target, _target(cursor, self.is_for_running))
+        if cursor.token == ".address_size":
+            self._address_size(cursor)
         aliases: list[tuple[str, str, int]] = []
         while cursor.kind != "end":
             self._item(cursor, aliases)
@@ -60,14 +69,13 @@ class Module:
         line = cursor.line
         if found := _FUNCTION.match(self.source.code, cursor.start):
             self._function(cursor, found)
-        elif cursor.token in declarations.SPACES or cursor.token in declarations.LINKAGES:
+        elif cursor.token in declarations.SPACES or cursor.token in (*declarations.LINKAGES, ".align"):
             self._variables(cursor)
         elif cursor.token in (".entry", ".func"):
             self._fail_in_header(cursor)
-        elif cursor.accept(".address_size"):
-            if cursor.token == "32":
-                cursor.fail("32-bit addressing is not supported: compile for a 64-bit host", UnsupportedError)
-            cursor.expect("64")
+        elif cursor.token == ".address_size":
+            cursor.tolerate("'.address_size' must follow '.target' at once")
+            self._address_size(cursor)
         elif cursor.accept(".file"):
             self._file(cursor)
         elif cursor.accept(".alias"):
@@ -78,15 +86,27 @@ class Module:
         elif cursor.token in (".section", ".nv_intermediate_source_section", ".metadata_section"):
             _skip_section(cursor)
         elif cursor.token == ".target":
-            self.target = max(self.target, _target(cursor))
-        elif not (function.skip_annotation(cursor) or cursor.accept(";")):
+            cursor.tolerate("'.target' must follow '.version' at once")
+            self.target = max(self.target, _target(cursor, self.is_for_running))
+        elif not (function.skip_annotation(cursor) or cursor.accept_stray_semicolon()):
             cursor.expected("a function, a variable or a directive")
 
-    def _function(self, cursor: Cursor, found: re.Match[str]) -> None:
+    def _address_size(self, cursor: Cursor) -> None:
+        cursor.take()
+        if cursor.token == "32":
+            kind = UnsupportedError if self.is_for_running else ValidationError
+            cursor.fail("32-bit addressing is not supported: compile for a 64-bit host", kind)
+        cursor.expect("64")
+
+    def _function(self, cursor: Cursor, found: re.Match[str]) -> Function:
         place = Place(found.start(1), cursor.line_at(found.start(1)))
         cursor.seek(found.end())
         new = Function(self.source, found[2], found[1] == ".entry", place, is_defined=cursor.token == "{")
-        if not cursor.accept(";") and not cursor.skip_braces():
+        new.linkage = self.source.code[found.start() : found.start(1)].strip()
+        if not new.is_defined and not cursor.accept(";"):
+            # It is an old prototype if it parses.
+            function.header(self.source, place)
+        elif new.is_defined and not cursor.skip_braces():
             # Parsing finds the line at which the braces stop making sense.
             new.parse_body()
             cursor.fail("this brace is never closed")
@@ -95,6 +115,7 @@ class Module:
             raise self.source.error(ValidationError, f"'{new.name}' is defined twice", place.line)
         if old is None or new.is_defined:
             self.functions[new.name] = new
+        return new
 
     def _fail_in_header(self, cursor: Cursor) -> None:
         function.header(self.source, Place(cursor.start, cursor.line))
@@ -108,11 +129,14 @@ class Module:
             self._fail_in_header(cursor)
         cursor.seek(start)
         for new in (each for declared in declarations.declaration(cursor) for each in self._expand(declared)):
-            old = self.variables.get(new.name)
-            if new.name in self.functions or (old and not old.external and not new.external):
-                raise self.source.error(ValidationError, f"'{new.name}' is defined twice", new.line)
-            if old is None or not new.external:
-                self.variables[new.name] = new
+            self._variable(new)
+
+    def _variable(self, new: Variable) -> None:
+        old = self.variables.get(new.name)
+        if new.name in self.functions or (old and not old.external and not new.external):
+            raise self.source.error(ValidationError, f"'{new.name}' is defined twice", new.line)
+        if old is None or not new.external:
+            self.variables[new.name] = new
 
     def _expand(self, variable: Variable) -> list[Variable]:
         """`x<2>` is `x0` and `x1`."""
@@ -126,6 +150,8 @@ class Module:
     def _file(self, cursor: Cursor) -> None:
         """index directory? name (',' timestamp ',' size)?"""
         index = expressions.count(cursor)
+        if index in self.files:
+            cursor.tolerate(f"there is a .file {index} already")
         parts = [cursor.take_kind("string", "a file name")]
         while cursor.kind == "string":
             parts.append(cursor.take())
@@ -145,14 +171,18 @@ def _version(cursor: Cursor) -> Version:
     return version
 
 
-def _target(cursor: Cursor) -> Target:
+def _target(cursor: Cursor, is_for_running: bool) -> Target:
     """'.target' (architecture | option) (',' (architecture | option))*"""
     line = cursor.line
     cursor.expect(".target")
     words = cursor.separated(lambda inner: inner.take_kind("name", "a target such as sm_80"))
     targets = [Target.parse(word) for word in words if word not in _TARGET_OPTIONS]
-    if "map_f64_to_f32" in words or any(target and target.sm < 20 for target in targets):
+    if is_for_running and ("map_f64_to_f32" in words or any(target and target.sm < 20 for target in targets)):
         raise cursor.source.error(UnsupportedError, "sm_1x targets, which compute differently, are not supported", line)
+    if "map_f64_to_f32" in words and any(target and target.sm >= 13 for target in targets):
+        cursor.tolerate("'map_f64_to_f32' is for targets before sm_13")
+    if "debug" in words and ".section" not in cursor.source.code:
+        cursor.tolerate("a 'debug' target needs sections of debug information")
     if len(targets) != 1 or targets[0] is None:
         raise cursor.source.error(ValidationError, "'.target' must name one architecture, such as sm_80", line)
     return targets[0]

@@ -38,6 +38,8 @@ class Source:
     def __init__(self, data: str | bytes, name: str) -> None:
         self.name = name
         self.text = decode(data, name)
+        self.liberties: dict[tuple[int, str], None] = {}
+        """By line and complaint: what the parser took, although ptxas would not."""
         self.code = (_WITH_EMBEDDED_IR if ".source_begin" in self.text else _STRING_OR_COMMENT).sub(
             self._drop, self.text
         )

@@ -89,11 +89,15 @@ class Variable:
     """An omitted first extent is 0."""
     count: int | None = None
     """The N of `%r<N>`."""
-    external: bool = False
+    linkage: str = ""
     initialiser: Place | None = None
     points_to: str | None = None
     """The state space after `.ptr`."""
     is_managed: bool = False
+
+    @property
+    def external(self) -> bool:
+        return self.linkage == ".extern"
 
 
 class Label(NamedTuple):

@@ -49,7 +49,7 @@ def divide(op: Op, a: Value, b: Value) -> Value:
     return finish(op, SINGLE.encode(select(absolute(y) > 2.0**126, x * (0 / y), x / y) if "approx" in op else x / y))
 
 
-@instruction("rsqrt.approx.f64 d, a", "1.4 sm_13")
+@instruction("rsqrt.approx.f64 d, a", "1.4 (1.4 sm_13)")
 def reciprocal_root(op: Op, a: Value) -> Value:
     return arithmetic.divide(DOUBLE, "rn", constant(F64, 1), arithmetic.root(DOUBLE, "rn", a.view(F64)).view(F64))
 

@@ -9,11 +9,16 @@ from ptxlab._lanes import arithmetic
 from ptxlab._lanes.operations import join, maximum, minimum
 from ptxlab._lanes.values import U8, Type, Value, select
 
+_FIRST = "1.0 sm_11 (1.1 sm_11)"
 _OPERATIONS = "and|or|xor|exch|add|inc|dec|min|max"
 _SPACES = f"{SCOPES}?.global|{SHARED}?"
 _ATOM = f"atom.relaxed|acquire|release|acq_rel?.{_SPACES}"
 _RED = f"red.relaxed|release?.{_SPACES}"
 _FLOORS = SPACE_FLOORS | {
+    f"!global|{SHARED}": "2.0 sm_20",
+    f"{SHARED}|b64|u64": "1.0 sm_12",
+    f"{SHARED} b64|u64": "2.0 sm_20",
+    "f32": "2.0 sm_20",
     SCOPES: "5.0 sm_60",
     "relaxed|acquire|release|acq_rel": "6.0 sm_70",
     "b64|u64|s64 and|or|xor|min|max": "3.1 sm_32",
@@ -88,16 +93,16 @@ def update(op: Op, a: Pointer, b: list[Value]) -> list[Value]:
 
 
 for _update in _UPDATES:
-    instruction(f"{_ATOM}.{_update} d*v, [a], b*v, _policy:b64?", "1.1 sm_11", _FLOORS, never=_CONFLICTS)(update)
-    instruction(f"{_RED}.{_update} [a], b*v, _policy:b64?", "1.2 sm_11", _FLOORS, never=_CONFLICTS)(update)
+    instruction(f"{_ATOM}.{_update} d*v, [a], b*v, _policy:b64^?", _FIRST, _FLOORS, never=_CONFLICTS)(update)
+    instruction(f"{_RED}.{_update} [a], b*v, _policy:b64^?", "1.2 sm_11", _FLOORS, never=_CONFLICTS)(update)
 
 
-@instruction(f"{_ATOM}.exch.L2::cache_hint?.b128 d, [a], b, _policy:b64?", "8.3", _FLOORS, never=_CONFLICTS)
+@instruction(f"{_ATOM}.exch.L2::cache_hint?.b128 d, [a], b, _policy:b64^?", "8.3", _FLOORS, never=_CONFLICTS)
 def exchange_128(op: Op, a: Pointer, b: list[Value]) -> list[Value]:
     return _ordered(op, a, [b], lambda _old, *halves: join(halves))
 
 
-@instruction(f"{_ATOM}.cas.b16|b32|b64|b128 d*1, [a], expected*1, new*1", "1.1 sm_11", _FLOORS)
+@instruction(f"{_ATOM}.cas.b16|b32|b64|b128 d*1, [a], expected*1, new*1", _FIRST, _FLOORS)
 def compare_and_swap(op: Op, a: Pointer, expected: list[Value], new: list[Value]) -> list[Value]:
     def swap(old: Value, *words: Value) -> Value:
         return select(old == join(words[: len(expected)]), join(words[len(expected) :]), old)
@@ -110,6 +115,7 @@ def compare_and_swap(op: Op, a: Pointer, expected: list[Value], new: list[Value]
     f"fence.sc|acq_rel|acquire|release?.{SCOPES}", "6.0 sm_70", {"cluster": "7.8 sm_90", "acquire|release": "8.6 sm_90"}
 )
 @instruction("fence|membar.proxy.alias", "7.5 sm_60", {"fence": "7.5 sm_70"})
+@instruction("fence.proxy.alias.acquire|release.sys", "9.4 sm_90")
 @instruction("fence.alias.sync_restrict::read.release.sys", "9.5 sm_90")
 def fence(op: Op) -> None:
     if "cta" not in op:

@@ -28,7 +28,7 @@ def find_highest(op: Op, a: Value) -> Value:
     return select(differing == 0, -1, above if "shiftamt" in op else a.type.bits - 1 - above)
 
 
-@instruction("fns.b32 d, mask, base:u32, offset:s32", "6.0 sm_30")
+@instruction("fns.b32 d, mask, base:u32%, offset:s32%", "6.0 sm_30")
 def find_nth(op: Op, mask: Value, base: Value, offset: Value) -> Value:
     downward = offset < 0
     candidates = select(downward, reverse_bits(mask) >> 31 - base, mask >> base)
@@ -48,7 +48,7 @@ def _field(width: int, start: Value, length: Value) -> tuple[Value, Value]:
     return start, minimum(length, width - start)
 
 
-@instruction("bfe.u32|u64|s32|s64 d, a, start:u32, length:u32", "2.0 sm_20")
+@instruction("bfe.u32|u64|s32|s64 d, a, start:u32=0-255, length:u32=0-255", "2.0 sm_20")
 def extract(op: Op, a: Value, start: Value, length: Value) -> Value:
     is_empty = (length & (0xFF if a.type.bits == 32 else -1)) == 0
     start, length = _field(a.type.bits, start, length)
@@ -56,7 +56,7 @@ def extract(op: Op, a: Value, start: Value, length: Value) -> Value:
     return select(is_empty, 0, extend(a >> start, select(length == 0, 1, length)))
 
 
-@instruction("bfi.b32|b64 d, a, b, start:u32, length:u32", "2.0 sm_20")
+@instruction("bfi.b32|b64 d, a, b, start:u32=0-255, length:u32=0-255", "2.0 sm_20")
 def insert(op: Op, a: Value, b: Value, start: Value, length: Value) -> Value:
     start, length = _field(a.type.bits, start, length)
     field = low_bits(a.type, length) << start
@@ -72,6 +72,6 @@ def extend_from(op: Op, a: Value, bits: Value) -> Value:
     return extend(a, clamp_or_wrap(op, bits))
 
 
-@instruction("bmsk.clamp|wrap.b32 d, start, length", "7.6 sm_70")
+@instruction("bmsk.clamp|wrap.b32 d^, start^, length^", "7.6 sm_70")
 def bit_mask(op: Op, start: Value, length: Value) -> Value:
     return low_bits(U32, clamp_or_wrap(op, length)) << clamp_or_wrap(op, start)

@@ -2,7 +2,7 @@
 
 import operator
 
-from ptxlab._isa.chapters.floating_point import HALVES, numbers
+from ptxlab._isa.chapters.floating_point import FLUSHING, HALVES, numbers
 from ptxlab._isa.chapters.integer import INTEGERS
 from ptxlab._isa.chapters.logic import BITS, combine
 from ptxlab._isa.definition import Form, Op, instruction, packed
@@ -17,8 +17,7 @@ _UNORDERED = {"equ": "ne", "neu": "eq", "ltu": "ge", "leu": "gt", "gtu": "le", "
 _TESTS = "|".join([ORDERED, *_UNSIGNED, *_UNORDERED, "nan"])
 _LOGIC = "and|or|xor"
 _SCALARS = f"{BITS}|{INTEGERS}|f32|f64"
-_DOUBLE = {"f64": "1.0 sm_13"}
-_SETP_FLOORS = {**_DOUBLE, "f16|f16x2": "4.2 sm_53", "bf16|bf16x2": "7.8 sm_90"}
+_SETP_FLOORS = {**FLUSHING, "f16|f16x2": "4.2 sm_53", "bf16|bf16x2": "7.8 sm_90"}
 
 
 def compare(test: str, a: Value, b: Value) -> Value:
@@ -78,17 +77,17 @@ for _logic, _c in (("", ""), (f".{_LOGIC}", ", c:pred")):
     _pattern = f"setp.{_TESTS}{_logic}.ftz?.{_SCALARS}|{HALVES} p:pred|q:pred?, a, b{_c}"
     instruction(_pattern, "1.0", _SETP_FLOORS, when=_suits_its_type)(setp)
     for _types, _floor in _SET_TYPES.items():
-        instruction(f"set.{_TESTS}{_logic}.ftz?.{_types} d, a:2, b:2{_c}", _floor, _DOUBLE, when=_suits_its_type)(set_)
+        instruction(f"set.{_TESTS}{_logic}.ftz?.{_types} d, a:2, b:2{_c}", _floor, FLUSHING, when=_suits_its_type)(set_)
 instruction(f"set.{_TESTS}.u8x4|s8x4|u16x2|s16x2 d, a, b", "9.4 sm_107f", when=_suits_its_type)(set_)
 
 
-@instruction(f"selp.{_SCALARS} d, a, b, c:pred", "1.0", _DOUBLE)
+@instruction(f"selp.{_SCALARS} d, a, b, c:pred", "1.0", FLUSHING)
 def select_by_predicate(op: Op, a: Value, b: Value, c: Value) -> Value:
     return select(c, a, b)
 
 
-@instruction(f"slct.{_SCALARS}.s32 d, a, b, c:2", "1.0", _DOUBLE)
-@instruction(f"slct.ftz?.{_SCALARS}.f32 d, a, b, c:2", "1.0", _DOUBLE)
+@instruction(f"slct.{_SCALARS}.s32 d, a, b, c:2", "1.0", FLUSHING)
+@instruction(f"slct.ftz?.{_SCALARS}.f32 d, a, b, c:2", "1.0", FLUSHING)
 def select_by_sign(op: Op, a: Value, b: Value, c: Value) -> Value:
     if op.types[1].is_float:
         c = SINGLE.decode(SINGLE.flush(c) if "ftz" in op else c)

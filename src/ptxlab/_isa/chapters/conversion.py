@@ -1,6 +1,6 @@
 """`cvt`, between integers and floats of every width."""
 
-from ptxlab._isa.chapters.floating_point import ROUNDING
+from ptxlab._isa.chapters.floating_point import FLUSHING, ROUNDING
 from ptxlab._isa.definition import Form, Op, instruction
 from ptxlab._isa.types import DataType
 from ptxlab._lanes import arithmetic
@@ -12,11 +12,12 @@ from ptxlab._lanes.values import F64, S8, U8, U16, U32, U64, Type, Value, select
 _INTEGERS = "u8|u16|u32|u64|s8|s16|s32|s64"
 _FLOATS = "f16|bf16|f32|f64"
 _TO_INTEGER = "rni|rzi|rmi|rpi"
-_FLOORS = {"f64": "1.0 sm_13", "bf16": "7.8 sm_90"}
+_FLOORS = {**FLUSHING, "ftz u8|s8 rn|rz|rm|rp": "1.5", "ftz u64|s64 rni|rzi|rmi|rpi": "1.5", "bf16": "7.8 sm_90"}
 _MEANINGLESS = ["ftz !f32", "sat bf16"]
 _FP8 = "e4m3x2|e5m2x2"
 _FP6_FP4 = "e2m3x2|e3m2x2|e2m1x2"
 _BLACKWELL = "sm_100f sm_110f sm_120f"
+_FIRST_FP8 = "7.8 sm_90, 8.1 sm_89"
 _RUBIN = "9.4 sm_107f"
 _STOCHASTIC = "8.7 sm_100a sm_103a sm_107a"
 _FIXED_POINT = "9.1 sm_100a sm_103a sm_107a sm_110a sm_120a sm_121a"
@@ -89,7 +90,7 @@ def _rounds_as_it_must(form: Form) -> bool:
 @instruction(
     f"cvt.{ROUNDING}|{_TO_INTEGER}?.ftz?.sat?.{_FLOATS}.{_FLOATS} d+, a:2+",
     "1.0",
-    {"f64": "1.0 sm_13", "bf16 !f32": "7.8 sm_90"},
+    {**FLUSHING, "ftz f64 !rn|rz|rm|rp": "1.5", "bf16 !f32": "7.8 sm_90"},
     never=[*_MEANINGLESS, "bf16 f32"],
     when=_rounds_as_it_must,
 )
@@ -168,13 +169,13 @@ _NARROW_FLOORS = {
 }
 _NARROW = f"rn|rz.satfinite.relu?.pzo?.{{}}{_FP8}|{_FP6_FP4}"
 _declare_narrowing("rn|rz.relu?.satfinite?.pzo?.f16x2|bf16x2", "", "7.0 sm_80", {"satfinite": "8.1", "pzo": _RUBIN})
-_declare_narrowing(_NARROW.format(""), "f16x2|bf16x2", "7.8 sm_89", _NARROW_FLOORS)
-_declare_narrowing(_NARROW.format(_ONE_SCALE + "."), "f16x2|bf16x2", _RUBIN, {}, ", scale:b8+")
+_declare_narrowing(_NARROW.format(""), "f16x2|bf16x2", _FIRST_FP8, _NARROW_FLOORS)
+_declare_narrowing(_NARROW.format(_ONE_SCALE + "."), "f16x2|bf16x2", _RUBIN, {}, ", scale:b8+!")
 _declare_narrowing("rz|rp.satfinite?.ue8m0x2", "bf16x2", f"8.6 {_BLACKWELL}", {})
 _declare_narrowing("rn|rz|rp.satfinite?.ue5m3x2", "f16x2|bf16x2", _RUBIN, {})
-_declare_narrowing(f"rn|rz.satfinite?.{_ONE_SCALE}.ue5m3x2", "f16x2|bf16x2", _RUBIN, {}, ", scale:b8+")
+_declare_narrowing(f"rn|rz.satfinite?.{_ONE_SCALE}.ue5m3x2", "f16x2|bf16x2", _RUBIN, {}, ", scale:b8+!")
 _declare_narrowing("rn.satfinite.relu?.s2f6x2", "bf16x2", _FIXED_POINT, {})
-_declare_narrowing(f"rn.satfinite.relu?.{_TWO_SCALES}.s2f6x2", "bf16x2", _FIXED_POINT, {}, ", scale:b16")
+_declare_narrowing(f"rn.satfinite.relu?.{_TWO_SCALES}.s2f6x2", "bf16x2", _FIXED_POINT, {}, ", scale:b16!")
 
 
 def _element_value(type: DataType, code: Value) -> Value:
@@ -187,27 +188,27 @@ _TO_BFLOAT = f"cvt.rn.relu?.satfinite?.{{}}bf16x2.{_FP8}|{_FP6_FP4}|s2f6x2|ue5m3
 
 @instruction(
     f"cvt.rn.relu?.f16x2.{_FP8}|{_FP6_FP4}|ue5m3x2 d, a:2+",
-    "7.8 sm_89",
+    _FIRST_FP8,
     {_FP6_FP4: f"8.6 {_BLACKWELL}", "ue5m3x2": _RUBIN},
     never=["relu ue5m3x2"],
 )
 @instruction("cvt.rn.bf16x2.ue8m0x2 d, a:2+", f"8.6 {_BLACKWELL}")
 @instruction(_TO_BFLOAT.format(""), "9.1", _WIDENING_FLOORS, never=["relu ue5m3x2"])
-@instruction(_TO_BFLOAT.format(_TWO_SCALES + ".") + ", scale:b16", "9.1", _WIDENING_FLOORS, never=["relu ue5m3x2"])
+@instruction(_TO_BFLOAT.format(_TWO_SCALES + ".") + ", scale:b16!", "9.1", _WIDENING_FLOORS, never=["relu ue5m3x2"])
 def widen_pair(op: Op, a: Value, scale: Value | None = None) -> Value:
     values = [_element_value(op.sources[0], code) for code in op.sources[0].unpack(a)]
     scaled = [v if factor is None else v.to(F64) * factor for v, factor in zip(values, _scales(op, scale), strict=True)]
     return op.result.pack([_round(op, value) for value in scaled])
 
 
-@instruction("cvt.rs.relu?.satfinite?.f16x2|bf16x2.f32 d, high:2, low:2, random:b32", _STOCHASTIC)
+@instruction("cvt.rs.relu?.satfinite?.f16x2|bf16x2.f32 d, high:2, low:2, random:b32!", _STOCHASTIC)
 def stochastic_pair(op: Op, high: Value, low: Value, random: Value) -> Value:
     unused = 19 if op.result.format == HALF else 16
     pairs = zip((low, high), split(random, U16), strict=True)
     return op.result.pack([_round(op, SINGLE.decode(bits), noise.to(U32) << unused) for bits, noise in pairs])
 
 
-@instruction("cvt.rs.relu?.satfinite.e4m3x4|e5m2x4|e2m3x4|e3m2x4|e2m1x4.f32 d, a:2*4, random:b32", _STOCHASTIC)
+@instruction("cvt.rs.relu?.satfinite.e4m3x4|e5m2x4|e2m3x4|e3m2x4|e2m1x4.f32 d, a:2*4, random:b32!", _STOCHASTIC)
 def stochastic_four(op: Op, a: list[Value], random: Value) -> Value:
     """Two elements share 16 random bits, the first reading them backwards, as a B200 was seen to do."""
     bytes_ = split(random, U8)

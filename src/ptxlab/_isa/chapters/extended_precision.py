@@ -16,8 +16,8 @@ def _add_with_carry(op: Op, a: Value, b: Value, carry: Value) -> Value:
     return total
 
 
-@instruction(f"add|sub.cc.{_TYPES} d, a, b", "1.2", _WIDE)
-@instruction(f"addc|subc.cc?.{_TYPES} d, a, b", "1.2", _WIDE)
+@instruction(f"add|sub.cc.{_TYPES} d, a, b", "1.2", {**_WIDE, "sub|subc": "1.3"})
+@instruction(f"addc|subc.cc?.{_TYPES} d, a, b", "1.2", {**_WIDE, "sub|subc": "1.3"})
 def add(op: Op, a: Value, b: Value) -> Value:
     """Hardware subtracts by adding the complement, so its flag means that there was no borrow."""
     subtracts = op.name.startswith("sub")

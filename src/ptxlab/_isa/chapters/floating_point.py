@@ -9,7 +9,10 @@ from ptxlab._lanes.values import Value, constant, select
 
 ROUNDING = "rn|rz|rm|rp"
 HALVES = "f16|f16x2|bf16|bf16x2"
-_SINGLES = {"rm|rp f32": "2.0 sm_20", "f32x2": "8.6 sm_100", "f64": "1.0 sm_13"}
+DOUBLES = "1.0 (1.0 sm_13)"
+"""On older targets ptxas turns doubles into singles, with a warning."""
+FLUSHING = {"ftz": "1.4", "f64": DOUBLES}
+_SINGLES = {"rm|rp f32": "2.0 sm_20", "f32x2": "8.6 sm_100", **FLUSHING, "rm|rp f64": "1.0 sm_13"}
 _NO_BFLOAT_MODES = "ftz|sat bf16|bf16x2"
 _MIXED = "8.6 sm_100"
 _MIXED_PAIRS = "9.4 sm_107f"
@@ -66,8 +69,8 @@ def multiply_converted(op: Op, a: Value, b: Value) -> Value:
 
 
 @instruction(f"fma|mad.{ROUNDING}.ftz?.sat?.f32 d, a, b, c", "2.0 sm_20")
-@instruction("mad.ftz?.sat?.f32 d, a, b, c", withdrawn="3.2 sm_20")
-@instruction(f"fma|mad.{ROUNDING}.f64 d, a, b, c", "1.4 sm_13")
+@instruction("mad.ftz?.sat?.f32 d, a, b, c", "1.0", FLUSHING, withdrawn="3.2 sm_20")
+@instruction(f"fma|mad.{ROUNDING}.f64 d, a, b, c", DOUBLES, {"fma": "1.4", "rm|rp": "1.0 sm_13"})
 @instruction(f"fma.{ROUNDING}.ftz?.f32x2 d, a, b, c", "8.6 sm_100")
 @instruction(
     f"fma.rn.ftz?.oob?.sat|relu?.{HALVES} d, a, b, c",
@@ -88,23 +91,25 @@ def multiply_add(op: Op, a: Value, b: Value, c: Value) -> Value:
 _ROUNDED = {"f32": "2.0 sm_20", "rz|rm|rp": "2.0 sm_20"}
 
 
-@instruction(f"div.{ROUNDING}.ftz?.f32|f64 d, a, b", "1.4 sm_13", {"f32|rz|rm|rp": "1.4 sm_20"}, never=["ftz f64"])
+@instruction(
+    f"div.{ROUNDING}.ftz?.f32|f64 d, a, b", "1.0 (1.4 sm_13)", {"f32|rz|rm|rp": "1.4 sm_20"}, never=["ftz f64"]
+)
 def divide(op: Op, a: Value, b: Value) -> Value:
     return finish(op, arithmetic.divide(op.result.format, op.rounding, *numbers(op, a, b)))
 
 
-@instruction(f"rcp.{ROUNDING}.ftz?.f32|f64 d, a", "1.4 sm_13", _ROUNDED, never=["ftz f64"])
+@instruction(f"rcp.{ROUNDING}.ftz?.f32|f64 d, a", "1.4 (1.4 sm_13)", _ROUNDED, never=["ftz f64"])
 def reciprocal(op: Op, a: Value) -> Value:
     (x,) = numbers(op, a)
     return finish(op, arithmetic.divide(op.result.format, op.rounding, constant(x.type, 1), x))
 
 
-@instruction(f"sqrt.{ROUNDING}.ftz?.f32|f64 d, a", "1.4 sm_13", _ROUNDED, never=["ftz f64"])
+@instruction(f"sqrt.{ROUNDING}.ftz?.f32|f64 d, a", "1.0 (1.4 sm_13)", _ROUNDED, never=["ftz f64"])
 def root(op: Op, a: Value) -> Value:
     return finish(op, arithmetic.root(op.result.format, op.rounding, *numbers(op, a)))
 
 
-@instruction("abs|neg.ftz?.f32|f64 d, a", "1.0", {"f64": "1.0 sm_13"}, never=["ftz f64"])
+@instruction("abs|neg.ftz?.f32|f64 d, a", "1.0", FLUSHING, never=["ftz f64"])
 @instruction(
     f"abs|neg.ftz?.{HALVES} d, a", "6.0 sm_53", {"abs": "6.5", "bf16|bf16x2": "7.0 sm_80"}, never=[_NO_BFLOAT_MODES]
 )
@@ -134,13 +139,13 @@ def extreme_of(format: Format, which: str, a: Value, b: Value, *, nan_wins: bool
     return select(a_is_nan | b_is_nan if nan_wins else a_is_nan & b_is_nan, nan, result)
 
 
-_EXTREMES = {"NaN": "7.0 sm_80", "xorsign": "7.2 sm_86"}
+_EXTREMES = {"ftz": "1.4", "NaN": "7.0 sm_80", "xorsign": "7.2 sm_86"}
 _XORSIGN_WITH_ABS = ["xorsign !abs", "abs !xorsign"]
 
 
 @instruction("min|max.ftz?.NaN?.xorsign?.abs?.f32 d, a, b", "1.0", _EXTREMES, never=_XORSIGN_WITH_ABS)
 @instruction("min|max.ftz?.NaN?.abs?.f32 d, a, b, c", "8.8 sm_100")
-@instruction("min|max.f64 d, a, b", "1.0 sm_13")
+@instruction("min|max.f64 d, a, b", DOUBLES)
 @instruction(
     f"min|max.ftz?.NaN?.xorsign?.abs?.{HALVES} d, a, b",
     "7.0 sm_80",

@@ -117,8 +117,8 @@ def extreme(op: Op, a: Value, b: Value) -> Value:
     return maximum(result, 0) if "relu" in op else result
 
 
-@instruction("dp4a.u32|s32.u32|s32 d, a, b:2, c", "5.0 sm_61")
-@instruction("dp2a.lo|hi.u32|s32.u32|s32 d, a, b:2, c", "5.0 sm_61")
+@instruction("dp4a.u32|s32.u32|s32 d^, a, b:2, c^", "5.0 sm_61")
+@instruction("dp2a.lo|hi.u32|s32.u32|s32 d^, a, b:2, c^", "5.0 sm_61")
 def dot_product(op: Op, a: Value, b: Value, c: Value) -> Value:
     left = split(a, a.type.resized(8 if op.name == "dp4a" else 16))
     right = split(b, b.type.resized(8))[2 if "hi" in op else 0 :]

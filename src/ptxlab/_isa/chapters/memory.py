@@ -8,7 +8,7 @@ from ptxlab._lanes.values import BOOL, U32, U64, Value, constant
 SHARED = "shared|shared::cta|shared::cluster"
 SCOPES = "cta|cluster|gpu|sys"
 SPACE_FLOORS = {
-    "shared::cta": "7.8 sm_30",
+    "shared::cta": "7.8 (7.8 sm_30)",
     "shared::cluster|cluster": "7.8 sm_90",
     "param::entry|param::func": "8.3",
     "L2::cache_hint": "7.4 sm_80",
@@ -23,6 +23,10 @@ _ORDERED = "relaxed|acquire|release"
 _HINTS = f"{_L1}?.{_L2}?.L2::cache_hint?"
 _NOT_GLOBAL = f"{SHARED}|local|const|param|param::entry|param::func"
 _FLOORS = SPACE_FLOORS | {
+    f"!global|{_NOT_GLOBAL}": "2.0 sm_20",
+    "volatile": "1.1",
+    _CACHING: "2.0 sm_20",
+    "st param|param::func": "2.0 sm_20",
     f"weak|{_ORDERED}": "6.0 sm_70",
     _L1: "7.4 sm_70",
     _PREFETCH: "7.4 sm_75",
@@ -46,8 +50,9 @@ _CONFLICTS = [
     f"volatile|mmio {_L1}|{_L2}|L2::cache_hint",
     f"{_L2} !v4|v8",
     f"{_L2} v4 !{_LONG}",
-    f"proxy::readonly weak|volatile|nc|{_ORDERED}|{_CACHING}|{_L1}|{_L2}|L2::cache_hint|{_PREFETCH}",
+    f"proxy::readonly b128|weak|volatile|nc|{_ORDERED}|{_CACHING}|{_L1}|{_L2}|L2::cache_hint|{_PREFETCH}",
     f"mmio v2|v4|v8|{_PREFETCH}",
+    "volatile const|param|param::entry|param::func",
     "mmio !sys",
     f"nc volatile|weak|lu|cv|{_ORDERED}",
     "nc !global",
@@ -71,12 +76,12 @@ def order_after(op: Op) -> None:
 
 @instruction(
     f"ld.weak|volatile|relaxed|acquire?.mmio?.{SCOPES}?.global|{_NOT_GLOBAL}?.ca|cg|cs|lu|cv?.nc?.{_HINTS}"
-    f".{_PREFETCH}?.proxy::readonly?.v2|v4|v8?.{_TYPES} d*v+, [a], _policy:b64?",
+    f".{_PREFETCH}?.proxy::readonly?.v2|v4|v8?.{_TYPES} d*v+, [a], _policy:b64^?",
     "1.0",
     _FLOORS,
     never=_CONFLICTS,
 )
-@instruction(f"ldu.global?.v2|v4?.{_TYPES} d*v+, [a]", "2.0", _FLOORS, never=["b128 v2|v4", f"v4 {_LONG}"])
+@instruction(f"ldu.global?.v2|v4?.{_TYPES} d*v+, [a]", "2.0 sm_20 (2.0)", _FLOORS, never=["b128 v2|v4", f"v4 {_LONG}"])
 def load(op: Op, a: Pointer) -> list[Value]:
     values = op.warp.load(a, op.result.lanes_type, 2 if "b128" in op else op.vector)
     if op.pick("volatile|relaxed|acquire|cv"):
@@ -87,7 +92,7 @@ def load(op: Op, a: Pointer) -> list[Value]:
 
 @instruction(
     f"st.weak|volatile|relaxed|release?.mmio?.{SCOPES}?.global|{SHARED}|local|param|param::func?.wb|cg|cs|wt?.{_HINTS}"
-    f".v2|v4|v8?.{_TYPES} [a], values*v+-, _policy:b64?",
+    f".v2|v4|v8?.{_TYPES} [a], values*v+-, _policy:b64^?",
     "1.0",
     _FLOORS,
     never=_CONFLICTS,
@@ -131,8 +136,8 @@ def convert_address(op: Op, a: Value) -> Value:
 @instruction("prefetch.global?.L1::32B.valid_addr [_a]", "9.4 sm_90")
 @instruction("prefetch.const|param?.tensormap [_a]", "8.0 sm_90")
 @instruction("prefetchu.L1 [_a]", "2.0 sm_20")
-@instruction("applypriority.global?.L2::evict_normal [_a], _size:u32#", "7.4 sm_80")
-@instruction("discard.global?.L2 [_a], _size:u32#", "7.4 sm_80")
+@instruction("applypriority.global?.L2::evict_normal [_a], _size:u32#=128", "7.4 sm_80")
+@instruction("discard.global?.L2 [_a], _size:u32#=128", "7.4 sm_80")
 def hint(op: Op) -> None:
     """There is no cache. Discarded data is undetermined, and the old data is one such outcome."""
 
@@ -140,9 +145,9 @@ def hint(op: Op) -> None:
 _PRIORITIES = "L2::evict_last|L2::evict_normal|L2::evict_first|L2::evict_unchanged.L2::evict_first|L2::evict_unchanged?"
 
 
-@instruction(f"createpolicy.range.global?.{_PRIORITIES}.b64 d, [_a], _primary:u32, _total:u32", "7.4 sm_80")
-@instruction(f"createpolicy.fractional.{_PRIORITIES}.b64 d, _fraction:f32?", "7.4 sm_80")
-@instruction("createpolicy.cvt.L2.b64 d, _property", "7.4 sm_80")
+@instruction(f"createpolicy.range.global?.{_PRIORITIES}.b64 d^, [_a], _primary:u32, _total:u32", "7.4 sm_80")
+@instruction(f"createpolicy.fractional.{_PRIORITIES}.b64 d^, _fraction:f32?", "7.4 sm_80")
+@instruction("createpolicy.cvt.L2.b64 d^, _property^", "7.4 sm_80")
 def create_policy(op: Op) -> Value:
     """A policy is opaque, and only hints read it."""
     return constant(U64, 0)
@@ -153,12 +158,12 @@ def save_stack(op: Op) -> Value:
     return op.warp.stack_top().to(op.result.lanes_type)
 
 
-@instruction("stackrestore.u32|u64 top", "7.3 sm_52")
+@instruction("stackrestore.u32|u64 top!", "7.3 sm_52")
 def restore_stack(op: Op, top: Value) -> None:
     op.warp.move_stack_top(top.to(U64))
 
 
-@instruction("alloca.u32|u64 d, size, align:u32#?", "7.3 sm_52")
+@instruction("alloca.u32|u64 d, size, align:u32#=1/2/4/8/16/32/64/128/256/512/1024?", "7.3 sm_52")
 def allocate(op: Op, size: Value, align: Value | None) -> Value:
     step = constant(U64, 16) if align is None else maximum(align.to(U64), 16)
     start = op.warp.stack_top().to(U64) + step - 1 & -step

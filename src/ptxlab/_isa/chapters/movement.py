@@ -1,5 +1,6 @@
 """Moving data between registers and lanes."""
 
+from ptxlab._isa.chapters.floating_point import DOUBLES
 from ptxlab._isa.chapters.integer import INTEGERS
 from ptxlab._isa.chapters.logic import BITS
 from ptxlab._isa.definition import Op, instruction
@@ -18,7 +19,7 @@ _PERMUTATIONS = {
 }
 
 
-@instruction(f"mov.pred|{BITS}|{INTEGERS}|f32|f64|b128 d, a", "1.0", {"f64": "1.0 sm_13", "b128": _WIDEST})
+@instruction(f"mov.pred|{BITS}|{INTEGERS}|f32|f64|b128 d, a", "1.0", {"f64": DOUBLES, "b128": _WIDEST})
 @instruction(f"mov.v2|v4.{BITS}|{INTEGERS}|f32|f64 d*v, a*v", never=["v4 b64|u64|s64|f64"])
 def move(op: Op, a: Value | list[Value]) -> Value | list[Value]:
     return a
@@ -53,7 +54,7 @@ def permute_bytes(op: Op, a: Value, b: Value, control: Value) -> Value:
     return result
 
 
-@instruction("shfl.sync.up|down|bfly|idx.b32 d|p:pred?, a, b, c, members", "6.0 sm_30")
+@instruction("shfl.sync.up|down|bfly|idx.b32 d|p:pred?, a, b, c, members^", "6.0 sm_30")
 @instruction("shfl.up|down|bfly|idx.b32 d|p:pred?, a, b, c", "3.0 sm_30", withdrawn="6.4 sm_70")
 def shuffle(op: Op, a: Value, b: Value, c: Value, members: Value | None = None) -> tuple[Value, Value]:
     _, values = op.warp.meet(op.warp.active if members is None else members, a)

@@ -11,18 +11,20 @@ from ptxlab._lanes.operations import reduce, trailing_zeros
 from ptxlab._lanes.values import U32, WARP, Mask, Value, ballot, constant, select
 
 _BARRIER = "bar|barrier.cta?"
-_FLOORS = {"barrier": "6.0 sm_30", "cta": "7.8"}
+_FLOORS = {"barrier": "6.0 sm_30", "cta": "7.8 sm_20"}
 _ALWAYS_ALIGNED = ["bar aligned"]
 
 
-@instruction(f"{_BARRIER}.sync.aligned? number:u32, threads:u32?", "1.0", _FLOORS, never=_ALWAYS_ALIGNED)
-@instruction(f"{_BARRIER}.arrive.aligned? number:u32, threads:u32", "2.0 sm_20", _FLOORS, never=_ALWAYS_ALIGNED)
+@instruction(f"{_BARRIER}.sync.aligned? number:u32=0-15, threads:u32=0-%32?", "1.0", _FLOORS, never=_ALWAYS_ALIGNED)
+@instruction(
+    f"{_BARRIER}.arrive.aligned? number:u32=0-15, threads:u32=0-%32", "2.0 sm_20", _FLOORS, never=_ALWAYS_ALIGNED
+)
 def barrier(op: Op, number: Value, threads: Value | None) -> None:
     op.warp.barrier(number, threads, wait="sync" in op)
 
 
 @instruction(
-    f"{_BARRIER}.red.popc|and|or.aligned?.u32|pred d, number:u32, threads:u32?, c:pred",
+    f"{_BARRIER}.red.popc|and|or.aligned?.u32|pred d, number:u32=0-15, threads:u32=0-%32?, c:pred",
     "2.0 sm_20",
     _FLOORS,
     never=[*_ALWAYS_ALIGNED, "popc pred", "and|or u32"],
@@ -32,7 +34,7 @@ def reducing_barrier(op: Op, number: Value, threads: Value | None, c: Value) -> 
     return count == 0 if "and" in op else count != 0 if "or" in op else count
 
 
-@instruction("bar.warp.sync members:b32", "6.0 sm_30")
+@instruction("bar.warp.sync members:b32^", "6.0 sm_30")
 def warp_barrier(op: Op, members: Value) -> None:
     op.warp.meet(members, constant(U32, 0))
 
@@ -42,8 +44,8 @@ def active_mask(op: Op) -> Value:
     return op.warp.active
 
 
-@instruction("vote.sync.all|any|uni.pred d, a, members:b32", "6.0 sm_30")
-@instruction("vote.sync.ballot.b32 d, a:pred, members", "6.0 sm_30")
+@instruction("vote.sync.all|any|uni.pred d, a, members:b32^", "6.0 sm_30")
+@instruction("vote.sync.ballot.b32 d, a:pred, members:b32^", "6.0 sm_30")
 @instruction("vote.all|any|uni.pred d, a", "1.2 sm_12", withdrawn="6.4 sm_70")
 @instruction("vote.ballot.b32 d, a:pred", "2.0 sm_20", withdrawn="6.4 sm_70")
 def vote(op: Op, a: Value, members: Value | None = None) -> Value:
@@ -66,13 +68,13 @@ def _by_group(op: Op, keys: Value, result: Callable[[Value], Value]) -> Value:
     return results.get()
 
 
-@instruction("match.any.sync.b32|b64 d:b32, a, members:b32", "6.0 sm_70")
+@instruction("match.any.sync.b32|b64 d:b32^, a, members:b32^", "6.0 sm_70")
 def match_any(op: Op, a: Value, members: Value) -> Value:
     members, values = op.warp.meet(members, a)
     return _by_group(op, values, lambda key: ballot(values == key)) & members
 
 
-@instruction("match.all.sync.b32|b64 d:b32|p:pred?, a, members:b32", "6.0 sm_70")
+@instruction("match.all.sync.b32|b64 d:b32^|p:pred?, a, members:b32^", "6.0 sm_70")
 def match_all(op: Op, a: Value, members: Value) -> tuple[Value, Value]:
     members, values = op.warp.meet(members, a)
     agree = (_by_group(op, values, lambda key: ballot(values == key)) & members) == members
@@ -84,13 +86,13 @@ def _reduce(op: Op, operation: str, members: Value, values: Value) -> Value:
     return _by_group(op, members, lambda group: reduce(operation, select(Mask(group), values, identity)))
 
 
-@instruction("redux.sync.add|min|max.u32|s32 d, a, members:b32", "7.0 sm_80")
-@instruction("redux.sync.and|or|xor.b32 d, a, members", "7.0 sm_80")
+@instruction("redux.sync.add|min|max.u32|s32 d^, a^, members:b32^", "7.0 sm_80")
+@instruction("redux.sync.and|or|xor.b32 d^, a^, members:b32^", "7.0 sm_80")
 def reduce_integers(op: Op, a: Value, members: Value) -> Value:
     return _reduce(op, op.words[1], *op.warp.meet(members, a))
 
 
-@instruction("redux.sync.min|max.abs?.NaN?.f32 d, a, members:b32", "8.6 sm_100f")
+@instruction("redux.sync.min|max.abs?.NaN?.f32 d, a, members:b32^", "8.6 sm_100f")
 def reduce_floats(op: Op, a: Value, members: Value) -> Value:
     members, values = op.warp.meet(members, a & SINGLE.nan if "abs" in op else a)
     # The two NaNs that sort beyond both infinities make every NaN win, or lose.
@@ -99,7 +101,7 @@ def reduce_floats(op: Op, a: Value, members: Value) -> Value:
     return SINGLE.canonical(order(_reduce(op, op.words[1], members, keys)).unsigned)
 
 
-@instruction("elect.sync d:u32|p:pred, members:b32", "8.0 sm_90")
+@instruction("elect.sync d:u32|p:pred, members:b32^", "8.0 sm_90")
 def elect(op: Op, members: Value) -> tuple[Value, Value]:
     """The manual promises only the same leader for the same members; here it is the lowest."""
     leader = trailing_zeros(op.warp.meet(members, constant(U32, 0))[0])

@@ -94,8 +94,8 @@ def multiply_add(op: Op, a: Value, b: Value, c: Value) -> Value:
 _OPERATIONS = "|".join(f"v{name}{count}" for name in ("add", "sub", "avrg", "absdiff", "min", "max") for count in "24")
 
 
-@instruction(f"{_OPERATIONS}.{_SIGN}.{_SIGN}.{_SIGN}.sat|add? d~, a:2~, b:3~, c", _SIMD)
-@instruction(f"vset2|vset4.{_SIGN}.{_SIGN}.{ORDERED}.add? d:u32~, a~, b:2~, c", _SIMD)
+@instruction(f"{_OPERATIONS}.{_SIGN}.{_SIGN}.{_SIGN}.sat|add? d~, a:2~!, b:3~!, c!", _SIMD)
+@instruction(f"vset2|vset4.{_SIGN}.{_SIGN}.{ORDERED}.add? d:u32~, a~!, b:2~!, c!", _SIMD)
 def simd(op: Op, a: Value, b: Value, c: Value) -> Value:
     count = _elements(op)
     bits, result = 32 // count, c.unsigned

@@ -5,6 +5,8 @@ import functools
 import importlib.util
 import os
 import re
+import subprocess
+import sys
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -15,11 +17,11 @@ from ptxlab._toolkit.headers import HEADERS
 
 _DEFAULT_ARCHITECTURE = 80
 _INVALID_OPTION = 5
+_REFUSED = 3
 
 
 @functools.cache
-def _installation() -> tuple[ctypes.CDLL, list[Path]]:
-    """The library, and the folders of its headers."""
+def _environment_library() -> Path:
     package = importlib.util.find_spec("nvidia")
     roots = [Path(root) for root in (package and package.submodule_search_locations) or ()]
     libraries = [path for root in roots for path in root.glob("*/lib/libnvrtc.so.*")]
@@ -27,16 +29,21 @@ def _installation() -> tuple[ctypes.CDLL, list[Path]]:
         raise SetupError(
             "compiling a .cu file needs NVRTC: install ptxlab's `nvrtc` extra, or load PTX from `nvcc -ptx`"
         )
-    newest = max(libraries, key=lambda path: [int(part) for part in re.findall(r"\d+", path.name)])
-    home = newest.parents[1]
+    return max(libraries, key=lambda path: [int(part) for part in re.findall(r"\d+", path.name)])
+
+
+@functools.cache
+def _installation(path: Path) -> tuple[ctypes.CDLL, list[Path]]:
+    """The library, and the folders of its headers."""
+    home = path.parents[1]
     # From CUDA 13 the wheels share one folder; before, each has its own.
     homes = [home] if home.name != "cuda_nvrtc" else [home.with_name(name) for name in ("cuda_runtime", "cuda_cccl")]
     includes = [folder for each in homes for folder in (each / "include", each / "include/cccl") if folder.is_dir()]
     try:
         # NVRTC opens its builtins by bare name, which works only if they are loaded already.
-        for builtins in newest.parent.glob("libnvrtc-builtins.so.*"):
+        for builtins in path.parent.glob("libnvrtc-builtins.so.*"):
             ctypes.CDLL(str(builtins))
-        return ctypes.CDLL(str(newest)), includes
+        return ctypes.CDLL(str(path)), includes
     except OSError as error:
         raise SetupError(f"NVRTC is installed, but does not load: {error}") from None
 
@@ -71,7 +78,7 @@ def compile_cuda(text: str, path: Path, sm: int | None, options: Sequence[str]) 
 
     def work() -> None:
         try:
-            result.set_result(_compile(text, path, sm, options))
+            result.set_result(_compile(_environment_library(), text, path, sm, options))
         except Exception as error:
             result.set_exception(error)
 
@@ -79,9 +86,18 @@ def compile_cuda(text: str, path: Path, sm: int | None, options: Sequence[str]) 
     return result.result()
 
 
-def _compile(text: str, path: Path, sm: int | None, options: Sequence[str]) -> str:
+def compile_apart(library: Path, path: Path, options: Sequence[str]) -> str:
+    """In a process of its own, since two releases of NVRTC cannot share one."""
+    command = [sys.executable, "-P", "-m", __name__, str(library), str(path), *options]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise (ParseError if done.returncode == _REFUSED else SetupError)(done.stderr.strip() or "NVRTC crashed")
+    return done.stdout
+
+
+def _compile(nvrtc: Path, text: str, path: Path, sm: int | None, options: Sequence[str]) -> str:
     """With line information, so that faults can name the line of CUDA."""
-    library, includes = _installation()
+    library, includes = _installation(nvrtc)
     flags = ["--device-int128", *options, *(f"-I{folder}" for folder in (path.parent, *includes))]
     if not any(option.startswith(("-arch", "--gpu-architecture")) for option in options):
         flags.append(f"-arch={_architecture(library, sm)}")
@@ -104,3 +120,12 @@ def _compile(text: str, path: Path, sm: int | None, options: Sequence[str]) -> s
     error = ParseError(f"does not compile:\n{log}")
     error.file = str(path)
     raise error
+
+
+if __name__ == "__main__":
+    try:
+        _library, _source = map(Path, sys.argv[1:3])
+        print(_compile(_library, _source.read_text(errors="replace"), _source, None, sys.argv[3:]))
+    except (ParseError, SetupError, OSError) as _error:
+        print(getattr(_error, "message", _error), file=sys.stderr)
+        sys.exit(_REFUSED if isinstance(_error, ParseError) else 2)

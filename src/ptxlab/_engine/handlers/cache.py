@@ -10,17 +10,11 @@ import os
 import time
 from pathlib import Path
 
+from ptxlab._folders import cache_home
+
 _DIGEST_BYTES = 32
 _UNUSED_SECONDS = 30 * 24 * 3600
 _SOURCES = ("_lanes", "_isa", "_engine")
-
-
-def cache_home() -> Path:
-    if folder := os.environ.get("PTXLAB_CACHE_DIR"):
-        return Path(folder)
-    import platformdirs
-
-    return platformdirs.user_cache_path("ptxlab")
 
 
 def _source_digest() -> bytes:

@@ -1,0 +1,1 @@
+"""Says whether ptxas would take a module, and under which headers. It needs no toolkit."""

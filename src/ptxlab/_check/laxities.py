@@ -1,0 +1,50 @@
+"""Operands that the manual does not allow, but ptxas lets pass. Each is replaced by what ptxas takes it for."""
+
+from ptxlab._check.registers import family
+from ptxlab._check.scopes import Typed
+from ptxlab._isa.definition import Form, Parameter
+from ptxlab._ptx.declarations import TYPE_BITS
+
+_WORD = Typed("register", "b32")
+_PASSED_ON = ("wmma load|store", "spcompress|spdecompress")
+"""ptxas hands their operands to functions of its own, which are strict."""
+
+
+def lone(form: Form, parameter: Parameter, operand: Typed) -> Typed:
+    is_f32 = operand[:2] == ("real", "f32")
+    if parameter.type.name == "b32" and form.name in ("mma", "wgmma", "movmatrix", "stmatrix", "spdecompress"):
+        is_free = (is_f32 and parameter.role == "source") or (operand.type == "pred" and not parameter.length)
+        return _WORD if is_free else operand
+    if form.name == "isspacep" and operand.what == "register" and operand.type in ("b32", "u32", "s32"):
+        return operand._replace(type="b64") if parameter.role == "source" else operand
+    return _WORD if is_f32 and form.name == "fns" and parameter.role == "source" else operand
+
+
+def in_vector(form: Form, parameter: Parameter, items: tuple[Typed, ...]) -> list[Typed]:
+    """ptxas gives a vector one type, and looks less closely at its elements."""
+    seen = list(items)
+    if not any(map(form.satisfies, _PASSED_ON)):
+        seen = [Typed("register", item.type) if item.what == "special" else item for item in seen]
+        if bits := next((item.type for item in seen if item.what == "register" and family(item.type) == "bits"), None):
+            seen = [_beside(bits, form, parameter, item) for item in seen]
+    families = {family(item.type) for item in seen if item.what == "register"}
+    takes_integers = not (parameter.is_fixed and parameter.type.name == "f32" and form.name != "mma")
+    is_float = family(parameter.type.name) in ("f16", "f32", "f64")
+    if "pred" not in families and (len(families) > 1 or (families == {"integer"} and is_float and takes_integers)):
+        return [item._replace(type=f"b{TYPE_BITS[item.type]}") if item.what == "register" else item for item in seen]
+    return seen
+
+
+def _beside(bits: str, form: Form, parameter: Parameter, item: Typed) -> Typed:
+    """Next to a register of bits, most constants pass for another, and a predicate passes for 32 bits."""
+    if item.type == "pred" and form.name not in ("stmatrix", "red", "cp", "applypriority"):
+        return _WORD
+    takes_integer = "!" in parameter.flags or form.name in ("mma", "wgmma", "red")
+    is_free = item.what == "real" or (item.what == "integer" and takes_integer)
+    return Typed("register", bits) if is_free and parameter.role != "destination" else item
+
+
+def address_base(form: Form, parameter: Parameter, base: Typed) -> Typed:
+    """The type of a tensor map's register goes unchecked."""
+    is_free = parameter.name == "map" and form.name in ("cp", "applypriority", "fence") and base.what == "register"
+    return base._replace(type="b64") if is_free else base

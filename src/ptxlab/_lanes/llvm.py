@@ -79,3 +79,14 @@ class Linker:
         tracker = library.link(self._jit, f"library{next(self._names)}")
         self._loaded.append(tracker)
         return int(tracker[ENTRY])
+
+
+def compile_to_ptx(ir: str, target: str) -> str:
+    machine = _machine(Processor("nvptx64-nvidia-cuda", target))
+    with binding.create_context() as context, binding.parse_assembly(ir, context) as module:
+        text: str = machine.emit_assembly(module)
+        return text
+
+
+def llvm_release() -> str:
+    return ".".join(map(str, binding.llvm_version_info))

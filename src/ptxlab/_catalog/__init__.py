@@ -1,0 +1,1 @@
+"""Every form, directive and special register, with what real assemblers make of it."""

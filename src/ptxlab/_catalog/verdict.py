@@ -1,0 +1,148 @@
+"""Whether ptxas would take a file, and the lowest header under which it would."""
+
+import codecs
+from typing import NamedTuple
+
+from ptxlab._catalog import headers, records
+from ptxlab._catalog.headers import Lowest
+from ptxlab._catalog.records import Record, Spans
+from ptxlab._check.findings import Need, Problem
+from ptxlab._check.reading import Reading
+from ptxlab._errors import Error, SetupError
+from ptxlab._isa.floors import NEWEST_VERSION, TARGETS, VERSIONS
+from ptxlab._ptx.source import Source
+from ptxlab._ptx.target import Target, Version
+from ptxlab._toolkit import wheels
+
+_ALIASES = {Version(5, 1): Version(6, 0)}
+"""The manual has no 5.1, but ptxas takes it."""
+
+
+class Ceilings(NamedTuple):
+    name: str
+    max_ptx: Version
+    archs: list[Target]
+    record: Record | None
+
+    @staticmethod
+    def of(name: str) -> "Ceilings":
+        """From the evidence, or else from the toolkit itself."""
+        wheels.parse_release(name)
+        if name in records.names():
+            record = records.load(name)
+            return Ceilings(name, record.versions[-1], [*map(Target.of, record.archs)], record)
+        from ptxlab._toolkit import search
+
+        try:
+            toolkit = search.find(name)
+        except SetupError as error:
+            raise SetupError(f"ptxlab knows the toolkits {', '.join(records.names())}, and {error}") from None
+        return Ceilings(name, toolkit.max_ptx, [*map(Target.of, toolkit.archs)], None)
+
+
+class Holder(NamedTuple):
+    """A feature that keeps the file from a lower version or target."""
+
+    holds: str
+    feature: str
+    lines: list[int]
+
+
+def _unreadable(data: bytes, source: Source, ceilings: Ceilings | None) -> list[Problem]:
+    """`load` takes a file however it was saved."""
+    if data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return [Problem(1, "ptxas refuses a byte order mark: save the file as ASCII")]
+    if b"\0" in data:
+        return [Problem(data.count(b"\n", 0, data.index(0)) + 1, "ptxas refuses a NUL byte")]
+    is_strict = ceilings and ceilings.record and not ceilings.record.reads_any_comment
+    where = f"toolkit {ceilings.name} refuses, even in a comment," if ceilings and is_strict else "ptxas refuses"
+    lines = [] if data.isascii() else (source.text if is_strict else source.code).split("\n")
+    return [
+        Problem(at, f"{where} a character that is not ASCII") for at, line in enumerate(lines, 1) if not line.isascii()
+    ]
+
+
+class Verdict:
+    def __init__(
+        self, data: bytes, name: str, ceilings: Ceilings | None, arch: Target | None, is_relocatable: bool
+    ) -> None:
+        self.name, self.ceilings = name, ceilings
+        self.needs: dict[Need, list[int]] = {}
+        self.reading: Reading | None = None
+        self.flaws: list[Problem] = []
+        """Those that no header would mend."""
+        self.mismatches: list[Problem] = []
+        try:
+            self.reading = reading = Reading(Source(data, name), is_relocatable)
+        except Error as error:
+            self.flaws = [Problem(error.line, error.message)]
+            return
+        self.needs, self.flaws = reading.findings.needs, reading.findings.problems
+        self.flaws += _unreadable(data, reading.source, ceilings)
+        self.mismatches = [Problem(reading.target_line, text) for text in self._header_problems(reading, arch)]
+        self.mismatches += self.unmet(_ALIASES.get(reading.version, reading.version), reading.target)
+
+    @property
+    def errors(self) -> list[Problem]:
+        return sorted(self.flaws + self.mismatches, key=lambda problem: problem.line or 0)
+
+    def _header_problems(self, reading: Reading, arch: Target | None) -> list[str]:
+        version, target, ceilings = _ALIASES.get(reading.version, reading.version), reading.target, self.ceilings
+        problems, known = [], ceilings.record.targets if ceilings and ceilings.record else TARGETS
+        newest, who = (
+            (ceilings.max_ptx, f"toolkit {ceilings.name}") if ceilings else (NEWEST_VERSION, "the newest toolkit")
+        )
+        if version > newest:
+            problems.append(f".version {version} is above {newest}, the highest that {who} takes")
+        elif version not in VERSIONS and version < NEWEST_VERSION:
+            problems.append(f"there is no .version {version}")
+        if target not in known and not (ceilings and target in ceilings.archs):
+            problems.append(f"{who} has no .target {target}")
+        elif version < known.get(target, version):
+            problems.append(f".target {target} needs .version {known[target]} or later, but the module's is {version}")
+        if arch and arch not in (ceilings.archs if ceilings else TARGETS):
+            problems.append(f"{who} cannot assemble for {arch}")
+        elif arch and not target.assembles_for(arch):
+            problems.append(f"code with .target {target} cannot be assembled for {arch}")
+        return problems
+
+    def unmet(self, version: Version, target: Target) -> list[Problem]:
+        record, problems = self.ceilings and self.ceilings.record, []
+        # A header that is wrong in itself has been reported, and is no fault of each line.
+        is_probed = record and target in record.targets and record.targets[target] <= version <= record.versions[-1]
+        for need, lines in self.needs.items():
+            problem = need.unmet(version, target)
+            if record and is_probed:
+                spans = headers.spans_of(need, record)
+                departure = (
+                    f"'{need.feature}' is different in toolkit {record.name}, which takes {headers.in_words(spans)}"
+                )
+                problem = None if headers.admits(spans, version, target) else problem or departure
+            problems += [Problem(line, problem) for line in dict.fromkeys(lines)] if problem else []
+        return problems
+
+    def spans(self) -> Spans:
+        distinct = {(need.floor, need.withdrawn): need for need in self.needs}
+        return headers.common(distinct.values()) if self.reading and not self.flaws else {}
+
+    def lowest(self) -> Lowest:
+        """Its version and its target make a header together."""
+        lowest = Lowest.of(spans := self.spans())
+        return lowest._replace(ptx=spans[lowest.sm][0]) if lowest.sm else lowest
+
+    def holders(self) -> list[Holder]:
+        lowest = self.lowest()
+        if not (target := lowest.sm or min(lowest.targets, default=None)):
+            return []
+        below = max((each for each in TARGETS if each < target and not each.suffix), default=None)
+        found = [
+            Holder("target", need.feature, lines)
+            for need, lines in self.needs.items()
+            if below and not need.span(below)
+        ]
+        found += [
+            Holder("version", need.feature, lines)
+            for need, lines in self.needs.items()
+            if need.floor.version_on(target) == lowest.ptx != VERSIONS[0]
+        ]
+        return [holder._replace(lines=sorted(set(holder.lines))) for holder in found]

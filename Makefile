@@ -2,14 +2,31 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 BUILT_FROM := pyproject.toml setup.py $(wildcard src/ptxlab/*/native/*.[ch] src/ptxlab/*/native/*.txt)
+PROBED := 11.8 12.0 12.1 12.2 12.3 12.4 12.5 12.6 12.8 12.9 13.0 13.1 13.2 13.3 13.4 13.5
+NEWEST := $(lastword $(PROBED))
 
-.PHONY: demo test clients lint bench docs record setup clean
+.PHONY: demo test toolkits check-catalog catalog clients lint bench docs record setup clean
 
 demo: $(VENV)/.nvrtc
 	$(BIN)/python examples/demo.py
 
 test: setup
 	$(BIN)/pytest -n auto
+
+# Tests that need these are skipped without them.
+toolkits: setup
+	$(BIN)/ptxlab toolkit install 11.8 12.0 12.4 12.6 12.8 12.9 13.0
+	$(BIN)/ptxlab toolkit install 13.1 13.2 13.3 13.4 13.5 --with tileiras
+
+check-catalog: setup
+	$(BIN)/ptxlab toolkit install 12.9 $(NEWEST)
+	$(BIN)/ptxlab catalog --check --toolkit 12.9,$(NEWEST) --page docs/catalog.md
+
+# CATALOG_FLAGS=--only-new is enough after adding forms.
+catalog: setup
+	$(BIN)/ptxlab toolkit install $(PROBED)
+	$(BIN)/ptxlab toolkit install $(NEWEST) --with nvvm,nvjitlink
+	$(BIN)/ptxlab catalog $(PROBED:%=--toolkit %) --assemble --routes sm_80 --page docs/catalog.md $(CATALOG_FLAGS)
 
 clients:
 	tests/clients/install $(VENV)/clients
@@ -26,6 +43,7 @@ bench: setup
 
 docs: setup
 	$(BIN)/python tests/evidence_page.py
+	$(BIN)/ptxlab catalog --page docs/catalog.md
 
 # All that is wanted from a GPU. It needs only Python, NumPy and the driver, and resumes if it is interrupted.
 NAME ?= gpu

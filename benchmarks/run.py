@@ -15,6 +15,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from ptxlab import toolkits
+
 PROBES = [sys.executable, Path(__file__).with_name("probes.py")]
 ROUNDS = 5
 missed = []
@@ -36,22 +38,22 @@ def best(*arguments, key):
     return min((probe(*arguments) for _ in range(ROUNDS)), key=key)
 
 
-def cpu_seconds_of(*arguments):
+def cpu_seconds_of(command):
     def used():
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
     before = used()
-    probe(*arguments)
+    subprocess.check_output(command)
     return used() - before
 
 
 def start_up(cache):
     def cold():
         os.environ["PTXLAB_CACHE_DIR"] = tempfile.mkdtemp(dir=cache)
-        return cpu_seconds_of("first_kernel")
+        return cpu_seconds_of([*PROBES, "first_kernel"])
 
     report("First kernel in a new process, cold cache", min(cold() for _ in range(ROUNDS)), "CPU s", under=3)
-    warm = min(cpu_seconds_of("first_kernel") for _ in range(ROUNDS))
+    warm = min(cpu_seconds_of([*PROBES, "first_kernel"]) for _ in range(ROUNDS))
     report("First kernel in a new process, warm cache", warm, "CPU s", under=0.5)
     for steps in (1, 500):
         count, seconds = best("large_module", steps, key=lambda result: result[1])
@@ -100,6 +102,13 @@ def replay(folder):
     report(f"Replay of the suite's {count:,} operations, warm cache", time.perf_counter() - started, "s", under=20)
 
 
+def check(folder):
+    path = Path(folder, "saxpy.ptx")
+    path.write_text(toolkits.find().compile(Path(__file__).parents[1] / "examples/saxpy.cu", "sm_80"))
+    command = [sys.executable, "-m", "ptxlab", "check", "--toolkit", "13.5", path]
+    report("`ptxlab check` on a small file", min(cpu_seconds_of(command) for _ in range(ROUNDS)), "CPU s", under=0.3)
+
+
 def outside(shared):
     archive = shared / "data/suite_kernels.tar.xz"
     probe("suite", archive)
@@ -121,6 +130,7 @@ def main():
         launches()
         scaling()
         replay(cache)
+        check(cache)
         if shared := os.environ.get("PTXLAB_SHARED"):
             outside(Path(shared))
         else:

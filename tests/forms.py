@@ -3,10 +3,10 @@
 import itertools
 import random
 
+from ptxlab._catalog import probe, spelling
 from ptxlab._isa import chapters  # noqa: F401
 from ptxlab._isa.definition import DEFINITIONS
 
-REGISTERS = ".reg .pred %p<20>; " + " ".join(f".reg .b{bits} %r{bits}_<20>;" for bits in (8, 16, 32, 64, 128))
 ALL_DEFINITIONS = list(dict.fromkeys(itertools.chain.from_iterable(DEFINITIONS.values())))
 
 
@@ -33,30 +33,8 @@ def has_plain_operands(form):
     return form.name not in ("bra", "brx", "call")
 
 
-def spell(form):
-    numbers = itertools.count()
-
-    def register(bits):
-        return f"%p{next(numbers)}" if bits == 1 else f"%r{bits}_{next(numbers)}"
-
-    def operand(parameter):
-        if parameter.role == "address":
-            return f"[{register(64)}]"
-        if "#" in parameter.flags:
-            return "128" if parameter.name == "_size" else "8"
-        if (parameter.length or 1) > 1:
-            return "{" + ", ".join(register(parameter.type.bits) for _ in range(parameter.length)) + "}"
-        text = register(parameter.type.bits)
-        if parameter.name == "d" and "~" in parameter.flags and not form.name[-1].isdigit():
-            text += ".h1"
-        has_second = parameter.second and (form.name != "setp" or form.types[0].name not in ("f16", "bf16"))
-        return f"{text}|{register(1)}" if has_second else text
-
-    wanted = [p for p in form.parameters if p.name != "_policy" or "L2::cache_hint" in form]
-    return f"{form} {', '.join(map(operand, wanted))};"
-
-
 def kernel(lines, version, target):
     """Line i of `lines` is line i + 2 of the text."""
-    head = f".version {version} .target {target} .address_size 64 .visible .entry k() {{ {REGISTERS}"
+    registers = probe.declarations(spelling.WIDTHS)
+    head = f".version {version} .target {target} .address_size 64 .visible .entry k() {{ {registers}"
     return "\n".join([head, *lines, "}"])

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 from elftools.elf.elffile import ELFFile
-from forms import ALL_DEFINITIONS, has_plain_operands, kernel, sample, spell
+from forms import ALL_DEFINITIONS, has_plain_operands, kernel, sample
 from test_bad_input import SEED_KERNEL
 
+from ptxlab._catalog.spelling import statement
 from ptxlab._engine import native
 from ptxlab._engine.handlers.generator import entry_ir, handler_ir
 from ptxlab._isa.binder import bind
@@ -34,7 +35,7 @@ def one_variant_of_each_definition():
     for form in (sample(definition, 1)[0] for definition in ALL_DEFINITIONS):
         if has_plain_operands(form):
             header = ("3.1", "sm_30") if form.definition.withdrawn else ("9.5", (*form.floor.only, "sm_100")[0])
-            found += variants(kernel([spell(form)], *header))[:1]
+            found += variants(kernel([statement(form)], *header))[:1]
     return found
 
 

@@ -40,3 +40,16 @@ def write_page(path: Path, html: str) -> None:
         path.write_text(html, encoding="utf-8", errors="replace")
     except OSError as error:
         raise SetupError(f"cannot write {path}: {error.strerror}") from None
+
+
+def read_input(path: Path) -> bytes:
+    """`-` is standard input."""
+    try:
+        return sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+    except OSError as error:
+        raise SetupError(f"cannot read {path}: {error.strerror}") from None
+
+
+def printable(text: str) -> str:
+    """So that a file's bytes cannot steer the terminal."""
+    return "".join(char if char.isprintable() else "\ufffd" for char in text)

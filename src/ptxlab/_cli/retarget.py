@@ -1,0 +1,71 @@
+import json
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from ptxlab._cli import report
+from ptxlab._errors import SetupError
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path, readable=False, allow_dash=True))
+@click.option("--toolkit", required=True, metavar="RELEASE", help="It need not be installed.")
+@click.option("--target", metavar="TARGET", help="By default, the file's own, or the nearest older one.")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(path_type=Path, allow_dash=True),
+    help="By default, FILE itself. - is standard output.",
+)
+@click.option("--json", "as_json", is_flag=True)
+def retarget(file: Path, toolkit: str, target: str | None, output: Path | None, as_json: bool) -> None:
+    """Set FILE's .version and .target to what a toolkit takes, or name the lines that prevent it."""
+    from ptxlab._catalog import retarget
+    from ptxlab._catalog.verdict import Ceilings, Verdict
+    from ptxlab._ptx.target import Target
+
+    output = output or file
+    is_piped = str(output) == "-"
+    with report.errors(as_json):
+        ceilings, data = Ceilings.of(toolkit), report.read_input(file)
+        verdict = Verdict(data, str(file), ceilings, None, is_relocatable=True)
+        chosen = retarget.choose(verdict, ceilings, None if target is None else Target.of(target))
+        if isinstance(chosen, list):
+            lines = [report.printable(f"{file}:{f'{line}:' * bool(line)} {message}") for line, message in chosen]
+            described = {"ok": False, "errors": [problem._asdict() for problem in chosen]}
+            click.echo(
+                json.dumps(described)
+                if as_json
+                else "\n".join([*lines, f"{file} cannot be made to suit toolkit {toolkit}"]),
+                err=not as_json,
+            )
+            sys.exit(1)
+        result = retarget.rewrite(data, *chosen)
+        if is_piped:
+            sys.stdout.buffer.write(result)
+        elif result != data or output != file:
+            _replace(output, result)
+    version, found = map(str, chosen)
+    told = json.dumps({"ok": True, "version": version, "target": found, "changed": result != data})
+    click.echo(
+        told if as_json else f"{output}: .version {version}, .target {found}{' already' * (result == data)}",
+        err=is_piped,
+    )
+
+
+def _replace(path: Path, data: bytes) -> None:
+    """A failure leaves the old file whole."""
+    try:
+        if not (path := path.resolve()).is_file():
+            path.write_bytes(data)
+            return
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            (new := Path(folder, path.name)).write_bytes(data)
+            shutil.copymode(path, new)
+            os.replace(new, path)
+    except OSError as error:
+        raise SetupError(f"cannot write {path}: {error.strerror}") from None

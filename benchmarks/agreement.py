@@ -4,6 +4,7 @@
 
 A kernel has up to three instructions, drawn by name and then by form from the catalog. Half of the kernels have one
 mistake in an operand or a modifier. Headers lie at, just below or above the kernel's floor. ptxas assembles each whole.
+The toolkits are by default those from 12.6 on.
 """
 
 import collections
@@ -74,14 +75,14 @@ def disagreements(count, names):
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = pool.map(lambda case: kits[case[0]].assemble(case[1]), cases)
         for (name, text), result in zip(cases, results, strict=True):
-            errors = Verdict(text.encode(), "k.ptx", Ceilings.of(name), None, False).errors
+            errors = Verdict(text.encode(), "k.ptx", Ceilings.of(name), (), False).errors
             if result.ok == bool(errors):
                 yield name, text, f"ptxas: {result.first_error}" if not errors else f"check: {errors[0].message}"
 
 
 if __name__ == "__main__":
     count, found = int(sys.argv[1]) if sys.argv[1:] else 10000, 0
-    for name, text, why in disagreements(count, sys.argv[2:] or records.names()):
+    for name, text, why in disagreements(count, sys.argv[2:] or records.names()[records.names().index("12.6") :]):
         lines, found = text.splitlines(), found + 1
         print(name, *lines[:2], *(line[:200] for line in lines[5:-1]), f"\n    {why}", flush=True)
     print(f"{count - found:,} of {count:,} agree: {100 - 100 * found / count:.2f}%")

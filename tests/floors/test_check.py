@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def errors(text, relocatable=False):
-    return Verdict(text if isinstance(text, bytes) else text.encode(), "k.ptx", None, None, relocatable).errors
+    return Verdict(text if isinstance(text, bytes) else text.encode(), "k.ptx", None, (), relocatable).errors
 
 
 @pytest.mark.parametrize(
@@ -44,6 +44,14 @@ def errors(text, relocatable=False):
         ("tcgen05.fence::before_thread_sync;", "needs .target"),
         ("atom.global.add.noftz.v2.f32 {f32_, f32_}, [b64_], {f32_, f32_};", "needs .version 9.4"),
         ("shfl.up.b32 b32_, b32_, 1, 0;", "not allowed from .version 6.4 on sm_70"),
+        (
+            "mma.sync.aligned.m16n8k4.row.col.f32.tf32.tf32.f32 {f32_, f32_, f32_, f32_}, "
+            "{f32_, f32_}, {b32_}, {f32_, f32_, f32_, f32_};",
+            "operand 2",
+        ),
+        ("wmma.load.a.sync.aligned.row.m16n16k16.bf16 {u32_, u32_, u32_, u32_}, [b64_];", "the register is .u32"),
+        ("cp.async.bulk.prefetch.tensor.1d.L2.global [b64_+128, {b32_}];", "cannot have an offset"),
+        ("div.f32 f32_, f32_, f32_;", "did you mean 'div.rn.f32'"),
         (".reg .b32 x1; .reg .b32 x<4>;", "declared twice"),
     ],
 )
@@ -165,7 +173,7 @@ def test_a_given_toolkit_and_target(cli, installed, version, own, toolkit, targe
 @pytest.mark.parametrize("own", ["sm_80", "sm_90a", "sm_100", "sm_100f", "sm_103f", "sm_101a", "sm_120f"])
 def test_which_architectures_take_a_target(newest, own):
     text = module(target=own)
-    taken = [arch for arch in newest.archs if not Verdict(text.encode(), "k", None, Target.of(arch), False).errors]
+    taken = [arch for arch in newest.archs if not Verdict(text.encode(), "k", None, [Target.of(arch)], False).errors]
     assert taken == [arch for arch in newest.archs if newest.assemble(text, arch).ok]
 
 
@@ -174,6 +182,14 @@ def test_some_toolkits_refuse_accents_in_comments(cli, installed, toolkit, ok):
     Path("k.ptx").write_text(text := module("// caf\u00e9", version="8.0"), encoding="utf-8")
     assert cli("check", "--json", "--toolkit", toolkit, "k.ptx").json[0]["ok"] == ok
     assert installed(toolkit).assemble(text).ok == ok
+
+
+def test_every_file_and_target_is_judged(cli):
+    Path("k.ptx").write_text(module())
+    Path("k.cu").write_text("")
+    result = cli("check", "--target", "sm_80", "--target", "sm_90", "k.cu", "missing.ptx", "k.ptx")
+    assert (result.exit_code, "cannot be assembled for sm_80" in result.stdout) == (2, True)
+    assert "ptxlab matrix" in result.stderr and "cannot read missing.ptx" in result.stderr
 
 
 def test_annotations_keep_names_as_text(cli):

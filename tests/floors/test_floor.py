@@ -90,6 +90,8 @@ def test_tables_however_they_are_written(cli, name):
         ("wgmma.fence.sync.aligned,8.0,sm_90", ["too low"]),
         ("redux.sync.min.f32,8.6,sm_100a", ["too high"]),
         ("redux.sync.min.f32,8.6,sm_100a sm_100f", []),
+        ("redux.sync.min.f32,8.6,sm_100f", ["too low"]),
+        ("tanh.approx.f32,70,7.5", []),
         ("tahn.approx.f32,7.0,sm_75", ["unknown"]),
         ("tanh.approx.f32,seven,sm_75", ["unknown"]),
     ],
@@ -97,6 +99,12 @@ def test_tables_however_they_are_written(cli, name):
 def test_verdicts_on_rows(cli, row, verdicts):
     Path("t.csv").write_text(row)
     assert [each["verdict"] for each in cli("floor", "--json", "--audit", "t.csv").json] == verdicts
+
+
+def test_a_column_that_was_not_understood_is_mentioned(cli):
+    Path("t.csv").write_text("Our floors\n\nform,ptx,gpu generation\ntanh.approx.f32,6.0,sm_50\n")
+    result = cli("floor", "--audit", "t.csv")
+    assert result.stdout.startswith("row 4: ") and "No target column" in result.stderr
 
 
 @pytest.mark.parametrize("text", ["", "[1, 2]", "{", "form,ptx,target\n"])

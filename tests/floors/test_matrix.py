@@ -41,6 +41,12 @@ def test_cuda_with_spills(cli, ptxas):
     assert (cell()["status"], '"N" is undefined' in cell()["error"]) == ("refused", True)
 
 
+def test_headers_of_an_old_toolkit(cli, installed):
+    installed("12.9", "nvrtc")
+    Path("k.cu").write_text("#include <mma.h>\n__global__ void k() {}")
+    assert cli("matrix", "k.cu", "--toolkit", "12.9", "--target", "sm_80").exit_code == 0
+
+
 def test_a_toolkit_without_the_compiler(cli, ptxas):
     Path("bin").mkdir()
     Path("bin/ptxas").write_text(f'#!/bin/sh\nexec "{ptxas}" "$@"\n')

@@ -15,6 +15,8 @@ TANH = "tanh.approx.f32 f32_, f32_;"
         (TANH, "7.0 sm_75", "12.9 --target sm_100", "8.6 sm_100"),
         (TANH, "8.0 sm_90a", "11.8", "7.8 sm_90"),
         ("tcgen05.fence::before_thread_sync;", "9.4 sm_107a", "12.9", "8.8 sm_103f"),
+        ("tcgen05.fence::before_thread_sync;", "9.0 sm_110a", "12.9", "8.8 sm_101a"),
+        ("tcgen05.fence::before_thread_sync;", "8.7 sm_101a", "13.0", "8.7 sm_101a"),
         ("shfl.up.b32 b32_, b32_, 1, 0;", "6.0 sm_60", "12.9 --target sm_75", "6.3 sm_75"),
     ],
 )
@@ -41,7 +43,7 @@ def test_the_lines_that_prevent_it(cli):
     text = module(TANH, "red.global.add.noftz.f32 [b64_], f32_;", version="9.4")
     Path("k.ptx").write_text(text)
     result = cli("retarget", "k.ptx", "--toolkit", "13.3", "--json")
-    assert (result.exit_code, [each["line"] for each in result.json["errors"]]) == (1, [7])
+    assert (result.exit_code, [each["line"] for each in result.json["errors"]]) == (1, [7, None])
     assert Path("k.ptx").read_text() == text
 
 

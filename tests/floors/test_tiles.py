@@ -64,6 +64,10 @@ def test_negotiation(installed):
         toolkits.negotiate_bytecode("13.5", toolkit, "sm_90")
 
 
+def test_tileiras_has_no_special_targets(files):
+    assert "not sm_100a" in toolkits.tile_mismatch(files["13.1"].read_bytes(), "13.5", "sm_100a")
+
+
 def test_the_matrix(files, installed, cli):
     installed("13.1", "tileiras"), installed("13.3", "tileiras")
     cells = cli("matrix", files["13.2"], "--toolkit", "13.1,13.3", "--target", "sm_90,sm_100", "--json").json

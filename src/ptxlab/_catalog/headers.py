@@ -17,9 +17,13 @@ def declared_spans(need: Need, record: Record | None = None) -> Spans:
     return {target: (first, end if end and end <= newest else None) for target, (first, end) in spans}
 
 
+def key_of(need: Need) -> str:
+    return spelling.outline(need.form) if need.form else need.feature
+
+
 def spans_of(need: Need, record: Record | None = None) -> Spans:
     """A toolkit's own verdict counts, where it was probed."""
-    measured = record.spans(spelling.outline(need.form) if need.form else need.feature) if record else None
+    measured = record.spans(key_of(need)) if record else None
     return declared_spans(need, record) if measured is None else measured
 
 

@@ -34,10 +34,8 @@ def entries_for(text: str) -> list[Entry]:
 
 
 def _with_examples(opcode: str, complaint: str) -> str:
-    """For an opcode that lacks more than one word."""
+    """For an opcode that lacks words."""
     name, *words = opcode.split(".")
-    if not opcodes.definitions_of(name) or (words and "did you mean" in complaint):
-        return complaint
     near = (each for each in opcodes.definitions_of(name) if each.words.issuperset(words))
     forms = [
         str(form)
@@ -47,7 +45,11 @@ def _with_examples(opcode: str, complaint: str) -> str:
     ]
     if not forms:
         return complaint
-    return f"'{opcode}' needs more modifiers, as in {', '.join(sorted(forms, key=len)[:_MOST_EXAMPLES])}"
+    return f"'{opcode}' needs more modifiers, as in {', '.join(_shortest(forms))}"
+
+
+def _shortest(forms: list[str]) -> list[str]:
+    return sorted(dict.fromkeys(forms), key=len)[:_MOST_EXAMPLES]
 
 
 def spans_of(entry: Entry, manual: bool = False) -> Spans:

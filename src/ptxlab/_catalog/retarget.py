@@ -6,7 +6,7 @@ from ptxlab._catalog import headers
 from ptxlab._catalog.verdict import Ceilings, Verdict
 from ptxlab._check.findings import Problem
 from ptxlab._errors import SetupError
-from ptxlab._isa.floors import TARGETS
+from ptxlab._isa.floors import TARGETS, VERSIONS
 from ptxlab._ptx.target import Target, Version
 
 _GAP = rb"(?:\s|//[^\n\r]*|/\*.*?\*/|#[^\n\r]*)*+"
@@ -18,7 +18,8 @@ _HEADER = re.compile(
 
 def choose(verdict: Verdict, ceilings: Ceilings, wanted: Target | None) -> tuple[Version, Target] | list[Problem]:
     """The header nearest to the file's own, or else the lines that prevent the nearest."""
-    if wanted and wanted not in (ceilings.record.targets if ceilings.record else [*TARGETS, *ceilings.archs]):
+    named = ceilings.record.targets if ceilings.record else [*TARGETS, *ceilings.archs]
+    if wanted and wanted not in ceilings.archs:
         raise SetupError(
             f"toolkit {ceilings.name} has no {wanted}: its targets are {', '.join(map(str, ceilings.archs))}"
         )
@@ -31,23 +32,25 @@ def choose(verdict: Verdict, ceilings: Ceilings, wanted: Target | None) -> tuple
         for arch in ceilings.archs
         if arch.runs_on(own.sm) and arch.suffix in ("", own.suffix, "f" * bool(own.suffix))
     ]
-    candidates = [wanted] if wanted else [own] * (own in ceilings.archs or own < ceilings.archs[0]) + older[::-1]
-    spans = headers.common(verdict.needs, ceilings.record)
-    for target in candidates:
-        if target in spans and spans[target][0] <= ceilings.max_ptx:
-            first, end = spans[target]
-            known = ceilings.record.versions if ceilings.record else [first]
-            fitting = [each for each in known if first <= each <= version and (not end or each < end)]
-            return (
-                version
-                if headers.admits(spans, version, target) and not ceilings.record
-                else max(fitting, default=first)
-            ), target
-    nearest = candidates[0] if candidates else ceilings.archs[0]
-    problems = verdict.unmet(max(ceilings.max_ptx, TARGETS.get(nearest, version)), nearest)
-    return sorted(problems) or [
-        Problem(verdict.reading.target_line, f"no header of toolkit {ceilings.name} suits all of its lines")
-    ]
+    older.sort(key=lambda arch: (arch.suffix == own.suffix == "a", arch), reverse=True)
+    candidates = [wanted] if wanted else [own] * (own in named) + older
+    spans = {
+        target: span
+        for target, span in headers.common(verdict.needs, ceilings.record).items()
+        if span[0] <= ceilings.max_ptx
+    }
+    if target := next((each for each in candidates if each in spans), None):
+        if headers.admits(spans, version, target) and not ceilings.record:
+            return version, target
+        known = ceilings.record.versions if ceilings.record else VERSIONS
+        return max(
+            (each for each in known if each <= version and headers.admits(spans, each, target)),
+            default=spans[target][0],
+        ), target
+    nearest, others = (candidates or ceilings.archs)[0], [str(each) for each in ceilings.archs if each in spans]
+    tried = f"the nearest header is .version {ceilings.max_ptx}, .target {nearest}"
+    advice = f"{tried}; --target {others[0]} would do" if others else tried
+    return [*sorted(verdict.unmet(ceilings.max_ptx, nearest)), Problem(None, advice)]
 
 
 def rewrite(data: bytes, version: Version, target: Target) -> bytes:

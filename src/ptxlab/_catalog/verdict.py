@@ -1,6 +1,7 @@
 """Whether ptxas would take a file, and the lowest header under which it would."""
 
 import codecs
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ptxlab._catalog import headers, records
@@ -36,7 +37,8 @@ class Ceilings(NamedTuple):
         try:
             toolkit = search.find(name)
         except SetupError as error:
-            raise SetupError(f"ptxlab knows the toolkits {', '.join(records.names())}, and {error}") from None
+            rest = error if Version.of(name) > Version.of(records.names()[-1]) else f"not {name}"
+            raise SetupError(f"ptxlab knows the toolkits {', '.join(records.names())}, and {rest}") from None
         return Ceilings(name, toolkit.max_ptx, [*map(Target.of, toolkit.archs)], None)
 
 
@@ -64,7 +66,7 @@ def _unreadable(data: bytes, source: Source, ceilings: Ceilings | None) -> list[
 
 class Verdict:
     def __init__(
-        self, data: bytes, name: str, ceilings: Ceilings | None, arch: Target | None, is_relocatable: bool
+        self, data: bytes, name: str, ceilings: Ceilings | None, archs: Sequence[Target], is_relocatable: bool
     ) -> None:
         self.name, self.ceilings = name, ceilings
         self.needs: dict[Need, list[int]] = {}
@@ -79,32 +81,34 @@ class Verdict:
             return
         self.needs, self.flaws = reading.findings.needs, reading.findings.problems
         self.flaws += _unreadable(data, reading.source, ceilings)
-        self.mismatches = [Problem(reading.target_line, text) for text in self._header_problems(reading, arch)]
+        self.mismatches = self._header_problems(reading, archs)
         self.mismatches += self.unmet(_ALIASES.get(reading.version, reading.version), reading.target)
 
     @property
     def errors(self) -> list[Problem]:
         return sorted(self.flaws + self.mismatches, key=lambda problem: problem.line or 0)
 
-    def _header_problems(self, reading: Reading, arch: Target | None) -> list[str]:
+    def _header_problems(self, reading: Reading, archs: Sequence[Target]) -> list[Problem]:
         version, target, ceilings = _ALIASES.get(reading.version, reading.version), reading.target, self.ceilings
-        problems, known = [], ceilings.record.targets if ceilings and ceilings.record else TARGETS
-        newest, who = (
-            (ceilings.max_ptx, f"toolkit {ceilings.name}") if ceilings else (NEWEST_VERSION, "the newest toolkit")
-        )
+        known = ceilings.record.targets if ceilings and ceilings.record else TARGETS
+        newest = ceilings.max_ptx if ceilings else NEWEST_VERSION
+        who = f"toolkit {ceilings.name}" if ceilings else "the newest toolkit"
+        of_version, of_target = [], []
         if version > newest:
-            problems.append(f".version {version} is above {newest}, the highest that {who} takes")
+            of_version.append(f".version {version} is above {newest}, the highest that {who} takes")
         elif version not in VERSIONS and version < NEWEST_VERSION:
-            problems.append(f"there is no .version {version}")
+            of_version.append(f"there is no .version {version}")
         if target not in known and not (ceilings and target in ceilings.archs):
-            problems.append(f"{who} has no .target {target}")
+            of_target.append(f"{who} has no .target {target}")
         elif version < known.get(target, version):
-            problems.append(f".target {target} needs .version {known[target]} or later, but the module's is {version}")
-        if arch and arch not in (ceilings.archs if ceilings else TARGETS):
-            problems.append(f"{who} cannot assemble for {arch}")
-        elif arch and not target.assembles_for(arch):
-            problems.append(f"code with .target {target} cannot be assembled for {arch}")
-        return problems
+            of_target.append(f".target {target} needs .version {known[target]} or later, but the module's is {version}")
+        for arch in archs:
+            if arch not in (ceilings.archs if ceilings else TARGETS):
+                of_target.append(f"{who} cannot assemble for {arch}")
+            elif not target.assembles_for(arch):
+                of_target.append(f"code with .target {target} cannot be assembled for {arch}")
+        lines = (reading.version_line, of_version), (reading.target_line, of_target)
+        return [Problem(line, text) for line, texts in lines for text in texts]
 
     def unmet(self, version: Version, target: Target) -> list[Problem]:
         record, problems = self.ceilings and self.ceilings.record, []
@@ -118,6 +122,8 @@ class Verdict:
                     f"'{need.feature}' is different in toolkit {record.name}, which takes {headers.in_words(spans)}"
                 )
                 problem = None if headers.admits(spans, version, target) else problem or departure
+                if not problem and (failure := (record.failures or {}).get(headers.key_of(need))):
+                    problem = f"'{need.feature}' fails in the back end of toolkit {record.name}: {failure}"
             problems += [Problem(line, problem) for line in dict.fromkeys(lines)] if problem else []
         return problems
 

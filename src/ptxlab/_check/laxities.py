@@ -6,6 +6,7 @@ from ptxlab._isa.definition import Form, Parameter
 from ptxlab._ptx.declarations import TYPE_BITS
 
 _WORD = Typed("register", "b32")
+_LAX_SUMS = "sp|sp::ordered_metadata f16|bf16|tf32"
 _PASSED_ON = ("wmma load|store", "spcompress|spdecompress")
 """ptxas hands their operands to functions of its own, which are strict."""
 
@@ -28,7 +29,9 @@ def in_vector(form: Form, parameter: Parameter, items: tuple[Typed, ...]) -> lis
         if bits := next((item.type for item in seen if item.what == "register" and family(item.type) == "bits"), None):
             seen = [_beside(bits, form, parameter, item) for item in seen]
     families = {family(item.type) for item in seen if item.what == "register"}
-    takes_integers = not (parameter.is_fixed and parameter.type.name == "f32" and form.name != "mma")
+    takes_integers = not (parameter.is_fixed and parameter.type.name == "f32") or (
+        form.name == "mma" and form.satisfies(_LAX_SUMS)
+    )
     is_float = family(parameter.type.name) in ("f16", "f32", "f64")
     if "pred" not in families and (len(families) > 1 or (families == {"integer"} and is_float and takes_integers)):
         return [item._replace(type=f"b{TYPE_BITS[item.type]}") if item.what == "register" else item for item in seen]

@@ -24,22 +24,23 @@ _NARROWED_SPECIALS = ("%tid", "%ntid", "%ctaid", "%nctaid", "%gridid")
 
 @functools.lru_cache(maxsize=1 << 14)
 def form_for(opcode: str, operands: tuple[Typed, ...]) -> Form:
-    forms, problems = strict_forms_of(opcode), []
+    forms, problems, lists = strict_forms_of(opcode), [], []
     for form in forms:
         parameters = [each for each in form.parameters if each.name != "_policy" or "L2::cache_hint" in form]
         optional = [each for each in parameters if "?" in each.flags and each.name != "_policy"]
+        lists.append(", ".join(each.name.strip("_") + "?" * (each in optional) for each in parameters))
         if 0 <= (absent := len(parameters) - len(operands)) <= len(optional):
             given = [each for each in parameters if each not in optional[len(optional) - absent :]]
             try:
                 (rules := _Rules(form)).apply(given, operands)
                 return form
             except Invalid as problem:
-                problems.append((rules.passed, "a vector" not in str(problem), problem))
+                problems.append((rules.passed, "not be a vector" not in str(problem), problem))
     if problems:
         # The form that fitted longest is likely the one that was meant.
         raise max(problems, key=lambda each: each[:2])[2]
-    names = ", ".join(each.name.strip("_") + "?" * (each in optional) for each in parameters)
-    raise Invalid(f"'{opcode}' takes the operands ({names}), but has {len(operands)}")
+    wanted = " or ".join(f"({names})" for names in list(dict.fromkeys(lists))[:3])
+    raise Invalid(f"'{opcode}' takes the operands {wanted}, but has {len(operands)}")
 
 
 class _Rules:

@@ -63,7 +63,7 @@ class Scope:
         if found := self.find(name):
             return found
         scope: Scope | None = self
-        known = [*SPECIALS]
+        known = [each for each in SPECIALS if not each[-1].isdigit() or len(name) > 5]
         while scope:
             if variable := scope.ranges.get(name.rstrip("0123456789")):
                 raise Invalid(f"'{name}' is not among the registers of '{variable.name}<{variable.count}>'")

@@ -48,7 +48,7 @@ def catalog(
 
     with report.errors(as_json):
         toolkits, everything = (
-            [search.find(name.strip()) for each in names for name in each.split(",")],
+            [*map(search.find, report.split(names))],
             entries.catalog(),
         )
         try:

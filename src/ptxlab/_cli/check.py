@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ptxlab._cli import report
+from ptxlab._errors import SetupError
 
 if TYPE_CHECKING:
     from ptxlab._catalog.verdict import Verdict
@@ -16,12 +17,17 @@ _MOST_SHOWN, _MOST_HOLDERS = 50, 4
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False, allow_dash=True))
 @click.option("--toolkit", metavar="RELEASE", help="Judge as its ptxas would. It need not be installed.")
-@click.option("--target", metavar="ARCH", help="As ptxas's -arch.")
+@click.option("--target", "targets", multiple=True, metavar="ARCHS", help="As ptxas's -arch. Each must do.")
 @click.option("--relocatable", is_flag=True, help="As ptxas -c: functions may be defined elsewhere.")
 @click.option("--json", "as_json", is_flag=True)
 @click.option("--github", is_flag=True, help="Print errors as annotations for GitHub Actions.")
 def check(
-    files: tuple[Path, ...], toolkit: str | None, target: str | None, relocatable: bool, as_json: bool, github: bool
+    files: tuple[Path, ...],
+    toolkit: str | None,
+    targets: tuple[str, ...],
+    relocatable: bool,
+    as_json: bool,
+    github: bool,
 ) -> None:
     """Say whether ptxas would take FILES, what their lowest header is, and which lines hold it there."""
     from ptxlab._catalog.verdict import Ceilings, Verdict
@@ -30,18 +36,26 @@ def check(
     if as_json and github:
         raise click.UsageError("give only one of --json and --github")
     with report.errors(as_json):
-        ceilings, arch = (
-            None if toolkit is None else Ceilings.of(toolkit),
-            None if target is None else Target.of(target),
-        )
-        verdicts = [Verdict(report.read_input(file), str(file), ceilings, arch, relocatable) for file in files]
+        ceilings, archs = None if toolkit is None else Ceilings.of(toolkit), [*map(Target.of, report.split(targets))]
+    verdicts = []
+    for file in files:
+        try:
+            verdicts.append(Verdict(_read(file), str(file), ceilings, archs, relocatable))
+        except SetupError as error:
+            click.echo(report.printable(f"SetupError: {error}"), err=True)
     if as_json:
         click.echo(json.dumps([*map(_as_json, verdicts)]))
     for verdict in verdicts * (not as_json):
         click.echo(
             "\n".join(_annotations(verdict) if github and verdict.errors else map(report.printable, _as_text(verdict)))
         )
-    sys.exit(any(verdict.errors for verdict in verdicts))
+    sys.exit(2 if len(verdicts) < len(files) else any(verdict.errors for verdict in verdicts))
+
+
+def _read(file: Path) -> bytes:
+    if (data := report.read_input(file)).startswith(b"\x7fTileIR") or file.suffix == ".cu":
+        raise SetupError(f"{file} is not PTX: `ptxlab matrix` compiles it")
+    return data
 
 
 def _as_json(verdict: "Verdict") -> dict[str, object]:
@@ -58,12 +72,9 @@ def _as_text(verdict: "Verdict") -> list[str]:
     errors, lowest = verdict.errors, verdict.lowest()
     lines = [f"{verdict.name}:{f'{line}:' * bool(line)} error: {message}" for line, message in errors[:_MOST_SHOWN]]
     outcome = f"{len(errors):,} error{'s' * (len(errors) > 1)}" if errors else "ok"
-    target = lowest.sm or " or ".join(map(str, lowest.targets))
-    header = (
-        f"; lowest .version {lowest.ptx}, .target {target}"
-        if lowest.ptx
-        else "; no header suits all of its lines" * (not verdict.flaws)
-    )
+    earliest = [str(target) for target, version in lowest.targets.items() if version == lowest.ptx]
+    header = f"; lowest .version {lowest.ptx}, .target {lowest.sm or ' or '.join(earliest)}"
+    header = header if lowest.ptx else "; no header suits all of its lines" * (not verdict.flaws)
     lines.append(f"{verdict.name}: {outcome}{header}")
     for holds in ("version", "target"):
         holders = [holder for holder in verdict.holders() if holder.holds == holds]

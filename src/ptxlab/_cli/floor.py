@@ -41,7 +41,7 @@ def _audit(table: Path, as_json: bool) -> bool:
     from ptxlab._catalog import audit
 
     rows = audit.read(table)
-    findings = [finding for number, row in enumerate(rows, 1) for finding in audit.judge(number, row)]
+    findings = [finding for number, row in rows.items() for finding in audit.judge(number, row)]
     if as_json:
         click.echo(json.dumps([finding._asdict() for finding in findings]))
     else:
@@ -52,4 +52,6 @@ def _audit(table: Path, as_json: bool) -> bool:
             for verdict in ("too high", "too low", "unknown")
         ]
         click.echo(f"Of {len(rows):,} rows: {', '.join(counts)}")
+    for note in audit.unaudited(rows):
+        click.echo(note, err=True)
     return bool(findings)

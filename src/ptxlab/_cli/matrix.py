@@ -14,10 +14,6 @@ if TYPE_CHECKING:
 _WIDEST_ERROR = 26
 
 
-def _split(values: tuple[str, ...]) -> list[str]:
-    return list(dict.fromkeys(name.strip() for names in values for name in names.split(",")))
-
-
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path, readable=False, allow_dash=True))
 @click.option("--toolkit", "names", multiple=True, metavar="RELEASES", help="By default, all that are here.")
@@ -47,8 +43,8 @@ def matrix(
     from ptxlab._toolkit import matrix, search
 
     with report.errors(as_json):
-        data, toolkits = report.read_input(file), [*map(search.find, _split(names))] or search.distinct()
-        columns = [str(Target.of(name)) for name in _split(targets)] or matrix.default_targets(
+        data, toolkits = report.read_input(file), [*map(search.find, report.split(names))] or search.distinct()
+        columns = [str(Target.of(name)) for name in report.split(targets)] or matrix.default_targets(
             data, file.suffix == ".cu"
         )
         cells = matrix.run(file, data, toolkits, columns, options)

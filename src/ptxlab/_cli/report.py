@@ -50,6 +50,11 @@ def read_input(path: Path) -> bytes:
         raise SetupError(f"cannot read {path}: {error.strerror}") from None
 
 
+def split(values: tuple[str, ...]) -> list[str]:
+    """Of an option that may be repeated, and may have commas."""
+    return list(dict.fromkeys(name.strip() for names in values for name in names.split(",")))
+
+
 def printable(text: str) -> str:
     """So that a file's bytes cannot steer the terminal."""
     return "".join(char if char.isprintable() else "\ufffd" for char in text)

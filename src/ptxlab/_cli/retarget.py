@@ -32,7 +32,7 @@ def retarget(file: Path, toolkit: str, target: str | None, output: Path | None, 
     is_piped = str(output) == "-"
     with report.errors(as_json):
         ceilings, data = Ceilings.of(toolkit), report.read_input(file)
-        verdict = Verdict(data, str(file), ceilings, None, is_relocatable=True)
+        verdict = Verdict(data, str(file), ceilings, (), is_relocatable=True)
         chosen = retarget.choose(verdict, ceilings, None if target is None else Target.of(target))
         if isinstance(chosen, list):
             lines = [report.printable(f"{file}:{f'{line}:' * bool(line)} {message}") for line, message in chosen]

@@ -77,7 +77,7 @@ def install(releases: tuple[str, ...], extras: tuple[str, ...], as_json: bool) -
     """Install ptxas of RELEASES such as 12.8 into ptxlab's cache, with pip and its settings."""
     from ptxlab._toolkit import search, wheels
 
-    components = [name.strip().lower() for names in extras for name in names.split(",")]
+    components = [name.lower() for name in report.split(extras)]
     with report.errors(as_json, on_interrupt="Nothing is left half installed."):
         for release in releases:
             wheels.parse_release(release)

@@ -130,7 +130,7 @@ def _neighbours(definitions: list[Definition], name: str, words: list[str]) -> l
         ((each, edit) for each in near for edit in changes(each)),
     ):
         if forms := [form for each, edit in edits if (form := each.match(name, edit))]:
-            return [*map(str, forms)]
+            return [str(form) for form in forms if form.rounding == "rn"] or [*map(str, forms)]
     return []
 
 

@@ -46,6 +46,7 @@ class Module:
         self.variables: dict[str, Variable] = {}
         self.files: dict[int, str] = {}
         cursor = Cursor(source)
+        self.version_line = cursor.line
         self.version = _version(cursor)
         self.target_line = cursor.line
         self.target = _target(cursor, self.is_for_running)

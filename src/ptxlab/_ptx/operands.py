@@ -97,6 +97,8 @@ def _address(cursor: Cursor) -> Address:
     cursor.expect("[")
     base, offset = _base_and_offset(cursor)
     coordinates = cursor.separated(_single) if cursor.accept(",") else []
+    if coordinates and offset:
+        cursor.tolerate("an address with coordinates cannot have an offset: add it to the register first")
     cursor.expect("]")
     cursor.accept(".unified")
     return Address(base, offset, tuple(coordinates))

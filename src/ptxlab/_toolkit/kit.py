@@ -11,8 +11,9 @@ from functools import cached_property
 from pathlib import Path
 
 from ptxlab import _containers
-from ptxlab._errors import Error, SetupError
+from ptxlab._errors import Error, ParseError, SetupError
 from ptxlab._ptx.target import Target, Version
+from ptxlab._toolkit.wheels import COMPONENTS
 
 _TARGET = re.compile(r"\bsm_\d+[af]?\b")
 _OWN_TARGET = re.compile(r"^[^/\n]*\.target\b[^\n]*?\b((?:sm|compute)_\d+[af]?)\b", re.MULTILINE)
@@ -55,6 +56,9 @@ class Assembly:
     def ok(self) -> bool:
         return self.cubin is not None
 
+    def __bool__(self) -> bool:
+        return self.ok
+
     @property
     def first_error(self) -> str | None:
         if self.ok:
@@ -79,6 +83,12 @@ def run(*command: str | Path, cwd: str | None = None) -> "subprocess.CompletedPr
         )
     except OSError as error:
         raise SetupError(f"cannot run {command[0]}: {error.strerror}") from None
+
+
+def _listed(options: Sequence[str]) -> Sequence[str]:
+    if isinstance(options, str):
+        raise SetupError(f"options must be a list of strings, such as [{options!r}]")
+    return options
 
 
 def _sorted_targets(text: str) -> tuple[str, ...]:
@@ -163,6 +173,8 @@ class Toolkit:
         if name == "tileirdisasm" and self.has("tileiras"):
             raise SetupError(f"tileiras {self.name} came without tileirdisasm: use a later release")
         component = "tileiras" if name == "tileirdisasm" else name
+        if Version.of(self.name) < (first := Version(*COMPONENTS[component].first)):
+            raise SetupError(f"toolkit {self.name} has no {name}, which came with {first}")
         raise SetupError(
             f"toolkit {self.name} has no {name}: run `ptxlab toolkit install {self.name} --with {component}`"
         )
@@ -175,18 +187,22 @@ class Toolkit:
 
     def assemble(self, ptx: str | bytes, target: str | None = None, options: Sequence[str] = ()) -> Assembly:
         """For `target`, or by default for the text's own."""
+        if not isinstance(ptx, str | bytes):
+            raise SetupError(f"assemble takes PTX as text or bytes, not a {type(ptx).__name__}")
         data = ptx.encode(errors="replace") if isinstance(ptx, str) else ptx
         if target is None:
             own = own_target(data)
             target = (own and self.arch_for(str(own))) or self.archs[-1]
-        return _translate(data, "input.ptx", self.ptxas, "-v", f"-arch={Target.of(target)}", *options, *_TO_CUBIN)
+        return _translate(
+            data, "input.ptx", self.ptxas, "-v", f"-arch={Target.of(target)}", *_listed(options), *_TO_CUBIN
+        )
 
     def compile(self, source: str | os.PathLike[str], target: str, options: Sequence[str] = ()) -> str:
         """A CUDA C++ file as PTX, by NVRTC. Raises `ParseError` if it does not compile."""
         from ptxlab._toolkit import nvrtc
 
         return nvrtc.compile_apart(
-            self.tool("nvrtc"), Path(source), [f"-arch=compute_{str(Target.of(target))[3:]}", *options]
+            self.tool("nvrtc"), Path(source), [f"-arch=compute_{str(Target.of(target))[3:]}", *_listed(options)]
         )
 
     @cached_property
@@ -219,17 +235,37 @@ class Toolkit:
             raise SetupError(f"{command[0]} does not say which bytecode it reads")
         return found
 
+    def _tileiras(self, bytecode: bytes, target: str, options: Sequence[str]) -> Assembly:
+        command = self.tool("tileiras"), f"--gpu-name={Target.of(target)}"
+        return _translate(bytecode, "input.tileirbc", *command, *_listed(options), *_TO_CUBIN)
+
     def compile_tile(self, bytecode: bytes, target: str, options: Sequence[str] = ()) -> Assembly:
-        command = [str(self.tool("tileiras")), f"--gpu-name={Target.of(target)}", *options, *_TO_CUBIN]
-        result = _translate(bytecode, "input.tileirbc", *command)
-        # tileiras reports no resources, so ptxas is asked about the PTX that it made.
-        twin = _translate(bytecode, "input.tileirbc", *command, "--lineinfo") if result.ok else result
+        result = self._tileiras(bytecode, target, options)
         try:
-            units = _containers.extract_ptx(twin.cubin, Target.of(target).sm) if twin.cubin else []
+            # tileiras reports no resources, so ptxas is asked about the PTX that it made.
+            return (
+                replace(result, resources=self.assemble(self.tile_ptx(bytecode, target, options)).resources)
+                if result
+                else result
+            )
         except Error:
-            units = []
-        twins = (self.assemble(unit.partition(_TILE_SOURCE)[0]) for unit in units)
-        return replace(result, resources=tuple(each for twin in twins for each in twin.resources))
+            return result
+
+    def tile_ptx(self, bytecode: bytes, target: str, options: Sequence[str] = ()) -> str:
+        """The PTX text that tileiras makes of Tile IR. Raises `ParseError` if it does not compile."""
+        result = self._tileiras(bytecode, target, [*_listed(options), *["--lineinfo"] * ("--lineinfo" not in options)])
+        if result.cubin is None:
+            raise ParseError(f"tileiras {self.name} refuses it:\n{result.log.rstrip()}")
+        return "".join(_containers.extract_ptx(result.cubin, Target.of(target).sm)).partition(_TILE_SOURCE)[0]
+
+    def disassemble(self, bytecode: bytes) -> str:
+        """Tile IR bytecode as text. Raises `ParseError` if tileirdisasm cannot read it."""
+        with tempfile.TemporaryDirectory(prefix="ptxlab-") as folder:
+            Path(folder, "input.tileirbc").write_bytes(bytecode)
+            done = run(self.tool("tileirdisasm"), "input.tileirbc", cwd=folder)
+        if done.returncode:
+            raise ParseError(f"tileirdisasm {self.name} refuses it:\n{done.stdout.rstrip()}")
+        return done.stdout
 
 
 def own_target(ptx: bytes) -> Target | None:

@@ -36,8 +36,9 @@ def _environment_library() -> Path:
 def _installation(path: Path) -> tuple[ctypes.CDLL, list[Path]]:
     """The library, and the folders of its headers."""
     home = path.parents[1]
-    # From CUDA 13 the wheels share one folder; before, each has its own.
-    homes = [home] if home.name != "cuda_nvrtc" else [home.with_name(name) for name in ("cuda_runtime", "cuda_cccl")]
+    # From CUDA 13 the wheels share one folder; before, each has its own, and nvcc's has the headers in `crt`.
+    siblings = {"cuda_nvrtc": ("cuda_runtime", "cuda_cccl", "cuda_nvcc"), "nvrtc": ("ptxas",)}.get(home.name, ())
+    homes = [home, *map(home.with_name, siblings)]
     includes = [folder for each in homes for folder in (each / "include", each / "include/cccl") if folder.is_dir()]
     try:
         # NVRTC opens its builtins by bare name, which works only if they are loaded already.
@@ -75,6 +76,9 @@ def _read(library: ctypes.CDLL, program: ctypes.c_void_p, what: str) -> str:
 def compile_cuda(text: str, path: Path, sm: int | None, options: Sequence[str]) -> str:
     """NVRTC cannot be interrupted, so it runs on a thread that Ctrl-C can leave behind."""
     result: Future[str] = Future()
+    # With line information, faults can name the line of CUDA.
+    if not {"-G", "--device-debug", "-lineinfo", "--generate-line-info"} & set(options):
+        options = [*options, "-lineinfo"]
 
     def work() -> None:
         try:
@@ -96,13 +100,10 @@ def compile_apart(library: Path, path: Path, options: Sequence[str]) -> str:
 
 
 def _compile(nvrtc: Path, text: str, path: Path, sm: int | None, options: Sequence[str]) -> str:
-    """With line information, so that faults can name the line of CUDA."""
     library, includes = _installation(nvrtc)
     flags = ["--device-int128", *options, *(f"-I{folder}" for folder in (path.parent, *includes))]
     if not any(option.startswith(("-arch", "--gpu-architecture")) for option in options):
         flags.append(f"-arch={_architecture(library, sm)}")
-    if not {"-G", "--device-debug", "-lineinfo", "--generate-line-info"} & set(options):
-        flags.append("-lineinfo")
     program, headers = ctypes.c_void_p(), (_strings([*HEADERS.values()]), _strings([*HEADERS]))
     source = text.encode(errors="replace") + b"\n"
     if library.nvrtcCreateProgram(ctypes.byref(program), source, os.fsencode(path), len(HEADERS), *headers):

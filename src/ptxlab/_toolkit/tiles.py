@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ptxlab._errors import ParseError, SetupError
 from ptxlab._ptx.target import Target, Version
+from ptxlab._toolkit import search
 from ptxlab._toolkit.kit import TILE_MAGIC, Toolkit
 
 
@@ -20,13 +21,16 @@ def bytecode_version(source: bytes | str | os.PathLike[str]) -> Version:
     return Version(data[len(TILE_MAGIC)], data[len(TILE_MAGIC) + 1])
 
 
-def _as_version(given: Version | str) -> Version:
+def _as_version(given: Version | str | bytes) -> Version:
+    if isinstance(given, bytes):
+        return bytecode_version(given)
     return given if isinstance(given, Version) else Version.of(str(given))
 
 
-def tile_mismatch(bytecode: Version | str, toolkit: Toolkit, gpu: str) -> str | None:
-    """In one sentence, why this toolkit's tileiras would refuse such bytecode for a GPU. None if it would not."""
-    version, arch = _as_version(bytecode), str(Target(Target.of(gpu).sm))
+def tile_mismatch(bytecode: Version | str | bytes, toolkit: Toolkit | str, gpu: str) -> str | None:
+    """In one sentence, why a tileiras would refuse this bytecode or version for a GPU. None if it would not."""
+    version, arch = _as_version(bytecode), str(Target.of(gpu))
+    toolkit = search.find(toolkit) if isinstance(toolkit, str) else toolkit
     versions, tool = toolkit.bytecode_versions, f"tileiras {toolkit.name}"
     if version not in versions:
         remedy = f"emit {versions[-1]}" + f" or install tileiras {version}" * (version > versions[-1])
@@ -36,11 +40,12 @@ def tile_mismatch(bytecode: Version | str, toolkit: Toolkit, gpu: str) -> str | 
     return None
 
 
-def negotiate_bytecode(emitter: Iterable[Version | str] | Version | str, toolkit: Toolkit, gpu: str) -> Version:
+def negotiate_bytecode(emitter: Iterable[Version | str] | Version | str, toolkit: Toolkit | str, gpu: str) -> Version:
     """The newest version that the emitter writes and tileiras compiles for the GPU.
 
     `emitter` is the versions that it can write, or its newest if it can write all older ones too.
     """
+    toolkit = search.find(toolkit) if isinstance(toolkit, str) else toolkit
     if isinstance(emitter, Version | str):
         offered = [_as_version(emitter), *(each for each in toolkit.bytecode_versions if each < _as_version(emitter))]
     elif not (offered := [*map(_as_version, emitter)]):

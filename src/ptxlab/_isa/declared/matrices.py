@@ -19,11 +19,12 @@ def _shape(form: Form) -> list[int]:
     return next([*map(int, found.groups())] for word in form.words if (found := _SHAPE.fullmatch(word)))
 
 
-def _fragment(name: str, type: DataType, elements: int, bits: int = 0) -> str:
-    """One lane's share of a matrix."""
-    register = type.name if type.name in ("f32", "f64", "s32") else "f16x2" if type.name == "f16" else "b32"
+def _fragment(name: str, type: DataType, elements: int, bits: int = 0, is_lax: bool = False) -> str:
+    """One lane's share of a matrix. Only a register of bits fits bf16x2, so that stands for every other float."""
+    packed = "b32!" if is_lax else "bf16x2!" if type.is_float else "u32!"
+    register = type.name if type.name in ("f32", "f64", "s32") else "f16x2" if type.name == "f16" else packed
     count = elements * (bits or type.bits) // _WARP_BITS // (1 + (register == "f64"))
-    return f"{name}:{register}*{count}{'!' * (register == 'b32')}"
+    return f"{name}:{register.rstrip('!')}*{count}{'!' * (register == packed)}"
 
 
 def _wmma_fragment(form: Form, name: str, matrix: str, type: DataType) -> str:
@@ -94,10 +95,11 @@ def _mma_operands(form: Form) -> str:
     is_sparse, bits = bool(form.pick(_SPARSE)), 8 * bool(form.pick("kind::f8f6f4|kind::mxf8f6f4"))
     # With this shape a warp does four products.
     copies = 4 if form.satisfies("m8n8k4 f16") else 1
+    is_lax = is_sparse and (a.bits > 8 or not a.is_float)
     operands = [
         _fragment("d", d, copies * m * n),
-        _fragment("a", a, copies * m * k // (1 + is_sparse), bits),
-        _fragment("b", b, copies * k * n, bits),
+        _fragment("a", a, copies * m * k // (1 + is_sparse), bits, is_lax),
+        _fragment("b", b, copies * k * n, bits, is_lax),
         _fragment("c", c, copies * m * n),
     ]
     choices = 512 // (k * (bits or a.bits)) * 2 if a.name in ("f16", "bf16", "tf32") else 512 // (k * (bits or a.bits))

@@ -64,6 +64,14 @@ def _unreadable(data: bytes, source: Source, ceilings: Ceilings | None) -> list[
     ]
 
 
+def _back_end_failure(need: Need, record: Record, spans: Spans, target: Target) -> str | None:
+    """It was tried only on the toolkit's oldest architecture that has the form."""
+    failure = (record.failures or {}).get(headers.key_of(need))
+    if failure and target <= min(each for each in spans if str(each) in record.archs):
+        return f"'{need.feature}' fails in the back end of toolkit {record.name}: {failure}"
+    return None
+
+
 class Verdict:
     def __init__(
         self, data: bytes, name: str, ceilings: Ceilings | None, archs: Sequence[Target], is_relocatable: bool
@@ -122,8 +130,7 @@ class Verdict:
                     f"'{need.feature}' is different in toolkit {record.name}, which takes {headers.in_words(spans)}"
                 )
                 problem = None if headers.admits(spans, version, target) else problem or departure
-                if not problem and (failure := (record.failures or {}).get(headers.key_of(need))):
-                    problem = f"'{need.feature}' fails in the back end of toolkit {record.name}: {failure}"
+                problem = problem or _back_end_failure(need, record, spans, target)
             problems += [Problem(line, problem) for line in dict.fromkeys(lines)] if problem else []
         return problems
 

@@ -77,7 +77,7 @@ class Walker:
             scope.typed(guard)[:3] != ("register", "pred", "") or scope.typed(guard).prefix == "-"
         ):
             raise Invalid("a guard must be a predicate register")
-        if opcode in ("call", "call.uni"):
+        if opcode.replace(".uni", "") == "call":
             self._call(statement, scope)
             return
         typed = tuple(map(scope.typed, operands))

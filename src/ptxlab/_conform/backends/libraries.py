@@ -11,27 +11,14 @@ import ptxlab
 from ptxlab._conform.backends.base import Backend, Failure, Result, Spec, blank_outputs
 from ptxlab._conform.operation import BLOCK, KERNEL, Operation, Table
 from ptxlab._conform.recording import Origin
-from ptxlab._errors import SetupError
+from ptxlab._toolkit.card import Card, DriverError, open_library
 
-_MAJOR, _MINOR = 75, 76
 _ERROR_LOG, _ERROR_LOG_SIZE = 5, 6
 _PTX_INPUT = 1
-_OUR_DRIVER = "ptxlab_driver"
-"""A symbol by which a driver that runs on ptxlab says so. Its device's name may say so too."""
 
 
 def open_here(spec: Spec) -> Backend:
     return _Ptxlab() if spec.kind == "ptxlab" else _Driver(spec) if spec.kind == "libcuda" else _PtxRun(spec)
-
-
-def _library(path: str, symbol: str) -> ctypes.CDLL:
-    try:
-        library = ctypes.CDLL(str(Path(path).resolve()) if Path(path).is_file() else path)
-    except OSError as error:
-        raise SetupError(f"cannot load {path}: {error}") from None
-    if not hasattr(library, symbol):
-        raise SetupError(f"{path} does not export {symbol}")
-    return library
 
 
 class _Ptxlab:
@@ -55,7 +42,7 @@ class _Ptxlab:
 class _PtxRun:
     def __init__(self, spec: Spec) -> None:
         self.origin = Origin(Path(spec.where).name, None, "ptx_run", is_hardware=False)
-        self._library = _library(spec.where, "ptx_run")
+        self._library = open_library(spec.where, "ptx_run")
 
     def run(self, operation: Operation, inputs: Table, code: bytes | None) -> Result:
         inputs, outputs = np.array(inputs), blank_outputs(operation, inputs)
@@ -68,35 +55,16 @@ class _Driver:
     """Uses only what every version of the driver API has."""
 
     def __init__(self, spec: Spec) -> None:
-        self._library, self._keeps_code = _library(spec.where, "cuInit"), spec.keeps_code
-        device, major, minor, version, context = c_int(), c_int(), c_int(), c_int(), c_void_p()
-        name = ctypes.create_string_buffer(256)
-        try:
-            self._call("cuInit", 0)
-            self._call("cuDeviceGet", byref(device), 0)
-            self._call("cuDeviceGetName", name, len(name), device)
-            self._call("cuDeviceGetAttribute", byref(major), _MAJOR, device)
-            self._call("cuDeviceGetAttribute", byref(minor), _MINOR, device)
-            self._call("cuDriverGetVersion", byref(version))
-            self._call("cuDevicePrimaryCtxRetain", byref(context), device)
-            self._call("cuCtxSetCurrent", context)
-        except Failure as failure:
-            raise SetupError(f"{spec.where} has no GPU to use: {failure.note}") from None
-        gpu, driver = name.value.decode(errors="replace"), f"CUDA {version.value // 1000}.{version.value % 1000 // 10}"
-        is_ours = hasattr(self._library, _OUR_DRIVER) or "ptxlab" in gpu.lower()
-        self.origin = Origin(
-            gpu, 10 * major.value + minor.value, driver + _kernel_module() * (not is_ours), not is_ours
-        )
+        self._card, self._keeps_code = Card(spec.where), spec.keeps_code
+        self._card.enter()
+        driver = f"CUDA {self._card.cuda}" + _kernel_module() * self._card.is_hardware
+        self.origin = Origin(self._card.name, self._card.sm, driver, self._card.is_hardware)
 
     def _call(self, name: str, *arguments: Any, log: Any = None) -> None:
-        if not hasattr(self._library, name):
-            raise SetupError(f"this driver does not export {name}")
-        if status := self._library[name](*arguments):
-            text = ctypes.c_char_p()
-            if hasattr(self._library, "cuGetErrorName"):
-                self._library.cuGetErrorName(status, byref(text))
-            details = (text.value or b"error %d" % status) + b" " + (log.value if log else b"")
-            raise Failure("error", f"{name}: {details.decode(errors='replace')}")
+        try:
+            self._card.call(name, *arguments, log=log)
+        except DriverError as error:
+            raise Failure("error", str(error)) from None
 
     def _compile(self, ptx: bytes) -> bytes:
         log, state, image, size = ctypes.create_string_buffer(4096), c_void_p(), c_void_p(), c_size_t()

@@ -4,7 +4,7 @@ import click
 
 import ptxlab
 
-_COMMANDS = {name: name for name in "catalog check floor lib matrix retarget run toolkit conform".split()} | {
+_COMMANDS = {name: name for name in "catalog check diff floor lib matrix retarget run toolkit conform".split()} | {
     "exec": "execute"
 }
 

@@ -1,6 +1,6 @@
 """Test NVIDIA GPU code without the GPU.
 
-The names in ``__all__`` are the whole public interface. Everything that starts with an underscore is private.
+The public interface is ``__all__``, here and in ``toolkits`` and ``testing``. All else is private.
 """
 
 from typing import TYPE_CHECKING

@@ -26,6 +26,10 @@ class Signature:
         ]
         self._size = self._slots[-1][2].stop if parameters else 0
 
+    def place_of(self, name: str) -> slice:
+        """In the parameters, of the argument that an allocation is named after."""
+        return next(place for each, _, place in self._slots if each == name)
+
     def bind(self, values: Sequence[object], reachable: Sequence[object]) -> "Arguments":
         if not isinstance(values, _SEQUENCES) or not isinstance(reachable, _SEQUENCES):
             name, wrong = ("reachable", reachable) if isinstance(values, _SEQUENCES) else ("args", values)
@@ -48,7 +52,7 @@ class Arguments:
     def __init__(self, size: int) -> None:
         self.parameters = bytearray(size)
         self.allocations: list[Allocation] = []
-        self._arrays: list[object] = []
+        self.arrays: list[np.ndarray[Any, Any]] = []
 
     def encode(self, name: str, parameter: Placed, value: object) -> bytes:
         if isinstance(value, np.generic):
@@ -82,7 +86,7 @@ class Arguments:
                 f"{name} is a view with gaps or in reverse, but a kernel gets only its address: pass a contiguous array"
             )
         address: int = array.ctypes.data
-        self._arrays.append(array)
+        self.arrays.append(array)
         self.allocations.append(Allocation(address, array.nbytes, flags.writeable, name))
         return address
 

@@ -38,7 +38,7 @@ class Kernel:
         reachable: arrays that the kernel reaches only through pointers stored in other arguments.
         """
         try:
-            plan = self._plan(_shape("grid", grid), _shape("block", block), shared_mem)
+            plan = self._plan(shape_of("grid", grid), shape_of("block", block), shared_mem)
             arguments = self._signature.bind(args, reachable)
         except (LaunchError, UnsupportedError) as error:
             error.kernel = self.name
@@ -60,7 +60,7 @@ class Kernel:
         return f"<ptxlab.Kernel {self.name}>"
 
 
-def _shape(name: str, extents: Any) -> launch.Shape:
+def shape_of(name: str, extents: Any) -> launch.Shape:
     try:
         numbers = [*map(operator.index, extents if hasattr(extents, "__len__") else (extents,))]
     except TypeError:

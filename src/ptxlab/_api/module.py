@@ -8,6 +8,7 @@ from ptxlab._engine.memory import Heap, ModuleMemory
 from ptxlab._engine.program import Program, preparing
 from ptxlab._errors import LaunchError, did_you_mean
 from ptxlab._ptx import module as syntax
+from ptxlab._ptx.syntax import Variable
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -38,9 +39,7 @@ class Module:
 
     def get_function(self, name: str) -> Kernel:
         """A kernel, checked and ready to launch. A C++ kernel can go by its plain name if that is unique."""
-        function = self._module.functions.get(name) if isinstance(name, str) else None
-        if function is None or not (function.is_kernel and function.is_defined):
-            function = self._module.functions[self._find("kernel", name, self.kernel_names)]
+        function = self._kernel_named(name)
         with preparing():
             if function.name not in self._kernels:
                 program = Program(function, self._memory, self._heap, self._gpu)
@@ -51,10 +50,9 @@ class Module:
         """A `.global` or `.const` variable, as a flat array that shares its memory."""
         import numpy as np
 
-        variables = self._module.variables
-        names = [name for name, variable in variables.items() if variable.space in ("global", "const")]
+        variable = self._variable_named(name)
         with preparing():
-            _, memory = self._memory.place(variables[self._find("variable", name, names)])
+            _, memory = self._memory.place(variable)
             self._memory.publish()
         try:
             return np.frombuffer(memory, dtype)
@@ -62,6 +60,17 @@ class Module:
             raise LaunchError(
                 f"'{name}' has {len(memory)} bytes, which is no whole number of {dtype}: {error}"
             ) from None
+
+    def _kernel_named(self, name: str) -> syntax.Function:
+        function = self._module.functions.get(name) if isinstance(name, str) else None
+        if function and function.is_kernel and function.is_defined:
+            return function
+        return self._module.functions[self._find("kernel", name, self.kernel_names)]
+
+    def _variable_named(self, name: str) -> Variable:
+        variables = self._module.variables
+        names = [name for name, variable in variables.items() if variable.space in ("global", "const")]
+        return variables[self._find("variable", name, names)]
 
     def _find(self, what: str, name: str, names: list[str]) -> str:
         if not isinstance(name, str):

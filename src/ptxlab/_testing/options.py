@@ -1,0 +1,56 @@
+"""The plugin's command line."""
+
+import os
+import re
+
+import pytest
+
+from ptxlab._testing.ledger import TIERS
+from ptxlab._testing.summary import Demands
+
+LANE, GPU, TOOLKIT, GOLDEN = "_ptxlab_lane", "_ptxlab_gpu", "_ptxlab_toolkit", "_ptxlab_golden"
+"""Fixtures behind ours. They tell ours from a project's own `gpu` or `toolkit`."""
+SET_BY_CI = ("CI", "GITHUB_ACTIONS", "GITLAB_CI", "BUILDKITE", "JENKINS_URL", "TF_BUILD", "TEAMCITY_VERSION")
+
+
+def add(parser: pytest.Parser) -> None:
+    option = parser.getgroup("ptxlab", "testing GPU code (ptxlab)").addoption
+    option("--ptxlab-device", choices=("emulator", "cuda", "both"), default="emulator", help="What the gpu fixture is.")
+    option("--ptxlab-gpu", metavar="GPUS", help="Repeat the tests that use gpu, such as over sm_75,h100.")
+    option("--ptxlab-toolkit", metavar="RELEASES", help="Repeat those that use toolkit, such as over 12.8,13.5.")
+    option("--ptxlab-bytecode", metavar="VERSION", help="The newest Tile IR to emit.")
+    option("--ptxlab-require", metavar="TIERS", help=f"Fail if one of these ran nothing: {', '.join(TIERS)}, or all.")
+    option("--ptxlab-update", action="store_true", help="Rewrite goldens, and remove orphans.")
+    option("--ptxlab-json", metavar="FILE", help="Write what ran, and what was skipped and why.")
+    parser.addini("ptxlab_skips", "How many tests each PTX ceiling skips, in lines such as `8.8 = 3`.", type="linelist")
+
+
+def listed(text: str | None) -> list[str]:
+    return [] if text is None else list(dict.fromkeys(word.strip() for word in text.split(",")))
+
+
+def selects_anything(config: pytest.Config) -> bool:
+    given = config.option
+    return given.ptxlab_device != "emulator" or {given.ptxlab_gpu, given.ptxlab_toolkit, given.ptxlab_bytecode} != {
+        None
+    }
+
+
+def demands(config: pytest.Config) -> Demands:
+    tiers = listed(config.option.ptxlab_require)
+    if unknown := [tier for tier in tiers if tier not in (*TIERS, "all")]:
+        raise pytest.UsageError(f"--ptxlab-require takes {', '.join(TIERS)} or all, not {unknown[0]!r}")
+    skips = {}
+    for line in config.getini("ptxlab_skips"):
+        if (
+            not (found := re.fullmatch(r"((?:[1-9]|10)\.\d+)\s*[=:]\s*(\d+)\s*(?:#.*)?", line.strip()))
+            or found[1] in skips
+        ):
+            raise pytest.UsageError(f"ptxlab_skips takes a line such as `8.8 = 3` for each PTX ceiling, not {line!r}")
+        skips[found[1]] = int(found[2])
+    for name in SET_BY_CI if config.option.ptxlab_update else ():
+        if os.environ.get(name, "").lower() not in ("", "0", "false"):
+            raise pytest.UsageError(
+                f"--ptxlab-update is refused on CI ({name} is set): update goldens where you commit"
+            )
+    return Demands([*TIERS] if "all" in tiers else tiers, skips, config.option.ptxlab_update)

@@ -3,20 +3,24 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BUILT_FROM := pyproject.toml setup.py $(wildcard src/ptxlab/*/native/*.[ch] src/ptxlab/*/native/*.txt)
 PROBED := 11.8 12.0 12.1 12.2 12.3 12.4 12.5 12.6 12.8 12.9 13.0 13.1 13.2 13.3 13.4 13.5
+TESTED := 11.8,12.0,12.4,12.6,12.8,12.9,13.0,13.1,13.2,13.3,13.4,13.5
 NEWEST := $(lastword $(PROBED))
 
-.PHONY: demo test toolkits check-catalog catalog clients lint bench docs record setup clean
+.PHONY: demo test test-toolkits check-catalog catalog clients lint bench docs record setup clean
 
 demo: $(VENV)/.nvrtc
 	$(BIN)/python examples/demo.py
 
 test: setup
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto $(TEST_FLAGS)
 
-# Tests that need these are skipped without them.
-toolkits: setup
-	$(BIN)/ptxlab toolkit install 11.8 12.0 12.4 12.6 12.8 12.9 13.0
-	$(BIN)/ptxlab toolkit install 13.1 13.2 13.3 13.4 13.5 --with tileiras
+# The same, with the tests that use a toolkit repeated over twelve.
+test-toolkits: setup
+	$(BIN)/ptxlab toolkit install 11.8 12.0 12.4 12.6 12.8 13.0
+	$(BIN)/ptxlab toolkit install 12.9 --with nvrtc
+	$(BIN)/ptxlab toolkit install 13.1 13.2 --with tileiras
+	$(BIN)/ptxlab toolkit install 13.3 13.4 13.5 --with nvrtc,tileiras
+	$(MAKE) test TEST_FLAGS="--ptxlab-toolkit=$(TESTED) --ptxlab-require=host,assembler"
 
 check-catalog: setup
 	$(BIN)/ptxlab toolkit install 12.9 $(NEWEST)

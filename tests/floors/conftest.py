@@ -1,30 +1,15 @@
 import json
-import os
 
 import pytest
 from click.testing import CliRunner
 
-from ptxlab import SetupError, toolkits
+from ptxlab import toolkits
 from ptxlab._cli.main import main
 
 
 @pytest.fixture(scope="session")
 def newest(ptxas):
     return toolkits.find(ptxas)
-
-
-@pytest.fixture(scope="session")
-def installed():
-    """A toolkit that `make toolkits` installs."""
-
-    def find(name, tool="ptxas"):
-        try:
-            (toolkit := toolkits.find(name)).tool(tool)
-        except SetupError as error:
-            (pytest.fail if os.environ.get("PTXLAB_TOOLKITS") else pytest.skip)(str(error))
-        return toolkit
-
-    return find
 
 
 @pytest.fixture

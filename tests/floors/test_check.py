@@ -151,23 +151,22 @@ def test_code_that_only_special_targets_have(cli):
 
 
 @pytest.mark.parametrize(
-    ("version", "own", "toolkit", "target", "complaint"),
+    ("version", "own", "target"),
     [
-        ("8.5", "sm_90", "12.6", "sm_90", None),
-        ("8.6", "sm_90", "12.6", "sm_90", "above 8.5"),
-        ("7.0", "sm_70", "13.0", "sm_75", None),
-        ("7.0", "sm_70", "13.0", "sm_70", "cannot assemble for sm_70"),
-        ("8.0", "sm_90a", "12.9", "sm_100", "cannot be assembled for sm_100"),
-        ("8.8", "sm_100f", "12.9", "sm_103", None),
-        ("9.0", "sm_100f", "13.0", "sm_110", "cannot be assembled for sm_110"),
-        ("7.0", "sm_90", "12.9", "sm_90", "needs .version 7.8"),
+        ("7.8", "sm_90", "sm_90"),
+        ("8.6", "sm_90", "sm_90"),
+        ("7.0", "sm_70", "sm_75"),
+        ("7.0", "sm_70", "sm_70"),
+        ("8.0", "sm_90a", "sm_100"),
+        ("8.8", "sm_100f", "sm_103"),
+        ("9.0", "sm_100f", "sm_110"),
+        ("7.0", "sm_90", "sm_90"),
     ],
 )
-def test_a_given_toolkit_and_target(cli, installed, version, own, toolkit, target, complaint):
+def test_a_given_toolkit_and_target(cli, toolkit, version, own, target):
     Path("k.ptx").write_text(text := module(version=version, target=own))
-    result = cli("check", "--toolkit", toolkit, "--target", target, "k.ptx")
-    assert (result.exit_code, (complaint or "ok") in result.stdout) == (bool(complaint), True)
-    assert installed(toolkit).assemble(text, target).ok == (complaint is None)
+    [report] = cli("check", "--json", "--toolkit", toolkit.name, "--target", target, "k.ptx").json
+    assert report["ok"] == toolkit.assemble(text, target, check=False).ok, report
 
 
 @pytest.mark.parametrize("own", ["sm_80", "sm_90a", "sm_100", "sm_100f", "sm_103f", "sm_101a", "sm_120f"])
@@ -177,11 +176,18 @@ def test_which_architectures_take_a_target(newest, own):
     assert taken == [arch for arch in newest.archs if newest.assemble(text, arch).ok]
 
 
-@pytest.mark.parametrize(("toolkit", "ok"), [("12.6", True), ("12.9", False), ("13.1", True)])
-def test_some_toolkits_refuse_accents_in_comments(cli, installed, toolkit, ok):
-    Path("k.ptx").write_text(text := module("// caf\u00e9", version="8.0"), encoding="utf-8")
-    assert cli("check", "--json", "--toolkit", toolkit, "k.ptx").json[0]["ok"] == ok
-    assert installed(toolkit).assemble(text).ok == ok
+@pytest.mark.parametrize("line", ["// caf\u00e9", "fma.rn.oob.f16 b16_, b16_, b16_, b16_;", "fence.acquire.gpu;"])
+def test_where_toolkits_differ_from_each_other(cli, toolkit, line):
+    Path("k.ptx").write_text(text := module(line, version="7.8"), encoding="utf-8")
+    [report] = cli("check", "--json", "--toolkit", toolkit.name, "k.ptx").json
+    assert report["ok"] == toolkit.assemble(text, check=False).ok, report
+
+
+def test_a_form_that_the_back_end_cannot_take(cli, newest):
+    registers = "{" + ", ".join(f"r{index}" for index in range(4)) + "}"
+    lines = ".reg .b64 r<4>;", f"ld.proxy::readonly.v4.b64 {registers}, [b64_];", f"st.v4.b64 [b64_], {registers};"
+    Path("k.ptx").write_text(text := module(*lines, version="9.4", target="sm_100"))
+    assert ("back end" in cli("check", "--toolkit", newest.name, "k.ptx").stdout) == (not newest.assemble(text).ok)
 
 
 def test_every_file_and_target_is_judged(cli):

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pytest
 from modules import module
 
 SHARED = ".shared .b32 s[100]; ld.volatile.shared.b32 b32_, [s]; st.volatile.shared.b32 [s+4], b32_;"
@@ -12,15 +13,17 @@ extern "C" __global__ void k(float *x) {
 """
 
 
-def test_a_missing_target_is_not_refused_code(cli, installed):
-    installed("12.4"), installed("13.0")
-    Path("k.ptx").write_text(module(SHARED, version="8.5", target="sm_70"))
-    result = cli("matrix", "k.ptx", "--toolkit", "12.4,13.0", "--target", "sm_70,sm_90", "--json")
-    assert [cell["status"] for cell in result.json] == ["refused", "refused", "no such target", "ok"]
-    assert "current version is '8.4'" in result.json[0]["error"]
-    assert (result.json[3]["kernels"][0]["shared"], result.exit_code) == (400, 1)
-    assert cli("matrix", "k.ptx", "--toolkit", "13.0", "--target", "sm_70,sm_90").exit_code == 0
-    assert cli("matrix", "k.ptx", "--toolkit", "13.0", "--target", "sm_70").exit_code == 2
+@pytest.mark.ptxlab(target="==sm_80")
+def test_a_missing_target_is_not_refused_code(cli, toolkit):
+    Path("k.ptx").write_text(module(SHARED, version=toolkit.max_ptx, target="sm_80"))
+
+    def matrix(targets):
+        return cli("matrix", "k.ptx", "--toolkit", toolkit.ptxas, "--target", targets, "--json")
+
+    cells = matrix("sm_20,sm_75,sm_80").json
+    assert [cell["status"] for cell in cells] == ["no such target", "refused", "ok"]
+    assert ("higher than default SM" in cells[1]["error"], cells[2]["kernels"][0]["shared"]) == (True, 400)
+    assert [matrix(targets).exit_code for targets in ("sm_20,sm_80", "sm_75,sm_80", "sm_20")] == [0, 1, 2]
 
 
 def test_the_table_has_resources_and_first_errors(cli, ptxas):
@@ -41,10 +44,10 @@ def test_cuda_with_spills(cli, ptxas):
     assert (cell()["status"], '"N" is undefined' in cell()["error"]) == ("refused", True)
 
 
-def test_headers_of_an_old_toolkit(cli, installed):
-    installed("12.9", "nvrtc")
+@pytest.mark.ptxlab(nvrtc=True)
+def test_headers_are_found(cli, toolkit):
     Path("k.cu").write_text("#include <mma.h>\n__global__ void k() {}")
-    assert cli("matrix", "k.cu", "--toolkit", "12.9", "--target", "sm_80").exit_code == 0
+    assert cli("matrix", "k.cu", "--toolkit", toolkit.ptxas, "--target", toolkit.target).exit_code == 0
 
 
 def test_a_toolkit_without_the_compiler(cli, ptxas):

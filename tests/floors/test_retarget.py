@@ -20,14 +20,20 @@ TANH = "tanh.approx.f32 f32_, f32_;"
         ("shfl.up.b32 b32_, b32_, 1, 0;", "6.0 sm_60", "12.9 --target sm_75", "6.3 sm_75"),
     ],
 )
-def test_the_result_assembles(cli, installed, line, before, words, after):
+def test_the_header_that_is_chosen(cli, line, before, words, after):
     def text(header):
         return module(line, version=header.split()[0], target=header.split()[1])
 
     Path("k.ptx").write_text(text(before))
     assert cli("retarget", "k.ptx", "--toolkit", *words.split()).exit_code == 0
     assert Path("k.ptx").read_text() == text(after)
-    assert installed(words.split()[0]).assemble(text(after)).ok
+
+
+@pytest.mark.parametrize("target", ["sm_75", "sm_90a", "sm_107a", "sm_121f"])
+def test_the_result_assembles(cli, toolkit, target):
+    Path("k.ptx").write_text(module(TANH, version="9.5", target=target))
+    assert cli("retarget", "k.ptx", "--toolkit", toolkit.name).exit_code == 0
+    assert toolkit.assemble(Path("k.ptx").read_text()).ok
 
 
 def test_no_other_byte_changes(cli):

@@ -42,33 +42,30 @@ def test_a_files_version(files, cli):
         toolkits.bytecode_version(b"\x7fTileIR\0\x0d")
 
 
-@pytest.mark.parametrize("name", VERSIONS)
-def test_a_mismatch_is_foretold_exactly_when_tileiras_refuses(files, installed, name):
-    toolkit = installed(name, "tileiras")
+@pytest.mark.ptxlab(tileiras=True)
+def test_a_mismatch_is_foretold_exactly_when_tileiras_refuses(files, toolkit):
+    name = toolkit.name
     assert [*map(str, toolkit.bytecode_versions)] == [each for each in VERSIONS if each <= name]
     assert str(toolkit.disassembler_version) == (name if name >= "13.4" else "None")
     for version, gpu in [*((each, "sm_100") for each in {"13.1", name, "13.5"}), (name, "sm_80"), (name, "sm_90")]:
-        result = toolkit.compile_tile(files[version].read_bytes(), gpu)
+        result = toolkit.compile_tile(files[version].read_bytes(), gpu, check=False)
         assert result.ok == (version <= name and name >= {"sm_80": "13.2", "sm_90": "13.3"}.get(gpu, ""))
         assert (toolkits.tile_mismatch(version, toolkit, gpu) is None) == result.ok
         assert [each.kernel for each in result.resources] == ["increment"] * result.ok
 
 
-def test_negotiation(installed):
-    toolkit = installed("13.2", "tileiras")
-    assert str(toolkits.negotiate_bytecode("13.5", toolkit, "sm_80")) == "13.2"
-    assert str(toolkits.negotiate_bytecode(["13.1", "13.4"], toolkit, "sm_80")) == "13.1"
-    with pytest.raises(SetupError, match=r"reads bytecode 13\.1, 13\.2, not 13\.4, so emit 13\.2 or install"):
-        toolkits.negotiate_bytecode(["13.4"], toolkit, "sm_80")
-    with pytest.raises(SetupError, match="not sm_90, whatever the bytecode"):
-        toolkits.negotiate_bytecode("13.5", toolkit, "sm_90")
+@pytest.mark.ptxlab(tileiras=True)
+def test_negotiation(toolkit):
+    assert str(toolkits.negotiate_bytecode("14.0", toolkit, "sm_100")) == toolkit.name == str(toolkit.bytecode)
+    assert str(toolkits.negotiate_bytecode(["13.1", "14.0"], toolkit.name, "sm_100")) == "13.1"
+    with pytest.raises(SetupError, match=rf"not 14\.0, so emit {toolkit.name} or install tileiras 14\.0"):
+        toolkits.negotiate_bytecode(["14.0"], toolkit, "sm_100")
+    for gpu in ("sm_75", "sm_100a"):
+        with pytest.raises(SetupError, match=f"not {gpu}, whatever the bytecode"):
+            toolkits.negotiate_bytecode("13.5", toolkit, gpu)
 
 
-def test_tileiras_has_no_special_targets(files):
-    assert "not sm_100a" in toolkits.tile_mismatch(files["13.1"].read_bytes(), "13.5", "sm_100a")
-
-
-def test_the_matrix(files, installed, cli):
-    installed("13.1", "tileiras"), installed("13.3", "tileiras")
-    cells = cli("matrix", files["13.2"], "--toolkit", "13.1,13.3", "--target", "sm_90,sm_100", "--json").json
-    assert [cell["status"] for cell in cells] == ["no such target", "refused", "ok", "ok"]
+@pytest.mark.ptxlab(tileiras=True)
+def test_the_matrix(files, toolkit, cli):
+    cells = cli("matrix", files["13.2"], "--toolkit", toolkit.ptxas, "--target", "sm_75,sm_100", "--json").json
+    assert [cell["status"] for cell in cells] == ["no such target", "ok" if toolkit.name >= "13.2" else "refused"]

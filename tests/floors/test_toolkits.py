@@ -110,7 +110,8 @@ def test_the_systems_toolkits_are_found(home, tmp_path, monkeypatch, variable, f
     assert "Python environment" in [each.origin for each in toolkits.available()]
 
 
-def test_measured_ceilings_are_reproduced(installed, shared_data):
-    for row in json.loads((shared_data / "data/ceilings.json").read_text()):
-        toolkit = installed(row["toolkit"])
-        assert (str(toolkit.max_ptx), {*toolkit.archs}) == (row["max_ptx"], {*row["archs"]})
+def test_measured_ceilings_are_reproduced(toolkit, shared_data):
+    rows = {row["toolkit"]: row for row in json.loads((shared_data / "data/ceilings.json").read_text())}
+    if toolkit.name not in rows:
+        pytest.skip("its ceilings were not measured")
+    assert (str(toolkit.max_ptx), {*toolkit.archs}) == (rows[toolkit.name]["max_ptx"], {*rows[toolkit.name]["archs"]})

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ptxlab._api.module import Module
 from ptxlab._engine import gpus
-from ptxlab._engine.launch import Options, cores
+from ptxlab._engine.launch import Options, cores, read_tier
 from ptxlab._engine.memory import DEFAULT_HEAP_BYTES, LARGEST_HEAP_BYTES, Heap
 from ptxlab._errors import LaunchError, SetupError
 from ptxlab._ptx import limits
@@ -29,6 +29,7 @@ class Device:
     suppress: hazards to leave out, as a file's path or a list of its lines.
     timeout: the seconds after which a launch raises `Timeout`.
     heap_size: the bytes that device `malloc` can hand out.
+    tier: 1 never fuses a kernel, and 2 fuses each at once. By default, one is fused when that pays.
     """
 
     __module__ = "ptxlab"
@@ -43,6 +44,7 @@ class Device:
         *,
         heap_size: int = DEFAULT_HEAP_BYTES,
         suppress: settings.Rules = (),
+        tier: int | None = None,
     ) -> None:
         if not isinstance(gpu, str | None):
             raise SetupError(f"gpu must be a name such as 'sm_90' or 'h100', not {gpu!r}")
@@ -52,7 +54,9 @@ class Device:
         self._gpu = None if gpu is None else gpus.find(gpu)
         self._heap_size = _in_range("heap_size", heap_size, 0, LARGEST_HEAP_BYTES)
         threads = cores() if threads is None else _in_range("threads", threads, 1, _MOST_THREADS)
-        self._options = Options(threads, None if timeout is None else float(timeout))
+        self._options = Options(threads, None if timeout is None else float(timeout), tier=read_tier(tier))
+        if tier == 2 and self._watched.watcher():
+            raise SetupError("checks and seeds need tier 1, so they cannot be combined with tier=2")
 
     @cached_property
     def _heap(self) -> Heap:
@@ -104,9 +108,10 @@ def load(
     heap_size: int = DEFAULT_HEAP_BYTES,
     nvrtc_options: Sequence[str] = (),
     suppress: settings.Rules = (),
+    tier: int | None = None,
 ) -> Module:
     """Load a module on a `Device` of its own."""
-    device = Device(gpu, threads, checks, seed, timeout, heap_size=heap_size, suppress=suppress)
+    device = Device(gpu, threads, checks, seed, timeout, heap_size=heap_size, suppress=suppress, tier=tier)
     return device.load(source, nvrtc_options=nvrtc_options)
 
 

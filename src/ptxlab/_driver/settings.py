@@ -58,9 +58,9 @@ def current() -> Settings:
 
 @functools.cache
 def options() -> "Options":
-    from ptxlab._engine.launch import Options, cores
+    from ptxlab._engine.launch import Options, cores, read_tier
 
-    return Options(int(current().threads or cores()), current().timeout, None, _print)
+    return Options(int(current().threads or cores()), current().timeout, None, _print, read_tier())
 
 
 def _positive(variables: Mapping[str, str], name: str, kind: type[float], most: float) -> float | None:

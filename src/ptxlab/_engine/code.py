@@ -16,7 +16,7 @@ from ptxlab._isa.variants import Kind, Variant
 from ptxlab._ptx.syntax import Location
 
 _ENDS_BLOCK = ("bra", "brx", "ret", "exit", "trap")
-_JUMP = variants.match("bra", None, (Kind("label"),), True).variant
+JUMP = variants.match("bra", None, (Kind("label"),), True).variant
 
 
 class Code:
@@ -71,9 +71,9 @@ class Code:
         previous, sites = None, self.watcher.sites(bound) if self.watcher else ()
         for step, (variant, fields, _) in enumerate(bound.steps):
             # Falling into a label is a branch too, since other lanes may be waiting there.
-            if step in labelled and (previous is None or _falls_through(previous)):
+            if step in labelled and (previous is None or falls_through(previous)):
                 references.append((len(words) + 1, step - 1))
-                words += (handlers[_JUMP], Mark(step))
+                words += (handlers[JUMP], Mark(step))
             start = len(words)
             starts.append(start)
             if sites and (site := sites[step]) is not None:
@@ -114,7 +114,7 @@ class Code:
         return start
 
 
-def _falls_through(variant: Variant) -> bool:
+def falls_through(variant: Variant) -> bool:
     return variant.form.name not in _ENDS_BLOCK or (variant.guard is not None and not has_second_edge(variant))
 
 
@@ -137,7 +137,7 @@ class _Edges:
         for step, steps in targets.items():
             successors[self._block(step)].update(map(self._block, steps))
         for block, head in enumerate(self.heads[1:], 1):
-            if _falls_through(bound.steps[head - 1][0]):
+            if falls_through(bound.steps[head - 1][0]):
                 successors[block].add(block + 1)
         self.ranks = Ranks([list(each) for each in successors], code.watcher.seed if code.watcher else None)
 

@@ -10,14 +10,17 @@ import struct
 import sys
 import time
 from collections.abc import Callable, Generator, Sequence
+from numbers import Integral
 from typing import Any, NamedTuple
 
-from ptxlab._engine import faults, gpus, native
+from ptxlab._engine import faults, gpus, native, packing
 from ptxlab._engine.grid_sync import WORKSPACE_BYTES
+from ptxlab._engine.hot.layout import Layout
+from ptxlab._engine.hot.tiering import Tiering
 from ptxlab._engine.memory import Allocation, Buffer, Grants
 from ptxlab._engine.native import C
 from ptxlab._engine.program import Program
-from ptxlab._errors import LaunchError, MemoryFault
+from ptxlab._errors import LaunchError, MemoryFault, SetupError
 
 Shape = tuple[int, int, int]
 _grid_ids = itertools.count(1)
@@ -36,6 +39,18 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def read_tier(given: object = None) -> int | None:
+    """That which is given, or else that which PTXLAB_TIER names."""
+    if given is None:
+        text = os.environ.get("PTXLAB_TIER", "")
+        if text not in ("", "1", "2"):
+            raise SetupError(f"PTXLAB_TIER is {text!r}, but must be unset, 1 or 2")
+        return int(text) if text else None
+    if isinstance(given, bool) or not isinstance(given, Integral) or int(given) not in (1, 2):
+        raise SetupError(f"tier must be 1, 2 or None, not {given!r}")
+    return int(given)
+
+
 class Options(NamedTuple):
     threads: int
     timeout: float | None
@@ -43,6 +58,8 @@ class Options(NamedTuple):
     """Is told the finished and the total number of blocks, every few milliseconds."""
     output: Callable[[bytes], None] | None = None
     """Takes what kernels print, instead of `sys.stdout`."""
+    tier: int | None = None
+    """The only one to use."""
 
 
 class Plan:
@@ -78,9 +95,17 @@ class Plan:
             raise _refusal(TOO_LARGE_TO_COOPERATE, f"{message}, not {math.prod(grid):,}")
         self._program, self._options, self._is_cooperative = program, options, is_cooperative
         self._blank = C.Launch(program.address, grid, block, shared, dynamic_shared, options.threads)
-        self._blank.cluster_nctaid, self._blank.nclusterid = (x, y, z), (grid[0] // x, grid[1] // y, grid[2] // z)
-        self._blank.blocks, self._blank.clusters = math.prod(grid), math.prod(self._blank.nclusterid)
+        can_pack = program.can_pack and not (shared or cluster or is_cooperative)
+        pack = packing.box(grid, math.prod(block)) if can_pack else (1, 1, 1)
+        # Packed blocks are handed out as a cluster's are.
+        counts = -(-grid[0] // (x * pack[0])), grid[1] // (y * pack[1]), grid[2] // (z * pack[2])
+        self._blank.cluster_nctaid, self._blank.nclusterid, self._blank.pack = (x, y, z), counts, pack
+        self._blank.blocks, self._blank.clusters = math.prod(grid), math.prod(counts)
         self._blank.is_explicit_cluster = cluster is not None
+        self._tiering: Tiering | None = None
+        if options.tier != 1 and program.watcher is None:
+            key = Layout.of(grid, block, pack, x * y * z > 1), options.tier == 2
+            self._tiering = program.tierings.get(key) or program.tierings.setdefault(key, Tiering(program, *key))
 
     def run(self, parameters: bytearray, arguments: Sequence[Allocation]) -> None:
         for _ in self.turns(parameters, arguments):
@@ -109,8 +134,11 @@ class Plan:
             launch.granted_count = len(grants.table) // ctypes.sizeof(C.Allocation)
             launch.peers = grants.peers
             launch.host_memory = C.HOST_MEMORY_UNASKED if grants.host_memory else C.HOST_MEMORY_REFUSED
-        reference, started, timed_out = ctypes.byref(launch), time.monotonic(), False
-        _, timeout, progress, write = self._options
+        # Fused code does not check its reads of parameters.
+        tiering = self._tiering if len(parameters) >= program.parameter_bytes else None
+        launch.hot = tiering.update() if tiering else 0
+        reference, started, compiling, timed_out = ctypes.byref(launch), time.monotonic(), 0.0, False
+        _, timeout, progress, write, _ = self._options
         output, watch = (
             _Output(launch, write),
             program.watcher and program.watcher.begin(program, launch, arguments, grants),
@@ -122,7 +150,11 @@ class Plan:
                     watch.attend()
                 if progress:
                     progress(launch.finished_blocks, launch.blocks)
-                timed_out = timeout is not None and time.monotonic() - started > timeout
+                if tiering:
+                    now = time.monotonic()
+                    launch.hot = tiering.update(now - started, launch.finished_blocks / launch.blocks)
+                    compiling += time.monotonic() - now
+                timed_out = timeout is not None and time.monotonic() - started - compiling > timeout
                 yield launch
         finally:
             # Helper threads must be gone before the memory that they use is.
@@ -132,6 +164,8 @@ class Plan:
                     output.flush()
                 finally:
                     library.ptxlab_end(reference)
+        if tiering:
+            tiering.add_time(time.monotonic() - started)
         error = faults.explain(launch, program, arguments, grants) if launch.fault.kind else None
         if not error and timed_out and launch.finished_blocks < launch.blocks:
             error = faults.timeout(launch, program, timeout)

@@ -4,11 +4,12 @@ import ctypes
 import gc
 import os
 import threading
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ptxlab._engine import grid_sync
+from ptxlab._engine import grid_sync, packing
 from ptxlab._engine.code import Code
 from ptxlab._engine.gpus import Gpu
 from ptxlab._engine.handlers.store import handlers
@@ -66,6 +67,11 @@ class Program:
         self._code = Code(watcher)
         bound = bind(memory.module, kernel)
         self.parameters, self.local_bytes = bound.parameters, bound.local_bytes
+        self.length = len(bound.steps)
+        self.can_pack = watcher is None and all(map(packing.is_private, {step[0] for step in bound.steps}))
+        self.tierings: dict[object, Any] = {}
+        """By the layout of a launch, and whether tier 2 is forced."""
+        self._copies: list[array[int]] = []
         self.parameter_bytes = max((each.offset + each.size for each in self.parameters), default=0)
         try:
             self._link(self._reachable(bound))
@@ -73,7 +79,19 @@ class Program:
             self.refusal = refusal
 
     def describe(self, pc: int) -> tuple[int, list[Location]]:
-        return self._code.describe((pc - self._base) // 8)
+        bases = (each.buffer_info()[0] for each in (self.words, *self._copies))
+        base = next((base for base in bases if 0 <= pc - base < 8 * len(self.words)), self._base)
+        return self._code.describe((pc - base) // 8)
+
+    def copy_records(self) -> "array[int]":
+        """A copy whose addresses `describe` knows too."""
+        self._copies.append(self.words[:])
+        return self._copies[-1]
+
+    @property
+    def starts(self) -> Sequence[int]:
+        """The first word of each step that was linked. The kernel's come first."""
+        return self._code.starts
 
     def address_of(self, record: int) -> int:
         """Of the nth step that was linked."""
@@ -162,8 +180,8 @@ class Program:
         self.reads_workspace = any(bound.usage.reads_workspace for bound in bounds.values())
         entries = {function: self._code.add(bound, store, self._resolve) for function, bound in bounds.items()}
         self.memory.publish()
-        self._words = self._code.finish()
-        self._base = self._words.buffer_info()[0]
+        self.words = self._code.finish()
+        self._base = self.words.buffer_info()[0]
 
         def describe(function: Function) -> Any:
             bound = functions[function]

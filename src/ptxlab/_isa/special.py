@@ -29,6 +29,10 @@ def _geometry(name: str, axis: int) -> _Reader:
     return lambda warp: warp.geometry(name, axis)
 
 
+def _block_id(axis: int) -> _Reader:
+    return lambda warp: warp.geometry("ctaid", axis) + warp.geometry("packed", axis)
+
+
 def _cluster_id(axis: int) -> _Reader:
     return lambda warp: warp.geometry("ctaid", axis) // warp.geometry("cluster_nctaid", axis)
 
@@ -79,7 +83,8 @@ SPECIALS = {
 }
 for _axis, _suffix in enumerate("xyz"):
     SPECIALS |= {
-        f"%{n}.{_suffix}": Special(U32, "1.0", _geometry(n, _axis)) for n in ("tid", "ntid", "ctaid", "nctaid")
+        f"%{n}.{_suffix}": Special(U32, "1.0", _block_id(_axis) if n == "ctaid" else _geometry(n, _axis))
+        for n in ("tid", "ntid", "ctaid", "nctaid")
     }
     SPECIALS |= {
         f"%{n}.{_suffix}": Special(U32, _CLUSTER, _cluster_id(_axis) if n == "clusterid" else _geometry(n, _axis))

@@ -67,7 +67,10 @@ class Warp(Protocol):
         """One bit per lane."""
 
     def geometry(self, name: str, axis: int) -> Value:
-        """`tid`, `ntid`, `ctaid`, `nctaid`, `cluster_ctaid`, `cluster_nctaid` or `nclusterid`."""
+        """`tid`, `ntid`, `ctaid`, `nctaid`, `cluster_ctaid`, `cluster_nctaid` or `nclusterid`.
+
+        Where blocks share a warp, `ctaid` is the first one's, and `packed` is what each lane adds to it.
+        """
 
     def fact(self, name: str) -> Value:
         """A scalar about the launch or the GPU, named as its special register is; or `completing`, as in `state.h`."""

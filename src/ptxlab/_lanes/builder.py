@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _building = threading.local()
 
@@ -22,6 +22,10 @@ class Builder:
         self.routines: dict[str, Callable[[], Code]] = {}
         self.slots: list[str] = []
         self.lines: list[str] = []
+        self.known: dict[str, str] = {}
+        """The names of the expressions that were computed on every way to here, oldest first."""
+        self.assume: Callable[[Any], None] | None = None
+        """Set where code can be abandoned for slower code: it is, unless a truth value holds in every active lane."""
         self._names = 0
 
     def name(self) -> str:
@@ -29,9 +33,20 @@ class Builder:
         return f"%v{self._names}"
 
     def assign(self, expression: str) -> str:
-        name = self.name()
-        self.lines.append(f"{name} = {expression}")
+        """Of an expression that depends on its operands alone, so that equal ones get one name."""
+        name = self.known.get(expression)
+        if name is None:
+            name = self.known[expression] = self.perform(expression)
         return name
+
+    def perform(self, operation: str) -> str:
+        name = self.name()
+        self.lines.append(f"{name} = {operation}")
+        return name
+
+    def forget(self, kept: int) -> None:
+        while len(self.known) > kept:
+            self.known.popitem()
 
 
 def current() -> Builder:

@@ -1,11 +1,11 @@
 """Functions, branches, loops and variables. Conditions here are scalars; lanes choose with `select`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from ptxlab._lanes.builder import Code, building, current
 from ptxlab._lanes.operations import trailing_zeros
-from ptxlab._lanes.values import U32, U64, Operand, Type, Value, as_value, ballot, emit, select
+from ptxlab._lanes.values import U32, U64, Operand, Type, Value, as_value, ballot, emit, perform, select
 
 ENTRY = "entry_point"
 """The name of every generated function; each is linked on its own."""
@@ -34,18 +34,36 @@ def function(
 
 class Label:
     def __init__(self) -> None:
-        self.name = current().name()
+        self.name, self._known = current().name(), len(current().known)
 
     def goto(self) -> None:
         _terminate(f"br label {self.name}")
 
+    def goto_if(self, condition: Value, likely: bool | None = None) -> None:
+        after = current().name()
+        branch = f"br {condition.typed}, label {self.name}, label {after}{_WEIGHTS[likely]}"
+        current().lines += [branch, f"{after[1:]}:"]
+
+    def place_apart(self) -> None:
+        """Where what was computed before it was made is not at hand."""
+        self._known = 0
+        self.place()
+
     def place(self) -> None:
+        current().forget(self._known)
         current().lines += [f"br label {self.name}", f"{self.name[1:]}:"]
 
 
 def _terminate(line: str) -> None:
     # What follows lands in a block that nothing reaches, so callers need not track dead code.
     current().lines += [line, f"{current().name()[1:]}:"]
+
+
+def switch(number: Value, labels: Mapping[int, Label]) -> None:
+    """It must be one of the keys."""
+    cases, otherwise = (f"{number.type.ir()} {key}, label {label.name}" for key, label in labels.items()), Label()
+    current().lines += [f"switch {number.typed}, label {otherwise.name} [{' '.join(cases)}]", f"{otherwise.name[1:]}:"]
+    _terminate("unreachable")
 
 
 def leave() -> None:
@@ -72,7 +90,7 @@ def call(name: str, result: Type, *arguments: Value) -> Value:
     """Call a C function of scalars."""
     parameters = ", ".join(argument.type.ir() for argument in arguments)
     current().declarations[name] = f"declare {result.ir()} @{name}({parameters}) nounwind"
-    return emit(result, 1, f"call {result.ir()} @{name}({', '.join(argument.typed for argument in arguments)})")
+    return perform(result, 1, f"call {result.ir()} @{name}({', '.join(argument.typed for argument in arguments)})")
 
 
 def buffer(size: int) -> Value:
@@ -102,7 +120,7 @@ class Variable:
         return variable
 
     def get(self) -> Value:
-        return emit(self.type, self.lanes, f"load {self.type.ir(self.lanes)}, ptr {self._slot}")
+        return perform(self.type, self.lanes, f"load {self.type.ir(self.lanes)}, ptr {self._slot}")
 
     def set(self, value: Operand) -> None:
         current().lines.append(f"store {as_value(value, self.type).spread(self.lanes).typed}, ptr {self._slot}")
@@ -173,10 +191,38 @@ def each_group(bits: Value, keys: Value) -> Iterator[tuple[Value, Value]]:
 
 def rarely(condition: Value, exceptional: Callable[[], Operand], usual: Value) -> Value:
     """`select`, but the exceptional value is computed only if some lane needs it."""
+    if assume := current().assume:
+        assume(~condition)
+        return usual
     result = Variable.of(usual.spread(max(usual.lanes, condition.lanes)))
     with when(ballot(condition) != 0, likely=False):
         result.set(select(condition, exceptional(), usual))
     return result.get()
+
+
+@contextmanager
+def aside() -> Iterator[list[str]]:
+    """Gives the lines that are emitted meanwhile, to be placed later or never. They reuse no earlier expression."""
+    builder = current()
+    before, builder.lines, builder.known = (builder.lines, builder.known), [], {}
+    try:
+        yield builder.lines
+    finally:
+        builder.lines, builder.known = before
+
+
+class Gap:
+    """A place for code that can be written only once what follows it is known."""
+
+    def __init__(self) -> None:
+        self._lines, self._index = current().lines, len(current().lines)
+        self._lines.append("")
+
+    @contextmanager
+    def filling(self) -> Iterator[None]:
+        with aside() as lines:
+            yield
+        self._lines[self._index] = "\n".join(lines)
 
 
 def size() -> int:

@@ -7,7 +7,7 @@ narrow conversions into calls to a runtime that is not there. A number of a form
 from typing import NamedTuple
 
 from ptxlab._lanes.operations import clamp, is_nan, maximum, minimum
-from ptxlab._lanes.values import F32, F64, U32, U64, Type, Value, constant, select
+from ptxlab._lanes.values import F32, F64, S32, U32, U64, Type, Value, constant, select
 
 
 class Format(NamedTuple):
@@ -54,6 +54,8 @@ class Format(NamedTuple):
         return (bits & self.nan) < 1 << self.fraction_bits
 
     def flush(self, bits: Value) -> Value:
+        if isinstance(bits, Canonical):
+            return Canonical(self.flush(bits.raw.unsigned).view(F32))
         return select(self.is_tiny(bits), bits & self.sign, bits)
 
     def canonical(self, bits: Value) -> Value:
@@ -68,9 +70,11 @@ class Format(NamedTuple):
         return select(bits > self.largest + 1, 0, minimum(bits, self.one))
 
     def decode(self, bits: Value) -> Value:
-        """The exact value: an f64 for that format, and an f32 for all others."""
+        """The exact value: an f64 for that format, and an f32 for all others, whose NaNs may be any."""
         if self == DOUBLE:
             return bits.view(F64)
+        if isinstance(bits, Canonical) and self == SINGLE:
+            return bits.raw
         wide, shift = bits.to(U32), SINGLE.fraction_bits - self.fraction_bits
         if self == UE8M0:
             return select(wide == self.nan, SINGLE.nan, maximum(wide << shift, 1 << shift - 1)).view(F32)
@@ -90,11 +94,11 @@ class Format(NamedTuple):
         """
         source = DOUBLE if value.type == F64 else SINGLE
         if self == source:
-            return value.unsigned if self == DOUBLE else _canonical_single(value)
+            return value.unsigned if self == DOUBLE else Canonical(value)
         if self == DOUBLE:
             return value.to(F64).unsigned
         if self == SINGLE and isinstance(rounding, str) and rounding == "rn":
-            return _canonical_single(value.to(F32))
+            return Canonical(value.to(F32))
         bits = value.unsigned
         negative, magnitude = bits.signed < 0, bits & source.nan
         code = self._round(source, magnitude, negative, rounding)
@@ -137,8 +141,18 @@ class Format(NamedTuple):
         return significand >> shift
 
 
-def _canonical_single(value: Value) -> Value:
-    return select(is_nan(value), SINGLE.nan, value.unsigned)
+class Canonical(Value):
+    """The bits of an f32, with any NaN made the GPU's. That is done only where they are read, and not decoded."""
+
+    def __init__(self, raw: Value, type: Type = U32) -> None:
+        self.raw, self.type, self.lanes = raw, type, raw.lanes
+
+    @property
+    def ref(self) -> str:  # type: ignore[override]
+        return select(is_nan(self.raw), SINGLE.nan, self.raw.unsigned).ref
+
+    def to(self, type: Type) -> Value:
+        return Canonical(self.raw, type) if type in (U32, S32) else super().to(type)
 
 
 DOUBLE = Format(11, 52)

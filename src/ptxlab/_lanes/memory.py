@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ptxlab._lanes.builder import current
-from ptxlab._lanes.values import BOOL, U64, Type, Value, as_value, emit, select
+from ptxlab._lanes.values import BOOL, U64, Type, Value, as_value, emit, perform, select
 
 
 def _pointer(address: Value) -> str:
@@ -12,23 +12,58 @@ def _pointer(address: Value) -> str:
 
 def load(address: Value, type: Type, lanes: int = 1) -> Value:
     """Consecutive elements, one a lane."""
-    return emit(type, lanes, f"load {type.ir(lanes)}, {_pointer(address)}, align 1")
+    return perform(type, lanes, f"load {type.ir(lanes)}, {_pointer(address)}, align 1")
+
+
+def load_to_blend(address: Value, type: Type, lanes: int) -> Value:
+    """For a value of which some lanes will be stored back."""
+    # Were the load not volatile, LLVM would make a masked store, which with AVX2 is ten times slower on AMD.
+    return perform(type, lanes, f"load volatile {type.ir(lanes)}, {_pointer(address)}, align 1")
 
 
 def blend(address: Value, changed: Value, value: Value) -> None:
     """Store some lanes, and write the others back as they were."""
-    # Were the load not volatile, LLVM would make this a masked store, which is ten times slower on AMD.
-    old = emit(value.type, value.lanes, f"load volatile {value.type.ir(value.lanes)}, {_pointer(address)}, align 1")
-    store(address, select(changed, value, old))
+    store(address, select(changed, value, load_to_blend(address, value.type, value.lanes)))
 
 
-def store(address: Value, value: Value) -> None:
-    current().lines.append(f"store {value.typed}, {_pointer(address)}, align 1")
+def _masked(name: str, result: str, type: Type, mask: Value, *arguments: str) -> str:
+    symbol = f"@llvm.masked.{name}.v{mask.lanes}i{type.bits}.{f'v{mask.lanes}' * (name == 'gather')}p0"
+    parameters = (each[: each.index(">") + 1] if each[0] == "<" else each.split()[0] for each in arguments)
+    current().declarations[symbol] = f"declare {result} {symbol}({', '.join(parameters)})"
+    return f"call {result} {symbol}({', '.join(arguments)})"
+
+
+def load_lanes(address: Value, type: Type, mask: Value) -> Value:
+    """Consecutive integers. Where the mask is false, memory is not touched and the result is 0."""
+    vector = type.ir(mask.lanes)
+    arguments = _pointer(address), "i32 1", mask.typed, f"{vector} zeroinitializer"
+    return perform(type, mask.lanes, _masked("load", vector, type, mask, *arguments))
+
+
+def load_scattered(origin: Value, offsets: Value, type: Type, mask: Value) -> Value:
+    """As `load_lanes`, at offsets in bytes that are below 2^31."""
+    vector, pointers = type.ir(mask.lanes), current().assign(f"getelementptr i8, {_pointer(origin)}, {offsets.typed}")
+    arguments = f"<{mask.lanes} x ptr> {pointers}", "i32 1", mask.typed, f"{vector} zeroinitializer"
+    return perform(type, mask.lanes, _masked("gather", vector, type, mask, *arguments))
+
+
+def store_lanes(address: Value, value: Value, mask: Value) -> None:
+    arguments = value.typed, _pointer(address), "i32 1", mask.typed
+    current().lines.append(_masked("store", "void", value.type, mask, *arguments))
+
+
+def store(address: Value, value: Value, *, is_volatile: bool = False) -> None:
+    current().lines.append(f"store {'volatile ' * is_volatile}{value.typed}, {_pointer(address)}, align 1")
+
+
+def prefetch(address: Value) -> None:
+    current().declarations["prefetch"] = "declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"
+    current().lines.append(f"call void @llvm.prefetch.p0({_pointer(address)}, i32 0, i32 3, i32 1)")
 
 
 def compare_and_swap(address: Value, expected: Value, new: Value) -> tuple[Value, Value]:
     """What was there, and whether it was replaced."""
-    pair = current().assign(f"cmpxchg {_pointer(address)}, {expected.typed}, {new.typed} seq_cst seq_cst")
+    pair = current().perform(f"cmpxchg {_pointer(address)}, {expected.typed}, {new.typed} seq_cst seq_cst")
     typed = f"{{{new.type.ir()}, i1}} {pair}"
     return emit(new.type, 1, f"extractvalue {typed}, 0"), emit(BOOL, 1, f"extractvalue {typed}, 1")
 

@@ -120,6 +120,10 @@ def reduce(operation: str, value: Value) -> Value:
 
 def permute(value: Value, lanes: Sequence[int], second: Value | None = None) -> Value:
     """The listed lanes, counted on through `second`."""
+    if value.lanes == 1:
+        return value.spread(len(lanes))
+    if len(lanes) == 1 and second is None:
+        return value.lane(lanes[0])
     other = second.typed if second is not None else f"{value.type.ir(value.lanes)} poison"
     return emit(value.type, len(lanes), f"shufflevector {value.typed}, {other}, {per_lane(U32, lanes).typed}")
 
@@ -143,10 +147,18 @@ def pick(sources: Sequence[Value], places: Sequence[tuple[int, int]]) -> Value:
     return result
 
 
+def with_lane(value: Value, lane: int, element: Value) -> Value:
+    return emit(value.type, value.lanes, f"insertelement {value.typed}, {element.typed}, i32 {lane}")
+
+
+def assemble(elements: Sequence[Value]) -> Value:
+    """A vector, from its scalars."""
+    result = Value(elements[0].type, len(elements), "poison")
+    for lane, element in enumerate(elements):
+        result = with_lane(result, lane, element)
+    return result
+
+
 def gather(value: Value, indices: Value) -> Value:
     """For each lane, the element of the lane that it names."""
-    vector, result = value.type.ir(value.lanes), "poison"
-    for lane in range(value.lanes):
-        element = value.lane(indices.lane(lane))
-        result = current().assign(f"insertelement {vector} {result}, {element.typed}, i32 {lane}")
-    return Value(value.type, value.lanes, result)
+    return assemble([value.lane(indices.lane(lane)) for lane in range(value.lanes)])

@@ -189,12 +189,22 @@ def emit(type: Type, lanes: int, expression: str) -> Value:
     return Value(type, lanes, current().assign(expression))
 
 
+def perform(type: Type, lanes: int, operation: str) -> Value:
+    """As `emit`, for what reads memory or has an effect."""
+    return Value(type, lanes, current().perform(operation))
+
+
 def constant(type: Type, number: float) -> Value:
     return Value(type, 1, type.literal(number))
 
 
 def per_lane(type: Type, numbers: Sequence[int]) -> Value:
     return Value(type, len(numbers), "<" + ", ".join(f"{type.ir()} {type.literal(n)}" for n in numbers) + ">")
+
+
+def numbers_of(literal: Value) -> tuple[int, ...]:
+    """The inverse of `per_lane`."""
+    return tuple(int(element.split()[1]) for element in literal.ref[1:-1].split(", "))
 
 
 def as_value(operand: Operand, type: Type) -> Value:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 from ptxlab._engine import native
 from ptxlab._engine.handlers.context import Context
+from ptxlab._engine.handlers.structs import Struct
 from ptxlab._engine.native import C
 from ptxlab._isa.warp import Pointer
 from ptxlab._lanes.control import Variable, block, call, each_lane, leave, loop, when
@@ -22,16 +23,19 @@ _GROUPS = range(0, C.LANES, _GROUP)
 _ALL_LANES = (1 << C.LANES) - 1
 
 
+def remembered_region(context: Context, space: str, writes: bool) -> Struct:
+    if space in ("global", "generic"):
+        return context.block.inner("written" if writes else "read", context.pc >> 3 & C.SITES - 1)
+    return context.block.inner("spaces", native.constant("space", "shared" if space == "cluster" else space))
+
+
 def _region(context: Context, space: str, writes: bool, lane: Value | None = None) -> tuple[Value, Value, Value]:
     """The start, size and host offset of memory that is known to be valid."""
     if space == "local":
         assert lane is not None
         stack = context.warp.local.get() + lane.to(U64) * context.warp.local_stride.get()
         return constant(U64, 0), context.warp.stack_top.at(lane).get().to(U64), stack
-    if space in ("global", "generic"):
-        region = context.block.inner("written" if writes else "read", context.pc >> 3 & C.SITES - 1)
-    else:
-        region = context.block.inner("spaces", native.constant("space", "shared" if space == "cluster" else space))
+    region = remembered_region(context, space, writes)
     return region.start.get(), region.size.get(), region.delta.get()
 
 

@@ -1,22 +1,19 @@
 """Builds the IR of a handler: reads the operands, runs the instruction's definition on them, writes the results."""
 
-import itertools
 import zlib
-from typing import Any
 
 from ptxlab._engine.handlers.context import Context
 from ptxlab._engine.handlers.observed import ObservedWarp
-from ptxlab._engine.handlers.operands import Operands
+from ptxlab._engine.handlers.operands import FrameOperands, run_definition
 from ptxlab._engine.handlers.warp import HandlerWarp
 from ptxlab._engine.native import C
-from ptxlab._isa.definition import Note, Op
 from ptxlab._isa.variants import Variant
 from ptxlab._isa.warp import Warp
 from ptxlab._lanes import control
 from ptxlab._lanes.builder import Code
 from ptxlab._lanes.control import counting, leave, when
 from ptxlab._lanes.memory import load
-from ptxlab._lanes.values import U32, U64, Value, constant
+from ptxlab._lanes.values import U32, U64, Value, ballot, constant
 
 _PARAMETERS = (U64, U64, U32, U64)
 """The record, the frame, the lanes that are here, and the warp."""
@@ -46,7 +43,7 @@ def observer_code() -> Code:
 
 
 def stop_code() -> Code:
-    """After a copy of a record, it lets a watcher run that alone."""
+    """After copies of records, it lets a watcher or a fused function run those alone."""
     return control.function(lambda *_: None, _PARAMETERS, threaded=True)
 
 
@@ -73,49 +70,26 @@ class _Generator:
         fields = sum(kind.fields for kind in (variant.guard, *variant.operands) if kind)
         context = Context(pc, frame, lanes, state, fields + has_second_edge(variant))
         warp = self.make_warp(context, variant.form, context.field(fields) if has_second_edge(variant) else None)
-        if variant.guard:
-            context.active = lanes & Operands(context, C.LANES, zero).predicate(variant.guard, 0).bits
-            if not has_second_edge(variant):
-                with when(context.active == 0):
-                    context.go_on()
-        if self.width == C.LANES:
-            self._run(Operands(context, self.width, zero), warp)
-        else:
-            with counting(C.LANES, _PART) as first, when((context.active >> first & (1 << _PART) - 1) != 0):
-                self._run(Operands(context, self.width, first), warp)
-        if warp.may_complete:
-            with when(context.warp.completing.get() != 0, likely=False):
-                leave()
-        context.go_on()
 
-    def _run(self, operands: Operands, warp: Warp) -> None:
         def use_warp() -> Warp:
             self.uses_warp = True
             return warp
 
-        form, field = self.variant.form, int(self.variant.guard is not None)
-        arguments, notes, destinations = list[tuple[str, Any]](), {}, []
-        for parameter, kind in self.variant.flat_operands():
-            fields = itertools.count(field)
-            if kind:
-                field += kind.fields
-                selector, space = (kind.note * (kind.what == what) for what in ("register", "symbol"))
-                notes[parameter.name] = Note(selector, kind.prefix == "-", space)
-            if parameter.role == "destination" and "@" not in parameter.flags:
-                destinations.append((parameter, kind, fields))
-            elif not parameter.name.startswith("_"):
-                arguments.append((parameter.name, operands.read(parameter, kind, fields, use_warp) if kind else None))
-        op, meaning, before = Op(form, notes, use_warp, self.sm), form.definition.meaning, control.size()
-        result = (
-            meaning(op, **dict(arguments))
-            if form.definition.operands_of
-            else meaning(op, *(each for _, each in arguments))
-        )
-        self.definition_lines = control.size() - before
-        for (parameter, kind, fields), value in zip(
-            destinations, result if destinations[1:] else [result], strict=False
-        ):
-            if kind:
-                operands.write(parameter, kind, fields, value)
-        if destinations:
-            operands.commit()
+        def run(first: Value) -> None:
+            operands = FrameOperands(context, self.width, first, use_warp)
+            self.definition_lines = run_definition(variant, operands, self.sm)
+
+        if variant.guard:
+            context.active = lanes & ballot(FrameOperands(context, C.LANES, zero, use_warp).register(variant.guard, 0))
+            if not has_second_edge(variant):
+                with when(context.active == 0):
+                    context.go_on()
+        if self.width == C.LANES:
+            run(zero)
+        else:
+            with counting(C.LANES, _PART) as first, when((context.active >> first & (1 << _PART) - 1) != 0):
+                run(first)
+        if warp.may_complete:
+            with when(context.warp.completing.get() != 0, likely=False):
+                leave()
+        context.go_on()

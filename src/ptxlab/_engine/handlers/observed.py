@@ -24,7 +24,7 @@ def reaches_memory(variant: Variant) -> bool:
 
 class ObservedWarp(HandlerWarp):
     def _tell(self, event: str, *details: Value | int) -> None:
-        self._call(event, self._context.pc, self.active, *details)
+        self._call(event, self.context.pc, self.active, *details)
 
     def reach(self, pointer: Pointer, size: Value | int, align: Value | int, *, writes: bool) -> Value:
         host = super().reach(pointer, size, align, writes=writes)
@@ -45,4 +45,4 @@ class ObservedWarp(HandlerWarp):
         self._tell("signalled", word.address, ends_phase.to(U32))
 
     def awaited(self, word: Field, lanes: Value) -> None:
-        self._call("awaited", self._context.pc, lanes, word.address)
+        self._call("awaited", self.context.pc, lanes, word.address)

@@ -16,18 +16,19 @@ class _Loader:
         from ptxlab._lanes import llvm
 
         processor = llvm.host()
+        self.has_avx512 = "+avx512bw" in processor.features
         self._compile = functools.partial(llvm.compile_object, processor=processor)
-        self._cache = Cache(f"{llvm.VERSION} {processor}")
+        self.cache = Cache(f"{llvm.VERSION} {processor}")
         self._linker = llvm.Linker(native.symbols())
         self._addresses: dict[str, int] = {}
 
     def load(self, key: str, generate: Callable[[], Code]) -> int:
         """An entry of the cache is a line with the routines that it calls, and its object code."""
         if key not in self._addresses:
-            generate, entry = functools.cache(generate), self._cache.get(key)
+            generate, entry = functools.cache(generate), self.cache.get(key)
             if entry is None:
                 entry = f"{' '.join(generate().routines)}\n".encode() + self._compile(generate().ir)
-                self._cache.put(key, entry)
+                self.cache.put(key, entry)
 
             def routine(symbol: str) -> int:
                 return self.load(symbol, lambda: generate().routines[symbol]())
@@ -37,7 +38,11 @@ class _Loader:
         return self._addresses[key]
 
 
-_loader = functools.cache(_Loader)
+loader = functools.cache(_Loader)
+
+
+def stop_handler() -> int:
+    return loader().load("stop", generator.stop_code)
 
 
 class HandlerStore(dict[Variant, int]):
@@ -45,14 +50,14 @@ class HandlerStore(dict[Variant, int]):
 
     def __init__(self, sm: int, is_observed: bool) -> None:
         self._sm, self._is_observed = sm, is_observed
-        self.enter = _loader().load("entry", generator.entry_code)
-        self.observe = _loader().load("observer", generator.observer_code) if is_observed else 0
-        self.stop = _loader().load("stop", generator.stop_code) if is_observed else 0
+        self.enter = loader().load("entry", generator.entry_code)
+        self.observe = loader().load("observer", generator.observer_code) if is_observed else 0
+        self.stop = stop_handler() if is_observed else 0
 
     def __missing__(self, variant: Variant) -> int:
         tells = self._is_observed and reaches_memory(variant)
         key = variant.key + f" on sm_{self._sm}" * variant.form.definition.varies_by_gpu + ", observed" * tells
-        address = self[variant] = _loader().load(key, lambda: generator.handler_code(variant, self._sm, tells))
+        address = self[variant] = loader().load(key, lambda: generator.handler_code(variant, self._sm, tells))
         return address
 
 

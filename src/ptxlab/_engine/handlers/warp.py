@@ -32,7 +32,7 @@ def _offset(barrier: Pointer) -> Value:
 
 class HandlerWarp:
     def __init__(self, context: Context, form: Form | None, otherwise: Value | None) -> None:
-        self._context, self._state, self._form = context, context.warp, form
+        self.context, self._state, self._form = context, context.warp, form
         self._otherwise = otherwise
         """The edge that lanes follow if they do not take a branch."""
         self.may_complete = False
@@ -40,10 +40,10 @@ class HandlerWarp:
 
     @property
     def active(self) -> Value:
-        return self._context.active
+        return self.context.active
 
     def carried(self) -> list[Value]:
-        return [self._context.warp_address, self._context.pc, self.active]
+        return [self.context.warp_address, self.context.pc, self.active]
 
     def received(self, values: Sequence[Value]) -> "HandlerWarp":
         """In a routine, which has no frame and cannot ask the scheduler."""
@@ -58,22 +58,22 @@ class HandlerWarp:
         return value.lane(trailing_zeros(self.active))
 
     def geometry(self, name: str, axis: int) -> Value:
-        if name == "tid":
-            return self._state.tid.at(axis * C.LANES).get(C.LANES)
+        if name in ("tid", "packed"):
+            return (self._state.tid if name == "tid" else self._state.packed).at(axis * C.LANES).get(C.LANES)
         array: memory.Field = getattr(
-            self._context.block if name in ("ctaid", "cluster_ctaid") else self._context.launch, name
+            self.context.block if name in ("ctaid", "cluster_ctaid") else self.context.launch, name
         )
         return array.at(axis).get()
 
     def fact(self, name: str) -> Value:
-        launch = self._context.launch
+        launch = self.context.launch
         program = Struct(C.Program, launch.program.get())
         elsewhere = {
             "warpid": self._state.index,
             "completing": self._state.completing,
-            "smid": self._context.block.smid,
-            "cluster_ctarank": self._context.block.rank,
-            "cluster_nctarank": self._context.cluster.size,
+            "smid": self.context.block.smid,
+            "cluster_ctarank": self.context.block.rank,
+            "cluster_nctarank": self.context.cluster.size,
             "nsmid": program.sms,
             "nwarpid": program.warps_per_sm,
         }
@@ -93,18 +93,18 @@ class HandlerWarp:
         return window(space)
 
     def load(self, pointer: Pointer, type: Type, count: int) -> list[Value]:
-        return Access(self._context, pointer, type, count, writes=False).load()
+        return Access(self.context, pointer, type, count, writes=False).load()
 
     def store(self, pointer: Pointer, type: Type, values: Sequence[Value | None]) -> None:
-        Access(self._context, pointer, type, len(values), writes=True).store(values)
+        Access(self.context, pointer, type, len(values), writes=True).store(values)
 
     def update(
         self, pointer: Pointer, type: Type, operands: Sequence[Sequence[Value]], combine: Callable[..., Value]
     ) -> list[Value]:
-        return Access(self._context, pointer, type, len(operands), writes=True).update(operands, combine)
+        return Access(self.context, pointer, type, len(operands), writes=True).update(operands, combine)
 
     def reach(self, pointer: Pointer, size: Value | int, align: Value | int, *, writes: bool) -> Value:
-        return reach(self._context, pointer, size, align, writes, trailing_zeros(self.active))
+        return reach(self.context, pointer, size, align, writes, trailing_zeros(self.active))
 
     def reach_cells(
         self, rank: Value, cell: Value, lanes: Value | int, columns: Value | int, *, writes: bool
@@ -112,7 +112,7 @@ class HandlerWarp:
         return memory.Field(self._block(rank).tensor_memory.get(), U32).at(cell)
 
     def reach_barrier(self, barrier: Pointer) -> memory.Field:
-        return memory.Field(reach(self._context, barrier.in_cluster, 8, 8, True, trailing_zeros(self.active)), U64)
+        return memory.Field(reach(self.context, barrier.in_cluster, 8, 8, True, trailing_zeros(self.active)), U64)
 
     def signalled(self, word: memory.Field, ends_phase: Value) -> None:
         """One host thread runs the whole cluster, so an mbarrier needs no fence."""
@@ -126,17 +126,17 @@ class HandlerWarp:
             lane, zero = trailing_zeros(wrong), constant(U64, 0)
             shown = [*(number.lane(lane).to(U64) for number in numbers), zero, zero][:2]
             details = constant(U32, native.constant("fault", kind)), control.text(complaint), *shown
-            self._call("complain", self._context.pc, lane, *details)
+            self._call("complain", self.context.pc, lane, *details)
             leave()
 
     def _call(self, name: str, *arguments: Value | int) -> Value:
-        return call(f"ptxlab_{name}", U32, self._context.warp_address, *(as_value(each, U32) for each in arguments))
+        return call(f"ptxlab_{name}", U32, self.context.warp_address, *(as_value(each, U32) for each in arguments))
 
     @contextmanager
     def _only(self, lanes: Value) -> Iterator[None]:
-        before, self._context.active = self.active, lanes
+        before, self.context.active = self.active, lanes
         yield
-        self._context.active = before
+        self.context.active = before
 
     @contextmanager
     def each_thread(self, among: int = -1) -> Iterator[Value]:
@@ -152,10 +152,10 @@ class HandlerWarp:
         with when(self.active != U32.highest, likely=False):
             live = self._state.live.get()
             self.require(live == U32.highest, "this needs all 32 lanes of its warp, which has only {:#010x}", live)
-            self._context.ask("gather")
+            self.context.ask("gather")
 
     def later(self, queue: str, body: Callable[..., None], *arguments: Any, signals: Pointer | None = None) -> None:
-        defer(self._context, self, queue, _offset(signals) if signals else C.NO_SIGNAL, body, arguments)
+        defer(self.context, self, queue, _offset(signals) if signals else C.NO_SIGNAL, body, arguments)
 
     def commit(self, queue: str) -> None:
         groups = self._state.groups.at(native.constant("queue", queue) * C.LANES)
@@ -179,23 +179,23 @@ class HandlerWarp:
         return found
 
     def blocked(self, barrier: Pointer, bits: Value) -> None:
-        self._call("blocked", self._context.pc, _offset(barrier), bits)
+        self._call("blocked", self.context.pc, _offset(barrier), bits)
 
     def progressed(self) -> None:
         self._state.progressed.set(1)
 
     def try_again(self) -> None:
-        self._call("blocked", self._context.pc, C.NO_SIGNAL, constant(U64, 0))
-        self._context.ask("gather")
+        self._call("blocked", self.context.pc, C.NO_SIGNAL, constant(U64, 0))
+        self.context.ask("gather")
 
     def cluster_barrier(self, step: str) -> None:
-        self._context.ask(f"cluster_{step}")
+        self.context.ask(f"cluster_{step}")
 
     def cancel_cluster(self, into: Value) -> Value:
         return self._call("cancel_cluster", into) != 0
 
     def tensor_memory(self, rank: Value | None = None) -> TensorMemory:
-        context = self._context
+        context = self.context
         if rank is None:
             self._call("open_tensor_memory", context.pc)
             self.returned()
@@ -203,13 +203,13 @@ class HandlerWarp:
         return TensorMemory(block.tensor_columns, block.tensor_relinquished, block.tensor_granted)
 
     def _block(self, rank: Value) -> Struct:
-        return Struct(C.Block, self._context.cluster.blocks.at(rank).get())
+        return Struct(C.Block, self.context.cluster.blocks.at(rank).get())
 
     def fence(self, ordering: str) -> None:
         memory.fence(ordering)
 
     def polled(self, pointer: Pointer, value: Value) -> None:
-        reading = (self._context.pc * _MIX + self._first(pointer.address).to(U64)) * _MIX + self._first(value).to(U64)
+        reading = (self.context.pc * _MIX + self._first(pointer.address).to(U64)) * _MIX + self._first(value).to(U64)
         self._call("polled", reading)
 
     def sleep(self) -> None:
@@ -219,13 +219,13 @@ class HandlerWarp:
         return self._state.stack_top.get(C.LANES)
 
     def move_stack_top(self, top: Value) -> None:
-        context, highest = self._context, reduce("max", select(Mask(self.active), top, 0))
+        context, highest = self.context, reduce("max", select(Mask(self.active), top, 0))
         with when(self._call("grow_stack", context.pc, highest, trailing_zeros(self.active)) == 0):
             leave()
         self._deposit(self._state.stack_top, top.to(U32))
 
     def _deposit(self, field: memory.Field, value: Value) -> None:
-        write_lanes(self._context, [(field.address, value.spread(C.LANES))])
+        write_lanes(self.context, [(field.address, value.spread(C.LANES))])
 
     def meet(self, members: Value, value: Value) -> tuple[Value, Value]:
         state, self.may_complete = self._state, True
@@ -235,11 +235,11 @@ class HandlerWarp:
             self._deposit(deposit, value)
             with when((ballot((present & ~self.active) != 0) & self.active) != 0, likely=False):
                 self._deposit(state.members, members)
-                self._context.ask("meet", key=zlib.crc32(str(self._form).encode()))
+                self.context.ask("meet", key=zlib.crc32(str(self._form).encode()))
         return present, deposit.get(C.LANES).view(value.type)
 
     def _arrive(self, request: str, number: Value, threads: Value | None) -> None:
-        self._context.ask(request, key=self._first(number), threads=0 if threads is None else self._first(threads))
+        self.context.ask(request, key=self._first(number), threads=0 if threads is None else self._first(threads))
 
     def barrier(self, number: Value, threads: Value | None, *, wait: bool) -> None:
         self._arrive("sync" if wait else "arrive", number, threads)
@@ -252,7 +252,7 @@ class HandlerWarp:
         return self._state.tally.get()
 
     def branch(self, target: Value) -> None:
-        context, state = self._context, self._state
+        context, state = self.context, self._state
 
         def follow(address: Value) -> None:
             edge = Struct(C.Edge, address)
@@ -274,11 +274,11 @@ class HandlerWarp:
 
     def branch_indexed(self, table: Value, index: Value) -> None:
         self._deposit(self._state.deposit32, index)
-        self._context.ask("indexed", operand=table)
+        self.context.ask("indexed", operand=table)
 
     def call(self, site: Value, function: Value) -> None:
         self._deposit(self._state.deposit32, function)
-        self._context.ask("call", operand=site)
+        self.context.ask("call", operand=site)
 
     def finish(self, how: str) -> None:
-        self._context.ask(how)
+        self.context.ask(how)

@@ -1,12 +1,36 @@
 /* A block's warps and shared memory. One allocation serves block after block, so memory does not grow with the grid. */
 #include "scheduler.h"
 
-static void number_threads(Warp *w, const u32 *ntid) {
-    u32 thread = w->index * LANES, x = thread % ntid[0], y = thread / ntid[0] % ntid[1], z = thread / ntid[0] / ntid[1];
+/* Steps through a box, and returns whether it has started again. */
+static bool count_up(u32 *at, const u32 *extents) {
+    for (u32 axis = 0; axis < 3; at[axis++] = 0)
+        if (++at[axis] < extents[axis]) return false;
+    return true;
+}
+
+static void number_threads(Warp *w, const Launch *launch) {
+    const u32 *ntid = launch->ntid, thread = w->index * LANES;
+    u32 tid[3] = {thread % ntid[0], thread / ntid[0] % ntid[1], thread / ntid[0] / ntid[1]}, packed[3] = {0};
     for (u32 lane = 0; lane < LANES; lane++) {
-        w->tid[lane] = x, w->tid[LANES + lane] = y, w->tid[2 * LANES + lane] = z;
-        if (++x == ntid[0] && (x = 0, ++y == ntid[1])) y = 0, z++;
+        for (u32 axis = 0; axis < 3; axis++) w->tid[axis * LANES + lane] = tid[axis], w->packed[axis * LANES + lane] = packed[axis];
+        if (count_up(tid, ntid)) count_up(packed, launch->pack);
     }
+}
+
+void name_thread(const Warp *w, u32 lane, Fault *fault) {
+    const u32 *ntid = w->block->launch->ntid;
+    fault->thread = (w->index * LANES + lane) % (ntid[0] * ntid[1] * ntid[2]);
+    for (u32 axis = 0; axis < 3; axis++) fault->ctaid[axis] = w->block->ctaid[axis] + w->packed[axis * LANES + lane];
+}
+
+/* The lanes of the packed blocks that are inside the grid. */
+static u32 packed_lanes(Block *block, u32 threads) {
+    const Launch *launch = block->launch;
+    const u32 *pack = launch->pack, left = launch->nctaid[0] - block->ctaid[0], across = left < pack[0] ? left : pack[0];
+    u64 lanes = 0;
+    for (u32 row = 0; row < pack[1] * pack[2]; row++) lanes |= ((1ull << across * threads) - 1) << row * pack[0] * threads;
+    block->count = across * pack[1] * pack[2];
+    return (u32)lanes;
 }
 
 Block *block_new(Cluster *cluster, u32 rank) {
@@ -16,7 +40,7 @@ Block *block_new(Cluster *cluster, u32 rank) {
     Block *block = calloc(1, sizeof(Block) + warps * sizeof(Warp) + 64 + shared_bytes);
     if (!block) return NULL;
     const u32 *shape = launch->cluster_nctaid;
-    block->launch = launch, block->cluster = cluster, block->rank = rank;
+    block->launch = launch, block->cluster = cluster, block->rank = rank, block->count = 1;
     memcpy(block->cluster_ctaid, (u32[]){rank % shape[0], rank / shape[0] % shape[1], rank / shape[0] / shape[1]}, sizeof block->cluster_ctaid);
     block->warps = (Warp *)(block + 1);
     u64 base = (u64)rank << RANK_SHIFT;
@@ -27,7 +51,7 @@ Block *block_new(Cluster *cluster, u32 rank) {
         Warp *w = &block->warps[i];
         w->block = block;
         w->index = i;
-        number_threads(w, launch->ntid);
+        number_threads(w, launch);
         w->root = frame_new(kernel->register_bytes);
         if (!w->root || !reserve_stack(w, kernel->local_bytes)) return block_free(block), NULL;
     }
@@ -38,17 +62,20 @@ void block_start(Block *block, const u32 *corner, u32 number) {
     const Launch *launch = block->launch;
     const struct Function *kernel = &launch->program->kernel;
     for (u32 axis = 0; axis < 3; axis++) block->ctaid[axis] = corner[axis] + block->cluster_ctaid[axis];
+    keep_up(block);
     block->smid = number % launch->program->sms;
     block->tensor_relinquished = block->tensor_granted = 0;
     block->live_warps = warp_count(launch);
-    if (block->used_barriers) memset(block->barriers, 0, sizeof block->barriers);
+    EACH_LANE(number, block->used_barriers) block->barriers[number] = (struct Barrier){0};
     u32 threads = launch->ntid[0] * launch->ntid[1] * launch->ntid[2], top = (u32)kernel->local_bytes;
-    for (Warp *w = block->warps; w < block->warps + block->live_warps; w++, threads -= LANES) {
-        w->live = threads >= LANES ? ~0u : (1u << threads) - 1;
-        w->carry = w->deferred = w->impatience = w->polls = w->products = w->cluster_arrived = w->has_yielded = 0;
-        w->poll = 0;
-        w->paths = 1;
-        w->path[0] = (Path){.pc = kernel->entry, .frame = w->root, .lanes = w->live};
+    u32 lanes = threads < LANES ? packed_lanes(block, threads) : ~0u, is_hot = block->hot != NULL;
+    Warp *last = block->warps + block->live_warps - 1;
+    for (Warp *w = block->warps; w <= last; w++) {
+        if (w == last && threads > LANES) lanes >>= -threads % LANES;
+        w->hot_lanes = w->live = lanes, w->point = is_hot, w->paths = !is_hot, w->frame = w->root;
+        w->stalled = 0, w->blocked_at = NULL;
+        memset(&w->poll, 0, offsetof(Warp, index) - offsetof(Warp, poll));
+        if (!is_hot) w->path[0] = (Path){.pc = kernel->entry, .frame = w->root, .lanes = lanes}, w->has_yielded = 0;
         for (u32 lane = 0; w->local && lane < LANES; lane++) w->stack_top[lane] = top;
     }
 }
@@ -71,5 +98,6 @@ void block_free(Block *block) {
         for (u32 which = 0; which < GROUPED_QUEUES; which++) discard(&w->queues[which]);
     }
     free(block->tensor_memory);
+    free(block->sites);
     free(block);
 }

@@ -17,9 +17,9 @@ Cluster *cluster_new(Launch *launch, void *worker) {
 /* The id of a cluster's first block. */
 void place_cluster(const Launch *launch, u64 index, u32 *ctaid) {
     u64 row = index / launch->nclusterid[0];
-    ctaid[0] = (u32)(index % launch->nclusterid[0]) * launch->cluster_nctaid[0];
-    ctaid[1] = (u32)row % launch->nclusterid[1] * launch->cluster_nctaid[1];
-    ctaid[2] = (u32)row / launch->nclusterid[1] * launch->cluster_nctaid[2];
+    ctaid[0] = (u32)(index % launch->nclusterid[0]) * launch->cluster_nctaid[0] * launch->pack[0];
+    ctaid[1] = (u32)row % launch->nclusterid[1] * launch->cluster_nctaid[1] * launch->pack[1];
+    ctaid[2] = (u32)row / launch->nclusterid[1] * launch->cluster_nctaid[2] * launch->pack[2];
 }
 
 void cluster_start(Cluster *cluster, u64 index) {
@@ -60,23 +60,18 @@ static enum Outcome finish(Cluster *cluster) {
 enum Outcome cluster_run(Cluster *cluster, u64 *work) {
     Launch *launch = cluster->launch;
     if (launch->random && cluster->signals.first) complete_at_random(cluster);
-    bool ran = false, stalled = false, only_blocked = true;
+    Round round = {0};
     u32 live_warps = 0;
     EACH_BLOCK(block, cluster) {
-        EACH_WARP(w, block) {
-            if (!can_run(w)) continue;
-            ran = true;
-            if (sits_out(launch)) continue;
-            if (!warp_run(w)) return FAULTED;
-            stalled |= w->stalled;
-            only_blocked &= w->blocked_at && !w->progressed;
-            *work += (u64)(SLICE - w->budget) + (w->live ? 16 : launch->program->kernel.cost);
-        }
+        keep_up(block);
+        if (!block_run(block, &round)) return FAULTED;
         live_warps += block->live_warps;
     }
+    bool stalled = round.has_stalled;
+    *work += round.work;
     if (!live_warps) return finish(cluster);
-    cluster->fruitless_rounds = only_blocked ? cluster->fruitless_rounds + 1 : 0;
-    if (!ran || cluster->fruitless_rounds > FRUITLESS_ROUNDS) return report_deadlock(cluster), FAULTED;
+    cluster->fruitless_rounds = round.has_progressed ? 0 : cluster->fruitless_rounds + 1;
+    if (!round.has_run || cluster->fruitless_rounds > FRUITLESS_ROUNDS) return report_deadlock(cluster), FAULTED;
     /* A thread may also watch memory for what an operation will write. */
     cluster->stalled_rounds = stalled || launch->random ? cluster->stalled_rounds + stalled : 0;
     if (cluster->stalled_rounds > STALLED_ROUNDS && cluster->deferred_count) complete_everything(cluster), cluster->stalled_rounds = 0;
@@ -85,17 +80,18 @@ enum Outcome cluster_run(Cluster *cluster, u64 *work) {
 
 /* Some thread of an unfinished cluster, by preference one that is running. */
 void locate(Cluster *cluster, Fault *place) {
+    EACH_BLOCK(block, cluster) cool_block(block);
     EACH_BLOCK(block, cluster) EACH_WARP(w, block) for (Path *path = w->path; path < w->path + w->paths; path++) {
-        memcpy(place->ctaid, block->ctaid, sizeof place->ctaid);
         place->pc = path->parked_at ? path->parked_at : path->pc;
         trace(place, path->frame);
-        place->thread = w->index * LANES + first(path->lanes);
+        name_thread(w, first(path->lanes), place);
         if (!path->parked_at) return;
     }
 }
 
 void report_deadlock(Cluster *cluster) {
     Fault fault = {.kind = FAULT_DEADLOCK};
+    EACH_BLOCK(block, cluster) cool_block(block);
     EACH_BLOCK(block, cluster) EACH_WARP(w, block) list_waiters(w, &fault);
     fault.pc = fault.waiter[0].pc;
     fault.thread = fault.waiter[0].warp * LANES + first(fault.waiter[0].lanes);

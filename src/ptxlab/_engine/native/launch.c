@@ -12,6 +12,8 @@
 
 enum {
     TURN_NS = 20000000,
+    /* Turns grow to that from this, so that a kernel that is worth fusing is soon found. */
+    FIRST_TURN_NS = TURN_NS / 8,
     HELP_AFTER_NS = 200000,
     /* Rounds in which every block spun, before more are let in. */
     FIRST_PATIENCE = 256,
@@ -40,7 +42,7 @@ struct Crew {
     u32 helpers, busy_helpers;
     bool hired;
     char *output;
-    u64 output_capacity;
+    u64 output_capacity, turn_ns;
     Worker workers[];
 };
 
@@ -60,8 +62,7 @@ void publish(Launch *launch, const Fault *fault) {
 bool fail(Warp *w, u32 lane, Fault fault) {
     fault.pc = w->pc;
     trace(&fault, w->frame);
-    fault.thread = w->index * LANES + lane;
-    memcpy(fault.ctaid, w->block->ctaid, sizeof fault.ctaid);
+    name_thread(w, lane, &fault);
     publish(w->block->launch, &fault);
     w->ask = ASK_FAULT, w->failed = 1;
     return false;
@@ -164,7 +165,7 @@ static void run_round(Worker *worker, u64 *work, u64 *finished) {
         cluster->next = worker->spare;
         worker->spare = cluster;
         worker->resident -= cluster->size;
-        *finished += cluster->size;
+        *finished += cluster->size * cluster->blocks[0]->count;
     }
     /* A shuffled round shows only some of the spins. */
     if (launch->random ? *finished : !all_stalled) {
@@ -244,10 +245,11 @@ static bool helpers_finish_soon(struct Crew *crew) {
 static bool take_turn(Launch *launch) {
     struct Crew *crew = launch->crew;
     u64 started = ptxlab_nanoseconds();
+    crew->turn_ns = !crew->turn_ns ? FIRST_TURN_NS : crew->turn_ns < TURN_NS ? 2 * crew->turn_ns : TURN_NS;
     while (work_briefly(crew->workers)) {
         u64 elapsed = ptxlab_nanoseconds() - started;
         if (!crew->hired && elapsed > HELP_AFTER_NS) hire(launch);
-        if (elapsed > TURN_NS || is_backlogged(launch)) return false;
+        if (elapsed > crew->turn_ns || is_backlogged(launch)) return false;
     }
     return !crew->helpers || helpers_finish_soon(crew);
 }

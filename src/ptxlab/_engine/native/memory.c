@@ -73,54 +73,74 @@ static struct Region shared_region(const Block *block, u32 address, u32 named, c
     return rank ? region : (struct Region){0, region.size, region.delta + region.start};
 }
 
-/* The host address, or NULL after a fault. What it finds is remembered for the instruction at `pc`. */
-EXPORTED char *ptxlab_translate(Warp *w, u64 *pc, u64 address, u32 size, u32 align, u32 named, u32 writes, u32 lane) {
+/* The memory that an address is in, or is taken to have overrun. */
+typedef struct {
+    struct Region region;
+    struct HeapBlock heap_block;
+    const Block *owner;
+    u64 window;
+    u32 space;
+    bool is_writable, lasts, is_allocation;
+} Place;
+
+static Place find_place(Warp *w, u64 address, u64 first, u64 needed, u32 named, u32 lane) {
     Block *block = w->block;
     u32 space = space_of(address, named);
     u64 window = space != named && space != SPACE_GLOBAL && named != SPACE_CLUSTER ? address >> 32 << 32 : 0;
+    Place p = {.owner = block, .window = window, .space = space};
+    p.is_writable = space == SPACE_SHARED || space == SPACE_LOCAL, p.lasts = space != SPACE_LOCAL;
+    const struct Allocation *a;
+    struct Allocation mapping;
+    if (space == SPACE_LOCAL) {
+        p.region = (struct Region){window, w->stack_top[lane], (u64)local_memory(w, lane) - window};
+    } else if (space == SPACE_SHARED) {
+        p.region = shared_region(block, (u32)address, named, &p.owner);
+        p.region.start += window, p.region.delta -= window, p.lasts = p.owner == block;
+    } else if (space != SPACE_GLOBAL) {
+        p.region = (struct Region){window, block->spaces[space].size, block->spaces[space].delta - window};
+    } else if ((a = find_allocation(block->launch, first, needed))) {
+        p.region = (struct Region){a->start, a->size, a->delta}, p.is_writable = a->writable, p.is_allocation = true;
+    } else if (heap_find(block->launch->program->heap, address, &p.heap_block)) {
+        p.is_writable = true, p.lasts = false;
+        p.region = (struct Region){p.heap_block.start, p.heap_block.freed ? 0 : p.heap_block.size, 0};
+    } else if (find_host_memory(block->launch, address, &mapping)) {
+        p.region = (struct Region){mapping.start, mapping.size, 0}, p.is_writable = mapping.writable;
+    }
+    return p;
+}
+
+/* One that stays valid, and is the same for all lanes. It reports no fault. */
+bool find_lasting_region(Warp *w, u64 address, u32 named, u32 writes, struct Region *found) {
+    Place p = find_place(w, address, address, 1, named, 0);
+    *found = p.region;
+    return p.lasts && (p.is_writable || !writes) && holds(p.region.start, p.region.size, address, 1);
+}
+
+/* The host address, or NULL after a fault. What it finds is remembered for the instruction at `pc`. */
+EXPORTED char *ptxlab_translate(Warp *w, u64 *pc, u64 address, u32 size, u32 align, u32 named, u32 writes, u32 lane) {
+    Block *block = w->block;
     u64 first = address, needed = size;
     if (block->launch->program->widened_count && size == align && size <= 64 && !(address % size)) {
         u64 mask = used_bytes(block->launch->program, (u64)pc, size);
         first += __builtin_ctzll(mask), needed = 64 - __builtin_clzll(mask) - __builtin_ctzll(mask);
     }
-    struct Region region = {0};
-    bool writable = space == SPACE_SHARED || space == SPACE_LOCAL, lasts = space != SPACE_LOCAL, aligned = !(address % align);
-    struct HeapBlock heap_block = {0};
-    struct Allocation mapping;
-    if (space == SPACE_LOCAL) {
-        region = (struct Region){window, w->stack_top[lane], (u64)local_memory(w, lane) - window};
-    } else if (space == SPACE_SHARED) {
-        const Block *owner;
-        region = shared_region(block, (u32)address, named, &owner);
-        region.start += window, region.delta -= window, lasts = owner == block;
-        if (owner != block && !owner->live_warps && !w->completing)
-            return w->pc = pc, fail(w, lane, (Fault){.kind = FAULT_ABSENT_BLOCK, .address = owner->rank}), NULL;
-    } else if (space != SPACE_GLOBAL) {
-        region = (struct Region){window, block->spaces[space].size, block->spaces[space].delta - window};
-    } else {
-        const struct Allocation *a = find_allocation(block->launch, first, needed);
-        if (a) {
-            region = (struct Region){a->start, a->size, a->delta}, writable = a->writable;
-            /* Host arrays are aligned to 16 bytes where a GPU's are to 256, so wider accesses count from their start. */
-            aligned |= !(address % 16) && !((address - a->start) % align);
-        } else if (heap_find(block->launch->program->heap, address, &heap_block)) {
-            writable = true, lasts = false;
-            region = (struct Region){heap_block.start, heap_block.freed ? 0 : heap_block.size, 0};
-        } else if (find_host_memory(block->launch, address, &mapping)) {
-            region = (struct Region){mapping.start, mapping.size, 0}, writable = mapping.writable;
-        }
-    }
+    Place p = find_place(w, address, first, needed, named, lane);
+    struct Region region = p.region;
+    if (p.owner != block && !p.owner->live_warps && !w->completing)
+        return w->pc = pc, fail(w, lane, (Fault){.kind = FAULT_ABSENT_BLOCK, .address = p.owner->rank}), NULL;
+    /* Host arrays are aligned to 16 bytes where a GPU's are to 256, so wider accesses count from their start. */
+    bool aligned = !(address % align) || (p.is_allocation && !(address % 16) && !((address - region.start) % align));
     bool inside = holds(region.start, region.size, first, needed);
-    if (inside && aligned && (writable || !writes)) {
-        if (lasts && (named == SPACE_GLOBAL || named == SPACE_GENERIC))
+    if (inside && aligned && (p.is_writable || !writes)) {
+        if (p.lasts && (named == SPACE_GLOBAL || named == SPACE_GENERIC))
             (writes ? block->written : block->read)[(u64)pc / 8 % SITES] = region;
         return (char *)(address + region.delta);
     }
     Fault fault = {.kind = !inside ? FAULT_BOUNDS : !aligned ? FAULT_ALIGNMENT : FAULT_READ_ONLY};
-    fault.space = space, fault.writes = writes, fault.address = address - window, fault.size = size, fault.align = align;
-    if (space == SPACE_SHARED && (u32)address >> RANK_SHIFT == (u32)region.start >> RANK_SHIFT) fault.address -= (u32)region.start;
+    fault.space = p.space, fault.writes = writes, fault.address = address - p.window, fault.size = size, fault.align = align;
+    if (p.space == SPACE_SHARED && (u32)address >> RANK_SHIFT == (u32)region.start >> RANK_SHIFT) fault.address -= (u32)region.start;
     fault.extent = region.size;
-    if (heap_block.start) fault.start = heap_block.start, fault.extent = heap_block.size, fault.freed = heap_block.freed;
+    if (p.heap_block.start) fault.start = p.heap_block.start, fault.extent = p.heap_block.size, fault.freed = p.heap_block.freed;
     w->pc = pc;
     fail(w, lane, fault);
     return NULL;

@@ -43,6 +43,7 @@ static inline u32 draw(Launch *launch, u32 choices) {
 static inline bool sits_out(Launch *launch) { return launch->random && draw(launch, 2); }
 
 static inline bool can_run(const Warp *w) {
+    if (w->point) return !w->arrived;
     for (u32 i = 0; i < w->paths; i++)
         if (!w->path[i].parked_at) return true;
     return false;
@@ -65,6 +66,23 @@ static inline Path onward(const Warp *w, Frame *frame, u32 lanes) {
     return (Path){.pc = w->next, .frame = frame, .lanes = lanes, .rank = w->rank, .block_rank = w->rank};
 }
 
+static inline void follow(Warp *w, const struct Edge *edge, Frame *frame, u32 lanes) {
+    add_path(w, (Path){.pc = edge->pc, .frame = frame, .lanes = lanes, .rank = edge->rank, .block_rank = edge->block_rank});
+}
+
+/* hot.c */
+void follow_launch(Block *block, const struct Hot *hot);
+bool heat(Warp *w);
+void cool_in_place(Warp *w);
+bool has_waiting_lanes(Warp *w);
+void cool_block(Block *block);
+void leave_hot(Warp *w, u32 *lanes);
+
+static inline void keep_up(Block *block) {
+    const struct Hot *hot = __atomic_load_n(&block->launch->hot, __ATOMIC_ACQUIRE);
+    if (hot != block->hot) follow_launch(block, hot);
+}
+
 /* launch.c */
 bool fail(Warp *w, u32 lane, Fault fault);
 void publish(Launch *launch, const Fault *fault);
@@ -84,6 +102,7 @@ void cluster_free(Cluster *cluster);
 /* block.c */
 Block *block_new(Cluster *cluster, u32 rank);
 void block_start(Block *block, const u32 *corner, u32 number);
+void name_thread(const Warp *w, u32 lane, Fault *fault);
 void block_free(Block *block);
 
 /* deferred.c */
@@ -93,11 +112,16 @@ void complete_at_random(Cluster *cluster);
 void discard(struct Queue *queue);
 
 /* warp.c */
+typedef struct {
+    u64 work; /* Roughly, the instructions run. */
+    bool has_run, has_stalled, has_progressed;
+} Round;
 void run_handlers(Warp *w, u64 *pc, Frame *frame, u32 lanes);
-bool warp_run(Warp *w);
+bool block_run(Block *block, Round *round);
 
 /* waiting.c */
 bool park(Warp *w, Frame *frame);
+void open_if_full(Block *block, struct Barrier *barrier);
 void settle(Warp *w);
 void release(Warp *w, u32 lanes);
 void list_waiters(Warp *w, Fault *fault);
@@ -112,6 +136,7 @@ void leave_frames(Warp *w, Frame *frame, u32 lanes);
 
 /* memory.c */
 EXPORTED char *ptxlab_translate(Warp *w, u64 *pc, u64 address, u32 size, u32 align, u32 space, u32 writes, u32 lane);
+bool find_lasting_region(Warp *w, u64 address, u32 named, u32 writes, struct Region *found);
 const struct Allocation *search(const struct Allocation *sorted, u64 count, u64 address, u64 size);
 
 /* mappings.c */

@@ -85,6 +85,10 @@ enum {
 /* Whether a launch may use memory of unknown extent. UNASKED is settled at the first address outside all allocations. */
 enum { HOST_MEMORY_REFUSED, HOST_MEMORY_UNASKED, HOST_MEMORY_USED };
 
+/* Why a fused function returned. With the last three it has given up on a segment: lanes that must be together are not,
+ * a guess was wrong, or an address is outside the region that its instruction remembers. */
+enum { HOT_FAULTED, HOT_EXITED, HOT_BARRIER, HOT_PAUSED, HOT_ASKED, HOT_APART, HOT_GUESSED, HOT_MISSED };
+
 enum { BUILTIN_NONE, BUILTIN_VPRINTF, BUILTIN_ASSERT, BUILTIN_MALLOC, BUILTIN_FREE };
 
 /* Where a branch goes. Lanes of lower rank run first, which is what makes them reconverge. */
@@ -174,17 +178,96 @@ struct Queue {
     struct Deferred *last;
 };
 
+/* The start of a segment of a fused function. */
+struct Point {
+    u32 word; /* Of its first record. */
+    u32 rank;
+    u32 is_whole; /* It counts on all lanes being live. */
+    u32 first_compact;
+    u32 compacts;
+    u32 first_wait;
+    u32 waits;
+};
+
+/* A register that is not kept as in tier 1. A lane's value is its group's base plus its offset. */
+struct Compact {
+    u32 offset; /* In the frame. */
+    u32 slot;
+    u32 bytes;  /* 0 for a predicate. */
+    u32 groups; /* With none, the base is 0. With one for each lane, the bases are in the frame. */
+    u32 zeros;  /* Trailing, of each base. */
+    u32 is_raw; /* Any f32 NaN stands for the canonical one. */
+    u32 offsets; /* Which row. */
+};
+
+/* A slot with the lanes that wait to follow an edge. */
+struct Wait {
+    u32 slot;
+    u32 edge;
+};
+
+struct Hot {
+    void *run;
+    struct Point *points; /* From 1, which is the kernel's start, in the order of their words. */
+    struct Compact *compacts;
+    struct Wait *waits;
+    u64 *offsets;
+    u64 *records;
+    u64 *stopping_records; /* A copy, in which handlers return where a segment goes on. */
+    u64 *losses;           /* By point, the instructions that tier 1 ran since the segment had given up. */
+    u32 point_count;
+    u32 sites;
+    u32 slot_bytes;
+    u32 lanes; /* Of a whole warp. */
+};
+
+/* What a fused function remembers for an access, or for several that share a check. */
+struct Reach {
+    u64 origin; /* The lowest address of those accesses may be any of `count` aligned ones from here. */
+    u64 count;
+    struct Region region;
+};
+
+/* The accesses whose check has failed. */
+struct Miss {
+    struct Reach *site;
+    u64 address; /* Of some lane. */
+    u64 span;    /* The bytes from their lowest address to their end. */
+    u32 size;
+    u32 space;
+    u32 writes;
+};
+
 struct Warp {
-    u32 live;  /* Lanes that have not exited. */
-    u32 limit; /* The lowest rank at which other lanes wait to run in this frame. */
-    s32 budget; /* Instructions left in this turn, charged at branches. */
-    u32 rank;   /* Of the block that is running. */
+    u32 live;      /* Lanes that have not exited. */
+    u32 hot_lanes; /* In a fused function, those that run while others wait. */
+    u32 point;     /* Where it is in its block's fused function, or 0 in tier 1. */
+    u32 paths;
+    s32 budget;  /* Instructions left in this turn, charged at branches. */
+    u32 outcome; /* Of the fused function. */
+    u32 arrived; /* At a barrier. */
+    u32 stalled;
+    u64 *blocked_at; /* The last test of an mbarrier that failed in this turn. */
+    char *slots;
+    struct Frame *root;
+    struct Frame *frame; /* Of the path that is running. */
+
+    /* From here to `index`, all is 0 when a block starts. */
+    u64 poll;
+    u32 polls;
     u32 carry;
+    u32 deferred; /* Lanes that spin, and so run last. */
+    u32 impatience;
+    u32 products;        /* That have completed. */
+    u32 cluster_arrived; /* Lanes. */
+
+    u32 index;
+    u32 limit;      /* The lowest rank at which other lanes wait to run in this frame. */
+    u32 rank;       /* Of the block that is running. */
     u32 completing; /* Set while a collective that has met writes its results, or a deferred operation runs. */
     u32 votes;      /* For a reducing barrier: each lane's truth. */
     u32 tally;
     struct Block *block;
-    struct Frame *frame; /* Of the path that is running. */
     char *local; /* Lane i's local memory starts at local + i * local_stride. */
     u64 local_stride;
 
@@ -198,27 +281,18 @@ struct Warp {
     void *operand;
     struct Edge *otherwise;
 
-    u32 index;
-    u32 paths;
-    u32 deferred; /* Lanes that spin, and so run last. */
-    u32 impatience;
-    u32 stalled;
-    u32 arrived; /* At a barrier. */
-    u32 cluster_arrived; /* Lanes. */
+    struct Miss miss;
+    u64 *loss; /* Where to count what tier 1 runs next. */
     u32 failed;
     u32 progressed; /* Whether this turn did more than to test mbarriers in vain. */
-    u64 *blocked_at; /* The last such test of this turn, and the mbarrier's address and bits. */
-    u64 blocked_bits;
+    u64 blocked_bits; /* Of the mbarrier that `blocked_at` tested, and its address. */
     u32 blocked_on;
-    u32 polls;
-    u32 products; /* That have completed. */
-    u64 poll;
     u64 frame_bytes;
-    struct Frame *root;
     void *watched;
     u32 has_yielded;
     u32 rotation; /* The lane that writes first. */
     u32 tid[96];
+    u32 packed[96]; /* What each lane adds to the block's id. */
     u32 stack_top[LANES];
     u32 members[LANES];
     u32 deposit32[LANES];
@@ -241,6 +315,9 @@ struct Block {
     struct Cluster *cluster;
     struct Warp *warps;
     void *watched;
+    struct Hot *hot;
+    struct Reach *sites; /* The warps' slots follow. */
+    u64 *stopping_records;
     char *tensor_memory; /* Made when it is first allocated from. */
     u64 *tensor_allocated_at;
     u32 tensor_columns; /* A bit for each 32 that are allocated. */
@@ -250,6 +327,7 @@ struct Block {
     u32 cluster_ctaid[3];
     u32 ctaid[3];
     u32 smid;
+    u32 count; /* Of the blocks that it stands for. */
     u32 live_warps;
     u32 used_barriers;
     struct Region spaces[SPACE_GENERIC];
@@ -258,6 +336,7 @@ struct Block {
     struct Region read[SITES];
     struct Region written[SITES];
     char scratch[SCRATCH_BYTES];
+    char gathered[1024];
 };
 
 struct Cluster {
@@ -353,6 +432,8 @@ struct Launch {
     u32 cluster_nctaid[3];
     u32 nclusterid[3];
     u32 is_explicit_cluster;
+    u32 pack[3];     /* The box of small blocks that share a warp. */
+    struct Hot *hot; /* It may change while the launch runs. */
     u64 workspace; /* Of a cooperative launch. */
     u64 gridid;
     char *parameters;

@@ -68,7 +68,7 @@ static u32 expected_warps(const Block *block, const struct Barrier *barrier) {
     return block->live_warps + counted;
 }
 
-static void open_if_full(Block *block, struct Barrier *barrier) {
+void open_if_full(Block *block, struct Barrier *barrier) {
     if (!barrier->arrived || barrier->arrived < expected_warps(block, barrier)) return;
     struct Barrier full = *barrier;
     *barrier = (struct Barrier){0};
@@ -77,7 +77,7 @@ static void open_if_full(Block *block, struct Barrier *barrier) {
         Warp *w = &block->warps[index];
         w->arrived = 0;
         w->tally = full.tally;
-        release(w, w->live);
+        if (!w->point) release(w, w->live);
     }
 }
 

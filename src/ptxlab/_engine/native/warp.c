@@ -13,6 +13,8 @@ enum {
     LONGEST_POLL_CYCLE = 256,
     /* Instructions between two tests of an mbarrier, beyond which a warp does more than wait. */
     LONGEST_WAIT_LOOP = 256,
+    /* Instructions that take as long as it does to cool a warp and heat it again. */
+    COOLING_COST = 128,
 };
 
 typedef void Enter(u64 *pc, Frame *frame, u32 lanes, Warp *w);
@@ -63,10 +65,6 @@ static Path *choose(Warp *w) {
         if (path != best && path->frame == best->frame && is_eligible(w, path) && path->rank < w->limit)
             w->limit = path->rank;
     return best;
-}
-
-static void follow(Warp *w, const struct Edge *edge, Frame *frame, u32 lanes) {
-    add_path(w, (Path){.pc = edge->pc, .frame = frame, .lanes = lanes, .rank = edge->rank, .block_rank = edge->block_rank});
 }
 
 /* A table is its length, and then pointers to edges. */
@@ -121,26 +119,104 @@ static bool answer(Warp *w, Frame *frame, u32 lanes) {
     }
 }
 
-/* One turn: until the warp waits, ends or has used its budget. False on a fault. */
-bool warp_run(Warp *w) {
-    Launch *launch = w->block->launch;
+/* Whether the lanes that have used up a turn must now let the others go first. */
+static bool has_lost_patience(Warp *w, bool others_wait) {
+    w->impatience = others_wait ? w->impatience + (w->stalled || w->blocked_at ? SPIN_TURNS : 1) : 0;
+    return w->impatience >= PATIENCE && (w->impatience = 0, true);
+}
+
+/* Runs the path of lowest rank in tier 1, until it asks. */
+static Frame *run_cold(Warp *w, u32 *lanes) {
+    Path *chosen = choose(w);
+    if (!chosen) return NULL;
+    u64 *pc = chosen->pc;
+    Frame *frame = chosen->frame;
+    s32 budget = w->budget;
+    *lanes = chosen->lanes, w->rank = chosen->block_rank;
+    if (chosen != &w->path[--w->paths]) *chosen = w->path[w->paths];
+    run_handlers(w, pc, frame, *lanes);
+    if (w->loss) __atomic_fetch_add(w->loss, (u64)(budget - w->budget) + COOLING_COST, __ATOMIC_RELAXED), w->loss = NULL;
+    EVENT(w->block->launch, request(w));
+    return frame;
+}
+
+typedef void Fused(Warp *w, Frame *frame, char *slots, Block *block, u64 *records, struct Reach *sites);
+
+/* The usual ways in which a hot warp's turn goes, with as little as can be between warps. False for any other. */
+static inline __attribute__((always_inline)) bool ends_turn_hot(Block *block, Warp *w) {
+    for (const struct Hot *hot = block->hot;;) {
+        w->outcome = HOT_FAULTED;
+        ((Fused *)hot->run)(w, w->root, w->slots, block, hot->records, block->sites);
+        if (w->outcome == HOT_EXITED && !w->queues[QUEUE_PRODUCTS].first && !block->cluster->has_arrivals) {
+            w->point = w->live = 0, block->live_warps--;
+            EACH_LANE(number, block->used_barriers) if (block->barriers[number].arrived) open_if_full(block, &block->barriers[number]);
+            return true;
+        }
+        if (w->outcome != HOT_BARRIER) return false;
+        struct Barrier *barrier = &block->barriers[w->key];
+        block->used_barriers |= 1u << w->key;
+        barrier->waiting |= 1u << w->index, barrier->threads = 0, w->arrived = 1;
+        if (++barrier->arrived >= block->live_warps) open_if_full(block, barrier);
+        if ((w->budget -= LANES) <= 0) return w->impatience = 0, true;
+        if (w->arrived) return true;
+    }
+}
+
+/* The rest of a turn: until the warp waits, ends or has used its budget. False on a fault. */
+static bool finish_turn(Warp *w) {
+    for (u32 lanes = 0;;) {
+        Frame *frame = w->root;
+        if (!w->point) {
+            if (!(frame = run_cold(w, &lanes))) return true;
+        } else if (w->outcome == HOT_PAUSED) {
+            lanes = w->hot_lanes;
+            if (has_lost_patience(w, has_waiting_lanes(w))) cool_in_place(w), w->deferred |= lanes;
+            return true;
+        } else if (w->outcome == HOT_EXITED) {
+            w->ask = ASK_EXIT, w->asking = lanes = w->live, w->point = 0;
+        } else {
+            leave_hot(w, &lanes);
+            if (w->outcome == HOT_FAULTED) return false;
+            if (w->point && ends_turn_hot(w->block, w)) return true;
+            if (w->outcome != HOT_ASKED || w->point) continue;
+        }
+        if (!answer(w, frame, lanes)) return leave_frames(w, frame, w->asking), false;
+        if (w->has_yielded || !w->paths) return true;
+        if (w->budget <= 0) return w->deferred |= has_lost_patience(w, w->paths > 1) ? lanes : 0, true;
+        if (heat(w) && ends_turn_hot(w->block, w)) return true;
+    }
+}
+
+static bool run_cold_turn(Warp *w) {
+    bool is_hot = heat(w);
     /* What follows a yield counts as the same turn, so that a spin still uses it up. */
     if (!w->has_yielded) w->budget = SLICE, w->stalled = w->progressed = 0, w->blocked_at = NULL;
     w->has_yielded = 0;
-    for (Path *chosen; (chosen = choose(w));) {
-        u64 *pc = chosen->pc;
-        Frame *frame = chosen->frame;
-        u32 lanes = chosen->lanes;
-        w->rank = chosen->block_rank;
-        if (chosen != &w->path[--w->paths]) *chosen = w->path[w->paths];
-        run_handlers(w, pc, frame, lanes);
-        EVENT(launch, request(w));
-        if (!answer(w, frame, lanes)) return leave_frames(w, frame, w->asking), false;
-        if (w->has_yielded) break;
-        if (w->budget > 0) continue;
-        w->impatience = w->paths > 1 ? w->impatience + (w->stalled || w->blocked_at ? SPIN_TURNS : 1) : 0;
-        if (w->impatience >= PATIENCE) w->deferred |= lanes, w->impatience = 0;
-        break;
+    return (is_hot && ends_turn_hot(w->block, w)) || finish_turn(w);
+}
+
+/* Gives each warp that can run a turn. False on a fault. */
+bool block_run(Block *block, Round *round) {
+    Launch *launch = block->launch;
+    u32 live_warps = block->live_warps;
+    u64 work = 0;
+    EACH_WARP(w, block) {
+        if (!can_run(w)) continue;
+        if (w->point) {
+            w->budget = SLICE;
+            if (!ends_turn_hot(block, w) && !finish_turn(w)) return false;
+        } else if (sits_out(launch)) {
+            round->has_run = true;
+            continue;
+        } else if (!run_cold_turn(w)) {
+            return false;
+        }
+        work += (u64)(SLICE - w->budget) + 16;
+        round->has_progressed |= !w->blocked_at || w->progressed;
+        if (!w->stalled && !w->blocked_at) continue;
+        round->has_stalled |= w->stalled;
+        if (w->point) cool_in_place(w);
     }
+    round->has_run |= work != 0, round->work += work + (live_warps - block->live_warps) * launch->program->kernel.cost;
     return true;
 }

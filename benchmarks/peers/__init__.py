@@ -1,0 +1,1 @@
+"""Times ptxlab beside other ways to run GPU kernels on a CPU. docs/performance.md gives the method."""

@@ -1,0 +1,120 @@
+"""The loads and stores of a segment, each by the quickest way that its address allows."""
+
+import operator
+from collections.abc import Sequence
+
+from ptxlab._engine.hot import scattered, windows
+from ptxlab._engine.hot.batches import RegularBatch, ScatteredBatch, Use
+from ptxlab._engine.hot.exits import Exits, NotFused
+from ptxlab._engine.hot.machine import Machine
+from ptxlab._engine.hot.windows import Window
+from ptxlab._engine.native import C
+from ptxlab._isa.warp import Pointer
+from ptxlab._lanes.affine import Affine, Offsets, combined
+from ptxlab._lanes.control import when
+from ptxlab._lanes.memory import Field, load, store
+from ptxlab._lanes.operations import leading_zeros
+from ptxlab._lanes.values import WARP, Type, Value
+
+_MOST_MASKED_WINDOWS = 8
+
+
+class Accesses:
+    def __init__(self, machine: Machine, exits: Exits) -> None:
+        self._machine, self._exits = machine, exits
+        self._regular: dict[object, RegularBatch] = {}
+        self._scattered: dict[object, ScatteredBatch] = {}
+
+    def emit_checks(self) -> None:
+        for batch in (*self._regular.values(), *self._scattered.values()):
+            with batch.gap.filling():
+                batch.emit(self._exits)
+
+    def _plan(self, use: Use, address: Affine, type: Type, count: int) -> Sequence[Window] | None:
+        groups = 1 if address.base is None else address.base.lanes
+        found = groups < WARP and windows.plan(_pattern(address), groups, self._machine.job.layout.width, type, count)
+        return found if found and (use.is_by_all or len(found) <= _MOST_MASKED_WINDOWS) else None
+
+    def _hosts(self, use: Use, space: str, address: Affine, size: int, *, writes: bool, wholly: bool) -> list[Value]:
+        """Of each group's base, moved by the first lane's offset."""
+        if (key := (*_key(use, space, address, size), writes)) not in self._regular:
+            self._exits.need_checkpoint()
+            self._regular[key] = RegularBatch(self._machine, use, space, address, size, writes)
+        batch = self._regular[key]
+        batch.touches_idle_lanes |= wholly
+        return [host + batch.include(address) for host in batch.hosts]
+
+    def _parameter(self, pointer: Pointer, size: int) -> Value | None:
+        """The host address, if it is known to be valid."""
+        address = Affine.of(pointer.address) if pointer.space == "param" else None
+        offset = None if address is None else address.number
+        if offset is None or offset % size or not 0 <= offset <= self._machine.job.parameter_bytes - size:
+            return None
+        return self._machine.block.inner("spaces", C.SPACE_PARAM).delta.get() + offset
+
+    def load(self, use: Use, pointer: Pointer, type: Type, count: int) -> list[Value]:
+        if (host := self._parameter(pointer, type.bytes * count)) is not None:
+            return [load(host + index * type.bytes, type) for index in range(count)]
+        if (address := _address(use, pointer)) is None:
+            into, site = Field(self._machine.block.gathered.address, type), self._machine.site(use.word)
+            how = type, count, self._machine.job.has_gathers
+            scattered.gather(use.handler(), _spread(pointer), *how, site, into.address)
+            return [into.at(index * WARP).get(WARP) for index in range(count)]
+        if plan := self._plan(use, address, type, count):
+            wholly = use.is_by_all or any(window.is_shared for window in plan)
+            hosts = self._hosts(use, pointer.space, address, type.bytes * count, writes=False, wholly=wholly)
+            if pointer.space == "global":
+                windows.prefetch_after(plan, hosts, type)
+            is_safe = wholly or (use.is_by_some and address.lanes == 1)
+            return windows.read(plan, hosts, type, None if is_safe else use.active, self._machine.warp_address)
+        # Its batch loads at its first, which must not come before a store.
+        self._exits.need_checkpoint()
+        if (key := (*_key(use, pointer.space, address, type.bytes * count), type)) not in self._scattered:
+            self._scattered[key] = ScatteredBatch(self._machine, use, pointer.space, address, type, count)
+        return self._scattered[key].load(address)
+
+    def store(self, use: Use, pointer: Pointer, type: Type, values: Sequence[Value | None]) -> None:
+        present, address = [value for value in values if value is not None], _address(use, pointer)
+        plan = None if address is None or len(present) < len(values) else self._plan(use, address, type, len(values))
+        if address is not None and plan and (use.is_by_all or not any(window.is_shared for window in plan)):
+            hosts = self._hosts(use, pointer.space, address, type.bytes * len(values), writes=True, wholly=False)
+            if pointer.space == "global":
+                windows.prefetch_after(plan, hosts, type)
+            for window in plan:
+                _write(use, window, hosts[window.group], present)
+        elif present:
+            vectors = [None if value is None else value.spread(WARP) for value in values]
+            scattered.scatter(use.handler(), _spread(pointer), type, vectors, self._machine.site(use.word))
+        else:
+            raise NotFused
+        self._exits.has_effects = True
+
+
+def _address(use: Use, pointer: Pointer) -> Affine | None:
+    """None if it cannot count on one region for all lanes."""
+    return None if use.is_careful or pointer.space == "local" else Affine.of(pointer.address)
+
+
+def _key(use: Use, space: str, address: Affine, size: int) -> tuple[object, ...]:
+    base = None if address.base is None else address.base.ref
+    return space, base, _pattern(address), size, address.offsets[0] % size, use.active.ref
+
+
+def _pattern(address: Affine) -> Offsets:
+    return combined(operator.sub, address.offsets, (address.offsets[0],) * WARP, address.type.bits)
+
+
+def _spread(pointer: Pointer) -> Pointer:
+    return pointer._replace(address=pointer.address.spread(WARP))
+
+
+def _write(use: Use, window: Window, host: Value, values: Sequence[Value]) -> None:
+    """Of lanes with the same address, the last wins, as in tier 1."""
+    if use.is_by_all:
+        windows.write(window, host, values, None)
+    elif window.is_one_place:
+        with when((lanes := use.active & window.lanes) != 0):
+            for index, value in enumerate(values):
+                store(host + (window.start + index) * value.type.bytes, value.lane(WARP - 1 - leading_zeros(lanes)))
+    else:
+        windows.write(window, host, values, use.active)

@@ -1,0 +1,156 @@
+"""Runs a definition inside a segment: its operands are the segment's values, and its warp knows the layout."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn, cast
+
+from ptxlab._engine.handlers.context import Context
+from ptxlab._engine.handlers.operands import Operands, run_definition
+from ptxlab._engine.handlers.warp import HandlerWarp, window
+from ptxlab._engine.hot.access import Accesses
+from ptxlab._engine.hot.batches import Use
+from ptxlab._engine.hot.exits import Exits, NotFused
+from ptxlab._engine.hot.listing import Record
+from ptxlab._engine.hot.machine import Machine
+from ptxlab._engine.hot.registers import RegisterFile, State
+from ptxlab._engine.hot.shapes import PLAIN
+from ptxlab._engine.native import C
+from ptxlab._isa.definition import REFERENCES, Parameter
+from ptxlab._isa.variants import Kind
+from ptxlab._isa.warp import Pointer, Warp
+from ptxlab._lanes import memory
+from ptxlab._lanes.affine import Affine
+from ptxlab._lanes.builder import current
+from ptxlab._lanes.operations import permute
+from ptxlab._lanes.values import U32, U64, WARP, Type, Value, ballot, constant, per_lane
+
+
+class Segment:
+    """Straight code, with at most one way in."""
+
+    def __init__(self, machine: Machine, state: State) -> None:
+        self.machine, self.state = machine, state
+        self.registers, self.exits = RegisterFile(machine, state), Exits(machine)
+        self.accesses = Accesses(machine, self.exits)
+        self.live = constant(U32, machine.job.layout.lanes) if state.is_whole else machine.warp.live.get()
+        self.lanes = machine.warp.hot_lanes.get() if state.waiting else self.live
+
+    def guard(self, record: Record) -> Value | None:
+        kind = record.variant.guard
+        return None if kind is None else _Operands(self, record, None).register(kind, 0)
+
+    def run(self, record: Record, is_careful: bool) -> int:
+        """Returns the lines of IR that the definition took."""
+        guard = self.guard(record)
+        warp = _Warp(self, record, guard, is_careful)
+        current().assume = None if is_careful else warp.assume
+        try:
+            return run_definition(record.variant, _Operands(self, record, guard, warp), self.machine.job.sm)
+        finally:
+            current().assume = None
+
+    def require_together(self, are_apart: Value) -> None:
+        self.exits.need_checkpoint()
+        self.exits.leave_if(are_apart, "apart")
+
+
+class _Operands(Operands):
+    def __init__(self, segment: Segment, record: Record, guard: Value | None, warp: "_Warp | None" = None) -> None:
+        super().__init__(lambda: cast(Warp, warp))
+        self._segment, self._record, self._guard = segment, record, guard
+        self._writes: list[tuple[int, Value]] = []
+
+    def _field(self, field: int) -> int:
+        number = self._record.fields[field]
+        assert number is not None
+        return number
+
+    def number(self, kind: Kind, field: int) -> Value:
+        machine = self._segment.machine
+        if self._record.fields[field] is None:
+            return Affine(U64, memory.load(machine.records + 8 * (self._record.word + 1 + field), U64))
+        number = Affine.of_number(U64, self._field(field))
+        if kind.note == "shared" and machine.job.layout.is_clustered:
+            return number + Affine(U64, machine.block.inner("spaces", C.SPACE_SHARED).start.get(), zeros=C.RANK_SHIFT)
+        return number
+
+    def register(self, kind: Kind, field: int) -> Value:
+        value = self._segment.registers.read(self._field(field))
+        return ~value if kind.bits == 1 and kind.prefix else value
+
+    def set_register(self, kind: Kind, field: int, value: Value) -> None:
+        self._writes.append((self._field(field), value))
+
+    def commit(self) -> None:
+        for register, value in self._writes:
+            self._segment.registers.write(register, value, self._guard)
+
+    def read(self, parameter: Parameter, kind: Kind, fields: Iterator[int]) -> Any:
+        if parameter.role in REFERENCES:
+            raise NotFused
+        return super().read(parameter, kind, fields)
+
+
+class _Warp:
+    """The part of `Warp` that needs no scheduler."""
+
+    def __init__(self, segment: Segment, record: Record, guard: Value | None, is_careful: bool) -> None:
+        self._segment, self._machine, self._word = segment, segment.machine, record.word
+        self.active = segment.lanes if guard is None else segment.lanes & ballot(guard)
+        is_by_all = guard is None and segment.state.is_whole and not segment.state.waiting
+        self._use = Use(record.word, self.active, is_by_all, guard is None, is_careful, self._handler)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise NotFused
+
+    def _handler(self) -> HandlerWarp:
+        machine = self._machine
+        pc = machine.records + 8 * self._word
+        return HandlerWarp(Context(pc, machine.frame, self.active, machine.warp_address, 0), None, None)
+
+    def assume(self, truth: Value) -> None:
+        is_wrong = (ballot(~truth) & self.active if truth.lanes == WARP else ballot(~truth)) != 0
+        if (fact := f"not {is_wrong.ref}") not in current().known:
+            self._segment.exits.need_checkpoint()
+            self._segment.exits.leave_if(is_wrong, "guessed")
+            current().known[fact] = ""
+
+    def geometry(self, name: str, axis: int) -> Value:
+        layout = self._machine.job.layout
+        if name == "ntid":
+            return Affine.of_number(U32, layout.block[axis])
+        if name == "packed":
+            return Affine.of_numbers(U32, layout.block_offsets(axis))
+        if name == "ctaid":
+            step = layout.pack[axis]
+            return Affine(U32, self._machine.block.ctaid.at(axis).get(), zeros=(step & -step).bit_length() - 1)
+        if name != "tid":
+            return Affine(U32, self._handler().geometry(name, axis))
+        shape, ids = layout.thread_ids(axis), self._machine.warp.tid.at(axis * WARP)
+        if shape == PLAIN:
+            return ids.get(WARP)
+        if shape.groups <= 1:
+            return Affine(U32, ids.get() if shape.groups else None, shape.offsets, shape.zeros)
+        firsts = range(0, WARP, WARP // shape.groups)
+        bases = permute(ids.get(WARP), firsts) - per_lane(U32, [shape.offsets[lane] for lane in firsts])
+        return Affine(U32, bases, shape.offsets, shape.zeros)
+
+    def fact(self, name: str) -> Value:
+        return self._handler().fact(name)
+
+    def window(self, space: str) -> int:
+        return window(space)
+
+    def fence(self, ordering: str) -> None:
+        memory.fence(ordering)
+
+    def load(self, pointer: Pointer, type: Type, count: int) -> list[Value]:
+        return self._segment.accesses.load(self._use, pointer, type, count)
+
+    def store(self, pointer: Pointer, type: Type, values: Sequence[Value | None]) -> None:
+        self._segment.accesses.store(self._use, pointer, type, values)
+
+    def meet(self, members: Value, value: Value) -> tuple[Value, Value]:
+        present = members & self._segment.live
+        if not self._use.is_by_all:
+            self._segment.require_together((ballot((present & ~self.active) != 0) & self.active) != 0)
+        return present, value.spread(WARP)

@@ -1,0 +1,164 @@
+"""Routines for accesses whose addresses show no pattern while code is generated."""
+
+import ctypes
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from ptxlab._engine.handlers.access import Access, remembered_region
+from ptxlab._engine.handlers.structs import Struct
+from ptxlab._engine.handlers.warp import HandlerWarp
+from ptxlab._engine.native import C
+from ptxlab._isa.warp import Pointer
+from ptxlab._lanes.control import Label, block, buffer, each_lane, leave, when
+from ptxlab._lanes.memory import Field, load, load_lanes, load_scattered, prefetch, store, store_lanes
+from ptxlab._lanes.operations import (
+    assemble,
+    concatenate,
+    minimum,
+    permute,
+    subtract_saturating,
+    trailing_zeros,
+)
+from ptxlab._lanes.routines import routine
+from ptxlab._lanes.values import S32, U32, U64, WARP, Mask, Type, Value, ballot, per_lane, select
+
+LARGEST_EXTENT = S32.highest
+"""Offsets are 32 bits wide, so the rest of a larger region is reached in tier 1's way."""
+_PREFETCHED = 2048
+"""Bytes ahead."""
+_HALF = WARP // 2
+"""Each half is looked at alone, since in a block of 16 by 16 it is a row."""
+
+
+def _stashed(value: Value) -> Field:
+    """In memory, from where its elements are quicker to get than from a vector."""
+    field = Field(buffer(value.type.bytes * value.lanes), value.type)
+    store(field.address, value, is_volatile=True)
+    return field
+
+
+class _Half:
+    """Of a warp, whose active lanes access `origin + offsets`."""
+
+    def __init__(self, first: int, origin: Value, offsets: Value, active: Value) -> None:
+        self.lanes, self.origin = range(first, first + _HALF), origin
+        self.active = active >> first & (1 << _HALF) - 1
+        self.mask = Mask(self.active, _HALF)
+        self.offsets = select(self.mask, permute(offsets, self.lanes), 0)
+        self._stash = _stashed(self.offsets)
+
+    def host(self, lane: Value | int) -> Value:
+        """For an idle lane, the origin."""
+        return self.origin + self._stash.at(lane).get().to(U64)
+
+    @contextmanager
+    def when_consecutive(self, size: int, done: Label) -> Iterator[Value]:
+        """Gives the host address that the first lane has, or would have."""
+        first = trailing_zeros(self.active)
+        are_off = (
+            self.offsets - per_lane(U32, range(0, _HALF * size, size)) != self._stash.at(first).get() - first * size
+        )
+        with when((ballot(are_off) & self.active) == 0):
+            yield self.host(first) - first.to(U64) * size
+            done.goto()
+
+    def element_mask(self, count: int) -> Value:
+        return permute(self.mask, [at // count for at in range(_HALF * count)])
+
+
+def _halves(origin: Value, offsets: Value, active: Value) -> Iterator[tuple[_Half, Label]]:
+    """Emits its user's code for each half that has active lanes. The label is that code's end."""
+    for first in (0, _HALF):
+        half = _Half(first, origin, offsets, active)
+        with block() as done, when(half.active != 0):
+            yield half, done
+
+
+@routine
+def fetch(type: Type, count: int, has_gathers: bool, origin: Value, offsets: Value, active: Value, into: Value) -> None:
+    """`count` consecutive elements for each lane, with no check. It leaves as many vectors, one after the other."""
+    for half, done in _halves(origin, offsets, active):
+        results = [Field(into, type).at(index * WARP + half.lanes[0]) for index in range(count)]
+
+        def transpose(elements: Value, stride: int, results: Sequence[Field] = results) -> None:
+            for index, result in enumerate(results):
+                result.set(permute(elements, range(index, _HALF * stride, stride)))
+
+        with half.when_consecutive(type.bytes * count, done) as host:
+            prefetch(host + _PREFETCHED)
+            transpose(load_lanes(host, type, half.element_mask(count)), count)
+        if count > 1:
+            stride, rows = 1 << (count - 1).bit_length(), [load(half.host(lane), type, count) for lane in range(_HALF)]
+            transpose(concatenate([permute(row, [at % count for at in range(stride)]) for row in rows]), stride)
+        elif has_gathers and type.bits >= 32:
+            results[0].set(load_scattered(origin, half.offsets, type, half.mask))
+        else:
+            results[0].set(assemble([load(half.host(lane), type) for lane in range(_HALF)]))
+
+
+def _deliver(values: Sequence[Value | None], origin: Value, offsets: Value, active: Value) -> None:
+    present = {index: value for index, value in enumerate(values) if value is not None}
+    count, type = len(values), next(iter(present.values())).type
+    for half, done in _halves(origin, offsets, active):
+        parts = {index: permute(value, half.lanes) for index, value in present.items()}
+        if len(parts) == count:
+            with half.when_consecutive(type.bytes * count, done) as host:
+                interleaved = [index * _HALF + lane for lane in range(_HALF) for index in range(count)]
+                prefetch(host + _PREFETCHED)
+                store_lanes(host, permute(concatenate([*parts.values()]), interleaved), half.element_mask(count))
+        stashed = {index: _stashed(part) for index, part in parts.items()}
+
+        def store_for(lane: Value | int, half: _Half = half, stashed: dict[int, Field] = stashed) -> None:
+            elements = Field(half.host(lane), type)
+            for index, field in stashed.items():
+                elements.at(index).set(field.at(lane).get())
+
+        with when(half.active == (1 << _HALF) - 1):
+            for number in range(_HALF):
+                store_for(number)
+            done.goto()
+        with each_lane(half.active) as lane:
+            store_for(lane)
+
+
+@contextmanager
+def _when_valid(warp: HandlerWarp, pointer: Pointer, size: int, site: Value) -> Iterator[tuple[Value, Value]]:
+    """Gives an origin and offsets, and then returns, if all lanes are in the region that the site remembers."""
+    address, state, region = pointer.address, warp.context.warp, Struct(C.Reach, site).inner("region")
+    if pointer.space == "local":
+        distance, extent, origin = address, state.stack_top.get(WARP), state.local.get()
+    else:
+        start, extent = region.start.get(), minimum(region.size.get(), LARGEST_EXTENT).to(address.type)
+        distance, origin = address - start.to(address.type), start + region.delta.get()
+    are_wrong = (distance >= subtract_saturating(extent, size - 1)) | ((address.to(U32) & size - 1) != 0)
+    with when((ballot(are_wrong) & warp.active) == 0, likely=True):
+        stride = state.local_stride.get().to(U32) if pointer.space == "local" else 0
+        yield origin, distance.to(U32) + per_lane(U32, range(WARP)) * stride
+        leave()
+
+
+def _remember(warp: HandlerWarp, space: str, site: Value, *, writes: bool) -> None:
+    """The region that tier 1's way has just found."""
+    if space != "local":
+        found = remembered_region(warp.context, space, writes).start.address
+        store(Struct(C.Reach, site).inner("region").start.address, load(found, U64, ctypes.sizeof(C.Region) // 8))
+
+
+@routine
+def gather(
+    warp: HandlerWarp, pointer: Pointer, type: Type, count: int, has_gathers: bool, site: Value, into: Value
+) -> None:
+    """As `fetch`, but it checks, and faults by itself."""
+    with _when_valid(warp, pointer, type.bytes * count, site) as (origin, offsets):
+        fetch(type, count, has_gathers, origin, offsets, warp.active, into)
+    for index, value in enumerate(Access(warp.context, pointer, type, count, writes=False).load()):
+        Field(into, type).at(index * WARP).set(value.spread(WARP))
+    _remember(warp, pointer.space, site, writes=False)
+
+
+@routine
+def scatter(warp: HandlerWarp, pointer: Pointer, type: Type, values: list[Value | None], site: Value) -> None:
+    with _when_valid(warp, pointer, type.bytes * len(values), site) as (origin, offsets):
+        _deliver(values, origin, offsets, warp.active)
+    Access(warp.context, pointer, type, len(values), writes=True).store(values)
+    _remember(warp, pointer.space, site, writes=True)

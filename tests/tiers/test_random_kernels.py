@@ -1,0 +1,44 @@
+"""PTXLAB_RANDOM_KERNELS=FIRST:END tries other seeds."""
+
+import os
+
+import numpy as np
+import pytest
+
+import ptxlab
+
+from .random_kernels import RandomKernel
+
+SEEDS = range(*map(int, os.environ.get("PTXLAB_RANDOM_KERNELS", "0:150").split(":")))
+
+
+def outcome(kernel, arguments, tier):
+    """The buffers, and the error with its line and thread. The same arrays serve both tiers, since errors name them."""
+    buffers, error = arguments[:3], None
+    before = [each.copy() for each in buffers]
+    try:
+        ptxlab.load(kernel.text, threads=1, timeout=60, tier=tier).get_function("k")(
+            kernel.grid, kernel.block, arguments
+        )
+    except (ptxlab.MemoryFault, ptxlab.Deadlock, ptxlab.Trap) as caught:
+        error = type(caught), caught.line, str(caught)
+    after = np.concatenate(buffers)
+    for each, saved in zip(buffers, before, strict=True):
+        each[...] = saved
+    return after, error
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_tiers_agree(seed):
+    kernel = RandomKernel(seed)
+    arguments = kernel.arguments()
+    (expected, expected_error), (found, error) = (outcome(kernel, arguments, tier) for tier in (1, 2))
+    assert error == expected_error
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_the_kernels_both_finish_and_fail():
+    kernels = [RandomKernel(seed) for seed in range(150)]
+    errors = [outcome(kernel, kernel.arguments(), 1)[1] for kernel in kernels]
+    assert errors.count(None) > 90
+    assert sum(error is not None and error[0] is ptxlab.MemoryFault for error in errors) > 10

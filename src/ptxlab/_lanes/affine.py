@@ -131,7 +131,11 @@ class Affine(Value):
         if (b := self._other(other)) is None:
             return Value.__add__(self, other)
         offsets = self._offsets(operator.add, b.offsets)
-        return Affine(self.type, self._bases(operator.add, b), offsets, min(self.zeros, b.zeros))
+        total = Affine(self.type, self._bases(operator.add, b), offsets, min(self.zeros, b.zeros))
+        if total.base is None or total.base.lanes < WARP or groups_of(offsets) == 1:
+            return total
+        # Beside a base for each lane, only a constant that all have is worth keeping apart.
+        return Affine(self.type, total.in_groups(WARP, _same(offsets[0])), _same(offsets[0]))
 
     def __sub__(self, other: Operand) -> Value:  # type: ignore[override]
         b = self._other(other)

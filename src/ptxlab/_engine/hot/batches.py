@@ -13,16 +13,19 @@ from ptxlab._engine.handlers.warp import HandlerWarp
 from ptxlab._engine.hot import scattered
 from ptxlab._engine.hot.exits import Exits
 from ptxlab._engine.hot.machine import Machine
+from ptxlab._engine.hot.scattered import Fetch
 from ptxlab._engine.native import C
 from ptxlab._lanes import control
 from ptxlab._lanes.affine import Affine
 from ptxlab._lanes.control import Variable, when
-from ptxlab._lanes.memory import Field
+from ptxlab._lanes.memory import Field, load_scattered
 from ptxlab._lanes.operations import maximum, minimum, subtract_saturating, trailing_zeros
-from ptxlab._lanes.values import S64, U32, U64, WARP, Type, Value, ballot, constant
+from ptxlab._lanes.values import S64, U32, U64, WARP, Mask, Type, Value, ballot, constant
 
 _NEIGHBOURS = 4
 """Elements that are fetched together. That costs little more than one does."""
+_PATIENCE = 256
+"""Fetches in a row without consecutive addresses, after which they are no longer looked for."""
 
 
 class Use(NamedTuple):
@@ -129,10 +132,29 @@ class ScatteredBatch(Batch):
             self.miss(exits, self.some_address(), self.span)
         origin, into = start + region.delta.get(), Field(self.machine.block.gathered.address, type)
         shifts, most = sorted(self._results), max(self._count, _NEIGHBOURS)
+        fetches: list[tuple[Fetch, dict[int, int]]] = []
         while shifts:
             places = {shift: at for shift in shifts if (at := (shift - shifts[0]) // type.bytes) < most}
             how = type, max(places.values()) + 1, self.machine.job.has_gathers
-            scattered.fetch(*how, origin + (shifts[0] - self.lowest), distances.to(U32), self.use.active, into.address)
+            where = origin + (shifts[0] - self.lowest), distances.to(U32), self.use.active, into.address
+            fetches.append((Fetch(*how, *where), places))
+            del shifts[: len(places)]
+
+        def collect(places: dict[int, int]) -> None:
             for shift, at in places.items():
                 self._results[shift].set(into.at(at * WARP).get(WARP))
-            del shifts[: len(places)]
+
+        with control.block() as done:
+            is_hopeless = self.site.disappointments.get() > _PATIENCE
+            with when(is_hopeless if self.use.is_by_some else is_hopeless & (self.use.active != 0)):
+                for fetch, places in fetches:
+                    if fetch.is_one_instruction:
+                        (shift,) = places
+                        self._results[shift].set(load_scattered(fetch.origin, fetch.offsets, type, Mask(fetch.active)))
+                    else:
+                        scattered.fetch_blindly(fetch)
+                        collect(places)
+                done.goto()
+            for fetch, places in fetches:
+                scattered.fetch_hopefully(fetch, self.site.disappointments)
+                collect(places)

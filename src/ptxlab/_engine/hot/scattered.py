@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from ptxlab._engine.handlers.access import Access, remembered_region
 from ptxlab._engine.handlers.structs import Struct
@@ -14,6 +15,7 @@ from ptxlab._lanes.memory import Field, load, load_lanes, load_scattered, prefet
 from ptxlab._lanes.operations import (
     assemble,
     concatenate,
+    count_ones,
     minimum,
     permute,
     subtract_saturating,
@@ -74,26 +76,57 @@ def _halves(origin: Value, offsets: Value, active: Value) -> Iterator[tuple[_Hal
             yield half, done
 
 
+class Fetch(NamedTuple):
+    """Of `length` consecutive elements for each lane, with no check. It leaves as many vectors, one after the other."""
+
+    type: Type
+    length: int
+    has_gathers: bool
+    origin: Value
+    offsets: Value
+    active: Value
+    into: Value
+
+    @property
+    def is_one_instruction(self) -> bool:
+        return self.has_gathers and self.length == 1 and self.type.bits >= 32
+
+    def leave_behind(self, half: _Half, elements: Value, stride: int) -> None:
+        for index in range(self.length):
+            result = Field(self.into, self.type).at(index * WARP + half.lanes[0])
+            result.set(permute(elements, range(index, _HALF * stride, stride)))
+
+    def lane_by_lane(self, half: _Half) -> None:
+        if self.is_one_instruction:
+            return self.leave_behind(half, load_scattered(self.origin, half.offsets, self.type, half.mask), 1)
+        rows = [load(half.host(lane), self.type, self.length) for lane in range(_HALF)]
+        if self.length == 1:
+            return self.leave_behind(half, assemble(rows), 1)
+        # Each lane is likely to go on through a row of its own, and processors see no streams in that.
+        for lane in range(_HALF):
+            prefetch(half.host(lane) + 2 * _PREFETCHED)
+        stride = 1 << (self.length - 1).bit_length()
+        padded = [permute(row, [at % self.length for at in range(stride)]) for row in rows]
+        return self.leave_behind(half, concatenate(padded), stride)
+
+
 @routine
-def fetch(type: Type, count: int, has_gathers: bool, origin: Value, offsets: Value, active: Value, into: Value) -> None:
-    """`count` consecutive elements for each lane, with no check. It leaves as many vectors, one after the other."""
-    for half, done in _halves(origin, offsets, active):
-        results = [Field(into, type).at(index * WARP + half.lanes[0]) for index in range(count)]
-
-        def transpose(elements: Value, stride: int, results: Sequence[Field] = results) -> None:
-            for index, result in enumerate(results):
-                result.set(permute(elements, range(index, _HALF * stride, stride)))
-
-        with half.when_consecutive(type.bytes * count, done) as host:
+def fetch_hopefully(fetch: Fetch, disappointments: Field) -> None:
+    """Looks for consecutive addresses, and counts how often in a row it has found none."""
+    disappointments.set(disappointments.get() + 1)
+    for half, done in _halves(fetch.origin, fetch.offsets, fetch.active):
+        with half.when_consecutive(fetch.type.bytes * fetch.length, done) as host:
+            disappointments.set(select(count_ones(half.active) > 2, 0, disappointments.get()))
             prefetch(host + _PREFETCHED)
-            transpose(load_lanes(host, type, half.element_mask(count)), count)
-        if count > 1:
-            stride, rows = 1 << (count - 1).bit_length(), [load(half.host(lane), type, count) for lane in range(_HALF)]
-            transpose(concatenate([permute(row, [at % count for at in range(stride)]) for row in rows]), stride)
-        elif has_gathers and type.bits >= 32:
-            results[0].set(load_scattered(origin, half.offsets, type, half.mask))
-        else:
-            results[0].set(assemble([load(half.host(lane), type) for lane in range(_HALF)]))
+            fetch.leave_behind(half, load_lanes(host, fetch.type, half.element_mask(fetch.length)), fetch.length)
+        fetch.lane_by_lane(half)
+
+
+@routine
+def fetch_blindly(fetch: Fetch) -> None:
+    """It has no branch to mispredict. Some lane must be active."""
+    for first in (0, _HALF):
+        fetch.lane_by_lane(_Half(first, fetch.origin, fetch.offsets, fetch.active))
 
 
 def _deliver(values: Sequence[Value | None], origin: Value, offsets: Value, active: Value) -> None:
@@ -148,9 +181,11 @@ def _remember(warp: HandlerWarp, space: str, site: Value, *, writes: bool) -> No
 def gather(
     warp: HandlerWarp, pointer: Pointer, type: Type, count: int, has_gathers: bool, site: Value, into: Value
 ) -> None:
-    """As `fetch`, but it checks, and faults by itself."""
+    """As a `Fetch`, but it checks, and faults by itself."""
     with _when_valid(warp, pointer, type.bytes * count, site) as (origin, offsets):
-        fetch(type, count, has_gathers, origin, offsets, warp.active, into)
+        fetch_hopefully(
+            Fetch(type, count, has_gathers, origin, offsets, warp.active, into), Struct(C.Reach, site).disappointments
+        )
     for index, value in enumerate(Access(warp.context, pointer, type, count, writes=False).load()):
         Field(into, type).at(index * WARP).set(value.spread(WARP))
     _remember(warp, pointer.space, site, writes=False)

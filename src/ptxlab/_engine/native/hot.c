@@ -120,7 +120,7 @@ bool has_waiting_lanes(Warp *w) { return point_of(w)->waits && w->hot_lanes != w
 
 static bool has_found_region(Warp *w) {
     const struct Miss *miss = &w->miss;
-    struct Reach found;
+    struct Reach found = {.disappointments = miss->site->disappointments};
     if (!find_lasting_region(w, miss->address, miss->space, miss->writes, &found.region)) return false;
     u64 end = found.region.start + found.region.size;
     found.origin = round_up(found.region.start, miss->size);

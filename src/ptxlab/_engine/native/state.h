@@ -225,6 +225,7 @@ struct Hot {
 struct Reach {
     u64 origin; /* The lowest address of those accesses may be any of `count` aligned ones from here. */
     u64 count;
+    u64 disappointments; /* Times in a row that scattered lanes were not neighbours after all. */
     struct Region region;
 };
 

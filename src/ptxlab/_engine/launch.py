@@ -165,7 +165,7 @@ class Plan:
                 finally:
                     library.ptxlab_end(reference)
         if tiering:
-            tiering.add_time(time.monotonic() - started)
+            tiering.add_launch(time.monotonic() - started)
         error = faults.explain(launch, program, arguments, grants) if launch.fault.kind else None
         if not error and timed_out and launch.finished_blocks < launch.blocks:
             error = faults.timeout(launch, program, timeout)

@@ -231,7 +231,7 @@ class Op(Form):
     """A form as its definition sees it, together with what this use of it says of its operands."""
 
     def __init__(self, form: Form, notes: Mapping[str, Note], warp: Callable[[], Warp], sm: int) -> None:
-        super().__init__(form.definition, form.name, form.words)
+        vars(self).update(vars(form))
         self.notes, self._warp, self._sm = notes, warp, sm
 
     @property

@@ -78,6 +78,8 @@ class Affine(Value):
         ref = value.ref
         if ref[0] == "<" and value.lanes == WARP:
             return Affine.of_numbers(value.type, numbers_of(value))
+        if ref[-1] == ")" and value.lanes == WARP:
+            ref = ref[ref.rindex(" ") + 1 : -1]
         if ref.isdigit():
             return Affine.of_number(value.type, int(ref))
         return Affine(value.type, value) if value.lanes in (1, WARP) else None

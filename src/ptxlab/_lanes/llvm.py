@@ -28,7 +28,8 @@ def host() -> Processor:
     is_x86 = triple.startswith("x86_64")
     if not model:
         return Processor(triple, binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten())
-    allowed = _PLAIN_X86_MODELS if is_x86 else ("generic",)
+    has_avx2 = all(binding.get_host_cpu_features().get(name) for name in ("avx2", "fma", "bmi2"))
+    allowed = _PLAIN_X86_MODELS + ("x86-64-v3",) * has_avx2 if is_x86 else ("generic",)
     if model not in allowed:
         raise SetupError(f"PTXLAB_CPU is {model!r}, but must be unset or one of: {', '.join(allowed)}")
     # 128-bit atomics need cmpxchg16b, which only the very first x86-64 processors lack.

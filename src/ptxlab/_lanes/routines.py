@@ -10,7 +10,7 @@ code is generated, and each such choice is a routine of its own.
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
-from typing import Any, ParamSpec, Protocol, runtime_checkable
+from typing import Any, ParamSpec, Protocol, cast
 
 from ptxlab._lanes import control
 from ptxlab._lanes.builder import current
@@ -19,7 +19,6 @@ from ptxlab._lanes.values import U64, Value, emit
 _P = ParamSpec("_P")
 
 
-@runtime_checkable
 class Carried(Protocol):
     """An object that passes into a routine as a few values."""
 
@@ -47,8 +46,12 @@ def replaced(tree: Any, change: Callable[[Any], Any]) -> Any:
     return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
 
 
+def _is_carried(leaf: Any) -> bool:
+    return hasattr(type(leaf), "carried")
+
+
 def _values_of(leaf: Any) -> Sequence[Value]:
-    return [leaf] if isinstance(leaf, Value) else leaf.carried() if isinstance(leaf, Carried) else ()
+    return [leaf] if isinstance(leaf, Value) else cast(Carried, leaf).carried() if _is_carried(leaf) else ()
 
 
 def _describe(leaf: Any) -> str:
@@ -88,7 +91,7 @@ def routine(body: Callable[_P, None]) -> Callable[_P, None]:
         symbol, values = _declare(body, arguments)
         current().lines.append(f"call void @{symbol}({', '.join(value.typed for value in values)})")
         for leaf in leaves(arguments):
-            if isinstance(leaf, Carried):
+            if _is_carried(leaf):
                 leaf.returned()
 
     return call

@@ -1,5 +1,6 @@
 """Typed values with Python's operators. A value is one scalar or one element per lane; scalars spread as needed."""
 
+import functools
 import struct
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
@@ -34,13 +35,23 @@ class Type(NamedTuple):
         return Type(self.kind, bits)
 
     def ir(self, lanes: int = 1) -> str:
-        element = {32: "float", 64: "double"}[self.bits] if self.kind == "f" else f"i{self.bits}"
-        return element if lanes == 1 else f"<{lanes} x {element}>"
+        return _ir(self, lanes)
 
     def literal(self, number: float) -> str:
         if self.kind == "f":
             return "0x" + struct.pack(">d", number).hex()
         return str(int(number) & (1 << self.bits) - 1)
+
+
+@functools.cache
+def _ir(type: Type, lanes: int) -> str:
+    element = {32: "float", 64: "double"}[type.bits] if type.kind == "f" else f"i{type.bits}"
+    return element if lanes == 1 else f"<{lanes} x {element}>"
+
+
+@functools.lru_cache(maxsize=4096)
+def _vector(type: Type, numbers: tuple[int, ...]) -> str:
+    return "<" + ", ".join(f"{type.ir()} {type.literal(number)}" for number in numbers) + ">"
 
 
 BOOL = Type("p", 1)
@@ -78,7 +89,7 @@ class Value:
 
     @property
     def typed(self) -> str:
-        return f"{self.type.ir(self.lanes)} {self.ref}"
+        return f"{_ir(self.type, self.lanes)} {self.ref}"
 
     def __bool__(self) -> bool:
         raise TypeError("a lane value has no truth while code is generated: use select() or when()")
@@ -154,8 +165,10 @@ class Value:
         if self.lanes == lanes:
             return self
         assert self.lanes == 1, "lane counts differ"
-        vector = self.type.ir(lanes)
-        first = current().assign(f"insertelement {vector} poison, {self.typed}, i32 0")
+        vector, typed = self.type.ir(lanes), self.typed
+        if "%" not in typed:
+            return Value(self.type, lanes, f"splat ({typed})")
+        first = current().assign(f"insertelement {vector} poison, {typed}, i32 0")
         zeros = f"<{lanes} x i32> zeroinitializer"
         return emit(self.type, lanes, f"shufflevector {vector} {first}, {vector} poison, {zeros}")
 
@@ -199,7 +212,7 @@ def constant(type: Type, number: float) -> Value:
 
 
 def per_lane(type: Type, numbers: Sequence[int]) -> Value:
-    return Value(type, len(numbers), "<" + ", ".join(f"{type.ir()} {type.literal(n)}" for n in numbers) + ">")
+    return Value(type, len(numbers), _vector(type, tuple(numbers)))
 
 
 def numbers_of(literal: Value) -> tuple[int, ...]:
@@ -213,10 +226,13 @@ def as_value(operand: Operand, type: Type) -> Value:
 
 def unify(*operands: Operand) -> list[Value]:
     """The operands with one type and lane count. Plain numbers take the type of the others."""
-    values = [operand for operand in operands if isinstance(operand, Value)]
-    type, lanes = values[0].type, max(value.lanes for value in values)
-    assert all(value.type == type for value in values), f"types differ: {[value.type for value in values]}"
-    return [as_value(operand, type).spread(lanes) for operand in operands]
+    first, lanes = None, 1
+    for each in operands:
+        if isinstance(each, Value):
+            first, lanes = each if first is None else first, max(lanes, each.lanes)
+            assert each.type == first.type, f"types differ: {first.type} and {each.type}"
+    assert first is not None
+    return [as_value(each, first.type).spread(lanes) for each in operands]
 
 
 def select(condition: Value, yes: Operand, no: Operand) -> Value:

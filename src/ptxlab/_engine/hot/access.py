@@ -11,12 +11,10 @@ from ptxlab._engine.hot.windows import Window
 from ptxlab._engine.native import C
 from ptxlab._isa.warp import Pointer
 from ptxlab._lanes.affine import Affine, Offsets, combined
-from ptxlab._lanes.control import when
-from ptxlab._lanes.memory import Field, load, store
-from ptxlab._lanes.operations import leading_zeros
+from ptxlab._lanes.memory import Field, load
 from ptxlab._lanes.values import WARP, Type, Value
 
-_MOST_MASKED_WINDOWS = 8
+_MOST_WINDOWS = 8
 
 
 class Accesses:
@@ -30,10 +28,10 @@ class Accesses:
             with batch.gap.filling():
                 batch.emit(self._exits)
 
-    def _plan(self, use: Use, address: Affine, type: Type, count: int) -> Sequence[Window] | None:
+    def _plan(self, address: Affine, type: Type, count: int) -> Sequence[Window] | None:
         groups = 1 if address.base is None else address.base.lanes
         found = groups < WARP and windows.plan(_pattern(address), groups, self._machine.job.layout.width, type, count)
-        return found if found and (use.is_by_all or len(found) <= _MOST_MASKED_WINDOWS) else None
+        return found if found and len(found) <= _MOST_WINDOWS else None
 
     def _hosts(self, use: Use, space: str, address: Affine, size: int, *, writes: bool, wholly: bool) -> list[Value]:
         """Of each group's base, moved by the first lane's offset."""
@@ -43,6 +41,9 @@ class Accesses:
         batch = self._regular[key]
         batch.touches_idle_lanes |= wholly
         return [host + batch.include(address) for host in batch.hosts]
+
+    def _mover(self, active: Value | None) -> windows.Mover:
+        return windows.Mover(active, self._machine.job.has_avx512, self._machine.warp_address)
 
     def _parameter(self, pointer: Pointer, size: int) -> Value | None:
         """The host address, if it is known to be valid."""
@@ -57,16 +58,16 @@ class Accesses:
             return [load(host + index * type.bytes, type) for index in range(count)]
         if (address := _address(use, pointer)) is None:
             into, site = Field(self._machine.block.gathered.address, type), self._machine.site(use.word)
-            how = type, count, self._machine.job.has_gathers
+            how = type, count, self._machine.job.has_avx512
             scattered.gather(use.handler(), _spread(pointer), *how, site, into.address)
             return [into.at(index * WARP).get(WARP) for index in range(count)]
-        if plan := self._plan(use, address, type, count):
+        if plan := self._plan(address, type, count):
             wholly = use.is_by_all or any(window.is_shared for window in plan)
             hosts = self._hosts(use, pointer.space, address, type.bytes * count, writes=False, wholly=wholly)
             if pointer.space == "global":
                 windows.prefetch_after(plan, hosts, type)
             is_safe = wholly or (use.is_by_some and address.lanes == 1)
-            return windows.read(plan, hosts, type, None if is_safe else use.active, self._machine.warp_address)
+            return self._mover(None if is_safe else use.active).read(plan, hosts, type)
         # Its batch loads at its first, which must not come before a store.
         self._exits.need_checkpoint()
         if (key := (*_key(use, pointer.space, address, type.bytes * count), type)) not in self._scattered:
@@ -75,13 +76,13 @@ class Accesses:
 
     def store(self, use: Use, pointer: Pointer, type: Type, values: Sequence[Value | None]) -> None:
         present, address = [value for value in values if value is not None], _address(use, pointer)
-        plan = None if address is None or len(present) < len(values) else self._plan(use, address, type, len(values))
+        plan = None if address is None or len(present) < len(values) else self._plan(address, type, len(values))
         if address is not None and plan and (use.is_by_all or not any(window.is_shared for window in plan)):
             hosts = self._hosts(use, pointer.space, address, type.bytes * len(values), writes=True, wholly=False)
             if pointer.space == "global":
                 windows.prefetch_after(plan, hosts, type)
             for window in plan:
-                _write(use, window, hosts[window.group], present)
+                self._mover(None if use.is_by_all else use.active).write(window, hosts[window.group], present)
         elif present:
             vectors = [None if value is None else value.spread(WARP) for value in values]
             scattered.scatter(use.handler(), _spread(pointer), type, vectors, self._machine.site(use.word))
@@ -106,15 +107,3 @@ def _pattern(address: Affine) -> Offsets:
 
 def _spread(pointer: Pointer) -> Pointer:
     return pointer._replace(address=pointer.address.spread(WARP))
-
-
-def _write(use: Use, window: Window, host: Value, values: Sequence[Value]) -> None:
-    """Of lanes with the same address, the last wins, as in tier 1."""
-    if use.is_by_all:
-        windows.write(window, host, values, None)
-    elif window.is_one_place:
-        with when((lanes := use.active & window.lanes) != 0):
-            for index, value in enumerate(values):
-                store(host + (window.start + index) * value.type.bytes, value.lane(WARP - 1 - leading_zeros(lanes)))
-    else:
-        windows.write(window, host, values, use.active)

@@ -17,10 +17,10 @@ from ptxlab._engine.hot.scattered import Fetch
 from ptxlab._engine.native import C
 from ptxlab._lanes import control
 from ptxlab._lanes.affine import Affine
-from ptxlab._lanes.control import Variable, when
+from ptxlab._lanes.control import Label, Variable, when
 from ptxlab._lanes.memory import Field, load_scattered
-from ptxlab._lanes.operations import maximum, minimum, subtract_saturating, trailing_zeros
-from ptxlab._lanes.values import S64, U32, U64, WARP, Mask, Type, Value, ballot, constant
+from ptxlab._lanes.operations import leading_zeros, maximum, minimum, subtract_saturating, trailing_zeros
+from ptxlab._lanes.values import BOOL, S64, U32, U64, WARP, Mask, Type, Value, ballot, constant
 
 _NEIGHBOURS = 4
 """Elements that are fetched together. That costs little more than one does."""
@@ -103,12 +103,23 @@ class RegularBatch(Batch):
         # Rotated, a misaligned distance is too large.
         farthest = functools.reduce(maximum, (each >> shift | each << 64 - shift for each in distances))
         with when(farthest >= self.site.count.get(), likely=False), control.block() as fine:
-            if not self.touches_idle_lanes:
-                region = self.site.inner("region")
-                vector = self.lowest_addresses().spread(WARP) - region.start.get()
-                fine.goto_if(self.wrong_lanes(vector, region.size.get()) == 0)
-            address = self._bases.lane(0) + offsets[0] if self.use.is_by_all else self.some_address()
+            address = self._bases.lane(0) + offsets[0] if self.use.is_by_all else self._excuse_idle_lanes(offsets, fine)
             self.miss(exits, address, max(max(group) - min(group) for group in groups) + self.span)
+
+    def _excuse_idle_lanes(self, offsets: list[int], fine: Label) -> Value:
+        """Goes to the label if only idle lanes are outside, and may be. Else gives the address of another."""
+        region, active, step = self.site.inner("region"), self.use.active, offsets[:2][-1] - offsets[0]
+        start, extent = region.start.get(), region.size.get()
+        if self._bases.lanes > 1 or offsets != [offsets[0] + step * lane for lane in range(len(offsets))]:
+            if not self.touches_idle_lanes:
+                fine.goto_if(self.wrong_lanes(self.lowest_addresses().spread(WARP) - start, extent) == 0)
+            return self.some_address()
+        ends = trailing_zeros(active), WARP - 1 - leading_zeros(active)
+        first, last = (self._bases + offsets[0] + lane.to(U64) * step for lane in ends)
+        if not self.touches_idle_lanes:
+            are_inside = maximum(first - start, last - start) < subtract_saturating(extent, self.span - 1)
+            fine.goto_if(are_inside & ((first & self.size - 1) == 0) | (active == 0))
+        return first
 
 
 class ScatteredBatch(Batch):
@@ -135,17 +146,23 @@ class ScatteredBatch(Batch):
         fetches: list[tuple[Fetch, dict[int, int]]] = []
         while shifts:
             places = {shift: at for shift in shifts if (at := (shift - shifts[0]) // type.bytes) < most}
-            how = type, max(places.values()) + 1, self.machine.job.has_gathers
+            how = type, max(places.values()) + 1, self.machine.job.has_avx512
             where = origin + (shifts[0] - self.lowest), distances.to(U32), self.use.active, into.address
             fetches.append((Fetch(*how, *where), places))
             del shifts[: len(places)]
+
+        if not self.use.is_by_some:
+            for result in self._results.values():
+                result.set(0)
 
         def collect(places: dict[int, int]) -> None:
             for shift, at in places.items():
                 self._results[shift].set(into.at(at * WARP).get(WARP))
 
+        bases = self.first_address.base
+        is_open = bases is not None and bases.lanes == WARP
         with control.block() as done:
-            is_hopeless = self.site.disappointments.get() > _PATIENCE
+            is_hopeless = self.site.disappointments.get() > _PATIENCE if is_open else constant(BOOL, 1)
             with when(is_hopeless if self.use.is_by_some else is_hopeless & (self.use.active != 0)):
                 for fetch, places in fetches:
                     if fetch.is_one_instruction:
@@ -155,6 +172,6 @@ class ScatteredBatch(Batch):
                         scattered.fetch_blindly(fetch)
                         collect(places)
                 done.goto()
-            for fetch, places in fetches:
+            for fetch, places in fetches * is_open:
                 scattered.fetch_hopefully(fetch, self.site.disappointments)
                 collect(places)

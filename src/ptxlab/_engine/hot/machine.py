@@ -22,8 +22,8 @@ class Job(NamedTuple):
     layout: Layout
     sm: int
     parameter_bytes: int
-    has_gathers: bool
-    """The host has instructions for gathers, and for masked stores, that are worth using."""
+    has_avx512: bool
+    """Only then are the host's gathers and masked accesses quick."""
     careful: frozenset[int]
     """The records whose guesses have proved wrong, and which now make none."""
 

@@ -49,6 +49,10 @@ class _Half:
         self.offsets = select(self.mask, permute(offsets, self.lanes), 0)
         self._stash = _stashed(self.offsets)
 
+    @property
+    def is_full(self) -> Value:
+        return self.active == (1 << _HALF) - 1
+
     def host(self, lane: Value | int) -> Value:
         """For an idle lane, the origin."""
         return self.origin + self._stash.at(lane).get().to(U64)
@@ -118,6 +122,9 @@ def fetch_hopefully(fetch: Fetch, disappointments: Field) -> None:
         with half.when_consecutive(fetch.type.bytes * fetch.length, done) as host:
             disappointments.set(select(count_ones(half.active) > 2, 0, disappointments.get()))
             prefetch(host + _PREFETCHED)
+            with when(half.is_full):
+                fetch.leave_behind(half, load(host, fetch.type, _HALF * fetch.length), fetch.length)
+                done.goto()
             fetch.leave_behind(half, load_lanes(host, fetch.type, half.element_mask(fetch.length)), fetch.length)
         fetch.lane_by_lane(half)
 
@@ -138,7 +145,11 @@ def _deliver(values: Sequence[Value | None], origin: Value, offsets: Value, acti
             with half.when_consecutive(type.bytes * count, done) as host:
                 interleaved = [index * _HALF + lane for lane in range(_HALF) for index in range(count)]
                 prefetch(host + _PREFETCHED)
-                store_lanes(host, permute(concatenate([*parts.values()]), interleaved), half.element_mask(count))
+                elements = permute(concatenate([*parts.values()]), interleaved)
+                with when(half.is_full):
+                    store(host, elements)
+                    done.goto()
+                store_lanes(host, elements, half.element_mask(count))
         stashed = {index: _stashed(part) for index, part in parts.items()}
 
         def store_for(lane: Value | int, half: _Half = half, stashed: dict[int, Field] = stashed) -> None:
@@ -146,7 +157,7 @@ def _deliver(values: Sequence[Value | None], origin: Value, offsets: Value, acti
             for index, field in stashed.items():
                 elements.at(index).set(field.at(lane).get())
 
-        with when(half.active == (1 << _HALF) - 1):
+        with when(half.is_full):
             for number in range(_HALF):
                 store_for(number)
             done.goto()

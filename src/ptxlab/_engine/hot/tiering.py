@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import json
+import math
 from array import array
 from functools import cache
 from typing import Any
@@ -66,15 +67,15 @@ class Fused:
         return frozenset(index for first, end in ranges for index in range(first, end))
 
 
-_FUSING = 0.008, 0.0004
+_FUSING = 0.005, 0.0007
 """Seconds for a kernel, and for each of its instructions."""
-_LOADING = 0.002, 0.00002
+_LOADING = 0.002, 0.00004
 _INSTRUCTION_SECONDS = 5e-9
 """For a warp, in tier 1."""
 
 
 class Tiering:
-    """For one kernel and layout. Fusing waits until tier 1 has taken as long, or is sure to take much longer."""
+    """For one kernel and layout. Fusing waits until it is likely to save more time than it takes."""
 
     def __init__(self, program: Program, layout: Layout, is_forced: bool) -> None:
         self._program, self._layout, self._is_forced = program, layout, is_forced
@@ -82,31 +83,38 @@ class Tiering:
         self._linked: list[Fused] = []
         """Launches in flight may still use the older ones."""
         self._next: Fused | None = None
-        self._cost = self._loading
-        self._spent = 0.0
+        self._cost = 0.0 if is_forced else self._loading
+        self._spent, self._launches = 0.0, 0
         self.address = 0
 
-    def add_time(self, seconds: float) -> None:
+    def add_launch(self, seconds: float) -> None:
         self._spent += seconds
+        self._launches += 1
+
+    def _gain(self, elapsed: float, finished: float) -> float:
+        if self._linked:
+            return self._linked[-1].lost() * _INSTRUCTION_SECONDS
+        # A kernel that has come back is taken to run as long again, and twice as long if it has done so often.
+        later = self._spent * min(self._launches / 2, 2)
+        return later + elapsed * ((1 - finished) / finished if finished else 1) / 2
 
     def update(self, elapsed: float = 0.0, finished: float = 0.0) -> int:
         """Returns the address of the `struct Hot` to use, or 0. A running launch gives its time and progress."""
-        if self._linked:
-            lost = self._linked[-1].lost() * _INSTRUCTION_SECONDS
-        else:
-            lost = elapsed * (1 - finished) / finished / 2 if finished else self._spent + elapsed
-        if lost >= self._cost or (self._is_forced and not self._linked):
+        if self._gain(elapsed, finished) >= self._cost:
             with preparing():
-                self._advance(lost)
+                self._advance(self._gain(elapsed, finished))
         return self.address
 
-    def _advance(self, lost: float) -> None:
+    def _advance(self, gain: float) -> None:
+        if gain < self._cost:
+            return
         careful = self._linked[-1].careful | self._linked[-1].wrong_records() if self._linked else frozenset()
+        if self._linked and careful == self._linked[-1].careful:
+            self._cost = math.inf
+            return
         if self._next is None or self._next.careful != careful:
             self._next = Fused(self._program, self._layout, careful)
-        if self._linked and careful == self._linked[-1].careful:
-            self._cost = float("inf")
-        elif lost >= self._fusing or self._is_forced or self._next.is_cached():
+        if gain >= self._fusing or self._is_forced or self._next.is_cached():
             self._next.link()
             self._linked.append(self._next)
             self.address, self._next, self._cost = self._next.address, None, self._loading

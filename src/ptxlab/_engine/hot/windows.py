@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ptxlab._lanes.affine import Offsets
+from ptxlab._lanes.control import Variable, block, when
 from ptxlab._lanes.memory import load, load_lanes, prefetch, store, store_lanes
-from ptxlab._lanes.operations import concatenate, permute, with_lane
+from ptxlab._lanes.operations import concatenate, leading_zeros, permute, with_lane
 from ptxlab._lanes.values import BOOL, WARP, Mask, Type, Value, constant, per_lane, select
 
 _WIDEST_GAP = 8
@@ -23,12 +24,12 @@ class Window(NamedTuple):
     """A power of two."""
     places: dict[int, int]
     """For each of its lanes, where the first element is."""
-    count: int
+    width: int
     """The elements of each lane."""
 
     @property
     def is_one_place(self) -> bool:
-        return self.length == self.count
+        return self.length == self.width
 
     @property
     def is_shared(self) -> bool:
@@ -43,14 +44,18 @@ class Window(NamedTuple):
         """The last lane that uses each element."""
         found: list[int | None] = [None] * self.length
         for lane, place in self.places.items():
-            found[place : place + self.count] = [lane] * self.count
+            found[place : place + self.width] = [lane] * self.width
         return found
 
     def mask(self, active: Value | None) -> Value | None:
         """Of the elements that the active lanes use, or all lanes. None if that is all."""
         owners = self.owners()
-        if active is None:
-            return per_lane(BOOL, [owner is not None for owner in owners]) if None in owners else None
+        if active is not None:
+            return self.mask_of(active)
+        return per_lane(BOOL, [owner is not None for owner in owners]) if None in owners else None
+
+    def mask_of(self, active: Value) -> Value:
+        owners = self.owners()
         first = owners[0] or 0
         if owners == [*range(first, first + self.length)]:
             return Mask(active >> first, self.length)
@@ -96,23 +101,53 @@ def _merged(parts: Sequence[tuple[Window, Value]], index: int) -> Value:
     return result
 
 
-def read(
-    windows: Sequence[Window], hosts: Sequence[Value], type: Type, active: Value | None, spare: Value
-) -> list[Value]:
-    """If `active` is given, nothing is read for the other lanes; `spare` is memory to read instead."""
-    parts = []
-    for window in windows:
-        host = hosts[window.group] + window.start * type.bytes
+class Mover(NamedTuple):
+    active: Value | None
+    """If it is given, memory is not touched for the other lanes."""
+    has_masks: bool
+    """Otherwise masked accesses are slow, and a window whose lanes are all active avoids them."""
+    spare: Value
+    """Memory to read for nobody."""
+
+    def _load(self, window: Window, host: Value, type: Type) -> Value:
         if window.is_one_place:
-            host = host if active is None else select((active & window.lanes) != 0, host, spare)
-            parts.append((window, load(host, type, window.length)))
-        else:
-            mask = window.mask(active)
-            parts.append((window, load(host, type, window.length) if mask is None else load_lanes(host, type, mask)))
-    window, elements = parts[0]
-    if len(parts) == 1 and window.is_one_place:
-        return [elements.lane(index) for index in range(window.count)]
-    return [_merged(parts, index) for index in range(window.count)]
+            is_used = None if self.active is None else (self.active & window.lanes) != 0
+            return load(host if is_used is None else select(is_used, host, self.spare), type, window.length)
+        if self.has_masks and (mask := window.mask(self.active)) is not None:
+            return load_lanes(host, type, mask)
+        used, result = max(window.places.values()) + window.width, Variable(type, window.length)
+        with block() as done:
+            if self.active is not None:
+                with when((self.active & window.lanes) != window.lanes, likely=False):
+                    result.set(load_lanes(host, type, window.mask_of(self.active)))
+                    done.goto()
+            result.set(permute(load(host, type, used), [min(at, used - 1) for at in range(window.length)]))
+        return result.get()
+
+    def read(self, windows: Sequence[Window], hosts: Sequence[Value], type: Type) -> list[Value]:
+        parts = [(each, self._load(each, hosts[each.group] + each.start * type.bytes, type)) for each in windows]
+        window, elements = parts[0]
+        if len(parts) == 1 and window.is_one_place:
+            return [elements.lane(index) for index in range(window.width)]
+        return [_merged(parts, index) for index in range(window.width)]
+
+    def write(self, window: Window, host: Value, values: Sequence[Value]) -> None:
+        """Of lanes with the same place the last wins, as in tier 1. With `active`, the window must not be shared."""
+        host += window.start * values[0].type.bytes
+        if self.active is not None and window.is_one_place:
+            with when((lanes := self.active & window.lanes) != 0):
+                for index, value in enumerate(values):
+                    store(host + index * value.type.bytes, value.lane(WARP - 1 - leading_zeros(lanes)))
+            return
+        owners, source = window.owners(), concatenate([value.spread(WARP) for value in values])
+        elements = permute(source, [at % window.width * WARP + (owner or 0) for at, owner in enumerate(owners)])
+        with block() as done:
+            if self.active is not None and not self.has_masks and None not in owners:
+                with when((self.active & window.lanes) == window.lanes, likely=True):
+                    store(host, elements)
+                    done.goto()
+            mask = window.mask(self.active)
+            store(host, elements) if mask is None else store_lanes(host, elements, mask)
 
 
 def prefetch_after(windows: Sequence[Window], hosts: Sequence[Value], type: Type) -> None:
@@ -122,15 +157,3 @@ def prefetch_after(windows: Sequence[Window], hosts: Sequence[Value], type: Type
             0, window.length * type.bytes if len(window.places) > 4 and not window.is_one_place else 0, 64
         ):
             prefetch(hosts[window.group] + (window.start * type.bytes + offset + _PREFETCHED))
-
-
-def write(window: Window, host: Value, values: Sequence[Value], active: Value | None) -> None:
-    """With `active`, no two of its lanes may have the same place."""
-    source = concatenate([value.spread(WARP) for value in values])
-    sources = [(at % window.count) * WARP + (owner or 0) for at, owner in enumerate(window.owners())]
-    elements, mask = permute(source, sources), window.mask(active)
-    host += window.start * source.type.bytes
-    if mask is None:
-        store(host, elements)
-    else:
-        store_lanes(host, elements, mask)

@@ -280,3 +280,8 @@ class Affine(Value):
     def __gt__(self, other: Operand) -> Value:  # type: ignore[override]
         bound = self._next_constant(other)
         return Value.__gt__(self, other) if bound is None else self >= bound
+
+
+def constant_of(value: Value) -> int | None:
+    """The number that all lanes are known to hold, as a signed one."""
+    return value.number if isinstance(value, Affine) else None

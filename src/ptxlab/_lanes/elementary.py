@@ -11,7 +11,7 @@ from ptxlab._lanes.operations import absolute
 from ptxlab._lanes.values import F64, S32, Value, constant, select
 
 _LN2 = 0.6931471805599453
-_ROUNDER = 1.5 * 2.0**52
+ROUNDER = 1.5 * 2.0**52
 """Adding this rounds a small number to an integer, which the low bits then hold."""
 
 
@@ -29,8 +29,8 @@ def _limited(x: Value, bound: float) -> Value:
 
 def _exp2_parts(x: Value) -> tuple[Value, Value]:
     """s and t with 2^x = s * (1 + t), where s is a power of two."""
-    shifted = x + _ROUNDER
-    reduced = (x - (shifted - _ROUNDER)) * _LN2
+    shifted = x + ROUNDER
+    reduced = (x - (shifted - ROUNDER)) * _LN2
     scale = ((shifted.unsigned + DOUBLE.bias) << 52).view(F64)
     return scale, reduced * _polynomial(reduced, [1 / math.factorial(n) for n in range(1, 11)])
 
@@ -64,7 +64,7 @@ def _sine_of_turns(turns: Value) -> Value:
 
 
 def _within_half(turns: Value) -> Value:
-    return select(absolute(turns) < 2.0**50, turns - ((turns + _ROUNDER) - _ROUNDER), turns * 0)
+    return select(absolute(turns) < 2.0**50, turns - ((turns + ROUNDER) - ROUNDER), turns * 0)
 
 
 def sin(turns: Value) -> Value:

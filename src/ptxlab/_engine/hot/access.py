@@ -33,14 +33,11 @@ class Accesses:
         found = groups < WARP and windows.plan(_pattern(address), groups, self._machine.job.layout.width, type, count)
         return found if found and len(found) <= _MOST_WINDOWS else None
 
-    def _hosts(self, use: Use, space: str, address: Affine, size: int, *, writes: bool, wholly: bool) -> list[Value]:
-        """Of each group's base, moved by the first lane's offset."""
+    def _batch(self, use: Use, space: str, address: Affine, size: int, *, writes: bool) -> RegularBatch:
         if (key := (*_key(use, space, address, size), writes)) not in self._regular:
             self._exits.need_checkpoint()
             self._regular[key] = RegularBatch(self._machine, use, space, address, size, writes)
-        batch = self._regular[key]
-        batch.touches_idle_lanes |= wholly
-        return [host + batch.include(address) for host in batch.hosts]
+        return self._regular[key]
 
     def _mover(self, active: Value | None) -> windows.Mover:
         return windows.Mover(active, self._machine.job.has_avx512, self._machine.warp_address)
@@ -63,9 +60,9 @@ class Accesses:
             return [into.at(index * WARP).get(WARP) for index in range(count)]
         if plan := self._plan(address, type, count):
             wholly = use.is_by_all or any(window.is_shared for window in plan)
-            hosts = self._hosts(use, pointer.space, address, type.bytes * count, writes=False, wholly=wholly)
-            if pointer.space == "global":
-                windows.prefetch_after(plan, hosts, type)
+            batch = self._batch(use, pointer.space, address, type.bytes * count, writes=False)
+            batch.touches_idle_lanes |= wholly
+            hosts = batch.hosts(address, plan, type)
             is_safe = wholly or (use.is_by_some and address.lanes == 1)
             return self._mover(None if is_safe else use.active).read(plan, hosts, type)
         # Its batch loads at its first, which must not come before a store.
@@ -78,9 +75,9 @@ class Accesses:
         present, address = [value for value in values if value is not None], _address(use, pointer)
         plan = None if address is None or len(present) < len(values) else self._plan(address, type, len(values))
         if address is not None and plan and (use.is_by_all or not any(window.is_shared for window in plan)):
-            hosts = self._hosts(use, pointer.space, address, type.bytes * len(values), writes=True, wholly=False)
-            if pointer.space == "global":
-                windows.prefetch_after(plan, hosts, type)
+            hosts = self._batch(use, pointer.space, address, type.bytes * len(values), writes=True).hosts(
+                address, plan, type
+            )
             for window in plan:
                 self._mover(None if use.is_by_all else use.active).write(window, hosts[window.group], present)
         elif present:

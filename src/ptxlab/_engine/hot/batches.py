@@ -4,7 +4,7 @@ A batch has one check, before its first access. Its code is written last, when t
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ptxlab._engine import native
@@ -14,11 +14,12 @@ from ptxlab._engine.hot import scattered
 from ptxlab._engine.hot.exits import Exits
 from ptxlab._engine.hot.machine import Machine
 from ptxlab._engine.hot.scattered import Fetch
+from ptxlab._engine.hot.windows import LINE, Window, prefetch_after
 from ptxlab._engine.native import C
 from ptxlab._lanes import control
 from ptxlab._lanes.affine import Affine
 from ptxlab._lanes.control import Label, Variable, when
-from ptxlab._lanes.memory import Field, load_scattered
+from ptxlab._lanes.memory import Field, load_scattered, prefetch
 from ptxlab._lanes.operations import leading_zeros, maximum, minimum, subtract_saturating, trailing_zeros
 from ptxlab._lanes.values import BOOL, S64, U32, U64, WARP, Mask, Type, Value, ballot, constant
 
@@ -44,7 +45,7 @@ class Use(NamedTuple):
 class Batch:
     def __init__(self, machine: Machine, use: Use, space: str, address: Affine, size: int, writes: bool) -> None:
         self.machine, self.use, self.first_address, self.size = machine, use, address, size
-        self._space, self._writes = native.constant("space", space), writes
+        self.space, self._writes = space, writes
         self.site = Struct(C.Reach, site := machine.site(use.word))
         self._site_address = site
         self.lowest = self.highest = address.offsets[0]
@@ -70,7 +71,12 @@ class Batch:
         return ballot(are_outside | are_misaligned) & self.use.active
 
     def miss(self, exits: Exits, address: Value, span: int) -> None:
-        details = {"span": span, "size": self.size, "space": self._space, "writes": self._writes}
+        details = {
+            "span": span,
+            "size": self.size,
+            "space": native.constant("space", self.space),
+            "writes": self._writes,
+        }
         exits.miss(site=self._site_address, address=address.to(U64), **details)
 
     def some_address(self) -> Value:
@@ -89,7 +95,17 @@ class RegularBatch(Batch):
         super().__init__(machine, use, space, address, size, writes)
         self.touches_idle_lanes = use.is_by_all
         delta = self.site.inner("region").delta.get()
-        self.hosts = [self._bases.lane(group) + delta for group in range(self._bases.lanes)]
+        self._hosts = [self._bases.lane(group) + delta for group in range(self._bases.lanes)]
+        self._prefetched: list[int] = []
+
+    def hosts(self, address: Affine, plan: Sequence[Window], type: Type) -> list[Value]:
+        """Of one more access: each group's base, moved by the first lane's offset."""
+        shift = self.include(address)
+        hosts = [host + shift for host in self._hosts]
+        if self.space == "global" and all(abs(shift - other) >= LINE for other in self._prefetched):
+            self._prefetched.append(shift)
+            prefetch_after(plan, hosts, type)
+        return hosts
 
     def lowest_addresses(self) -> Value:
         return Affine(U64, self._bases, self.first_address.offsets) + (self.lowest - self.first_address.offsets[0])
@@ -159,6 +175,9 @@ class ScatteredBatch(Batch):
             for shift, at in places.items():
                 self._results[shift].set(into.at(at * WARP).get(WARP))
 
+        # Where a warp spans the rows of an odd block, this reaches the next block's part of each.
+        for lane in (0, 10, 21, 31) * (self.space == "global"):
+            prefetch(origin + distances.to(U32).lane(lane).to(U64) + 3 * LINE)
         bases = self.first_address.base
         is_open = bases is not None and bases.lanes == WARP
         with control.block() as done:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ptxlab._engine.handlers.access import Access, remembered_region
 from ptxlab._engine.handlers.structs import Struct
 from ptxlab._engine.handlers.warp import HandlerWarp
+from ptxlab._engine.hot.windows import LINE
 from ptxlab._engine.native import C
 from ptxlab._isa.warp import Pointer
 from ptxlab._lanes.control import Label, block, buffer, each_lane, leave, when
@@ -157,6 +158,7 @@ def _deliver(values: Sequence[Value | None], origin: Value, offsets: Value, acti
             for index, field in stashed.items():
                 elements.at(index).set(field.at(lane).get())
 
+        prefetch(half.host(0) + 3 * LINE), prefetch(half.host(_HALF - 1) + 3 * LINE)
         with when(half.is_full):
             for number in range(_HALF):
                 store_for(number)

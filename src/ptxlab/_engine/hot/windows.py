@@ -12,8 +12,8 @@ from ptxlab._lanes.values import BOOL, WARP, Mask, Type, Value, constant, per_la
 
 _WIDEST_GAP = 8
 """Elements between two that are used, beyond which the second starts a new window."""
-_PREFETCHED = 2048
-"""Bytes ahead."""
+LINE = 64
+"""Bytes, in the host's caches."""
 
 
 class Window(NamedTuple):
@@ -153,7 +153,8 @@ class Mover(NamedTuple):
 def prefetch_after(windows: Sequence[Window], hosts: Sequence[Value], type: Type) -> None:
     """Later warps are likely to go on from here, and too much runs between them for the processor to overlap them."""
     for window in windows:
-        for offset in range(
-            0, window.length * type.bytes if len(window.places) > 4 and not window.is_one_place else 0, 64
-        ):
-            prefetch(hosts[window.group] + (window.start * type.bytes + offset + _PREFETCHED))
+        size = window.length * type.bytes
+        # The rows of a tile go on only with the next block.
+        ahead = min(16 * size, 2048) if len(windows) == 1 else max(4 * size, 2 * LINE)
+        for offset in range(0, size if len(window.places) > 4 and not window.is_one_place else 0, LINE):
+            prefetch(hosts[window.group] + (window.start * type.bytes + offset + ahead))

@@ -1,9 +1,20 @@
 """Integer arithmetic."""
 
 from ptxlab._isa.definition import Op, instruction, packed
+from ptxlab._lanes.affine import constant_of
 from ptxlab._lanes.control import Variable, counting
-from ptxlab._lanes.operations import absolute, add_saturating, extend, maximum, minimum, split, subtract_saturating
-from ptxlab._lanes.values import F64, S64, Value, select, unify
+from ptxlab._lanes.elementary import ROUNDER
+from ptxlab._lanes.operations import (
+    absolute,
+    add_saturating,
+    extend,
+    maximum,
+    minimum,
+    round_to_integer,
+    split,
+    subtract_saturating,
+)
+from ptxlab._lanes.values import F64, S64, Value, constant, select, unify
 
 INTEGERS = "u16|u32|u64|s16|s32|s64"
 _HALVES = "8.0 sm_90"
@@ -83,10 +94,15 @@ def add_absolute_difference(op: Op, a: Value, b: Value, c: Value) -> Value:
 @instruction(f"div|rem.{INTEGERS} d, a, b")
 def divide(op: Op, a: Value, b: Value) -> Value:
     """Towards zero. The manual leaves division by zero open; here it gives all ones."""
+    if constant_of(b) not in (None, 0, -1):
+        return a // b if op.name == "div" else a % b
     divisor = select(b == 0, 1, b)
     if a.type.bits < 64:
         # Hosts have no vector integer division, and f64 holds these quotients closely enough to truncate.
-        quotient = (a.to(F64) / divisor.to(F64)).to(S64).to(a.type)
+        x, y = a.to(F64), divisor.to(F64)
+        # Moved away from zero by a half, a product with the reciprocal is close enough too.
+        ratio = x / y if y.lanes > 1 else (x + select(a < 0, constant(F64, -0.5), 0.5)) * (1 / y)
+        quotient = (round_to_integer(ratio, "rz") + ROUNDER).unsigned.to(a.type)
     elif a.type.is_signed:
         quotient = select(b == -1, -a, a // select(b == -1, 1, divisor))
     else:

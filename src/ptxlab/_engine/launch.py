@@ -95,6 +95,7 @@ class Plan:
             raise _refusal(TOO_LARGE_TO_COOPERATE, f"{message}, not {math.prod(grid):,}")
         self._program, self._options, self._is_cooperative = program, options, is_cooperative
         self._blank = C.Launch(program.address, grid, block, shared, dynamic_shared, options.threads)
+        self._blank.warps = -(-math.prod(block) // C.LANES)
         can_pack = program.can_pack and not (shared or cluster or is_cooperative)
         pack = packing.box(grid, math.prod(block)) if can_pack else (1, 1, 1)
         # Packed blocks are handed out as a cluster's are.

@@ -68,10 +68,11 @@ class HandlerWarp:
     def fact(self, name: str) -> Value:
         launch = self.context.launch
         program = Struct(C.Program, launch.program.get())
+        if name == "smid":
+            return self.context.block.number.get() % program.sms.get()
         elsewhere = {
             "warpid": self._state.index,
             "completing": self._state.completing,
-            "smid": self.context.block.smid,
             "cluster_ctarank": self.context.block.rank,
             "cluster_nctarank": self.context.cluster.size,
             "nsmid": program.sms,

@@ -155,6 +155,6 @@ def prefetch_after(windows: Sequence[Window], hosts: Sequence[Value], type: Type
     for window in windows:
         size = window.length * type.bytes
         # The rows of a tile go on only with the next block.
-        ahead = min(16 * size, 2048) if len(windows) == 1 else max(4 * size, 2 * LINE)
+        ahead = 32 * LINE if len(windows) == 1 else max(4 * size, 2 * LINE)
         for offset in range(0, size if len(window.places) > 4 and not window.is_one_place else 0, LINE):
             prefetch(hosts[window.group] + (window.start * type.bytes + offset + ahead))

@@ -36,7 +36,7 @@ static u32 packed_lanes(Block *block, u32 threads) {
 Block *block_new(Cluster *cluster, u32 rank) {
     Launch *launch = cluster->launch;
     const struct Function *kernel = &launch->program->kernel;
-    u32 warps = warp_count(launch), shared_bytes = launch->program->reserved_shared_bytes + launch->total_smem_size;
+    u32 warps = launch->warps, shared_bytes = launch->program->reserved_shared_bytes + launch->total_smem_size;
     Block *block = calloc(1, sizeof(Block) + warps * sizeof(Warp) + 64 + shared_bytes);
     if (!block) return NULL;
     const u32 *shape = launch->cluster_nctaid;
@@ -63,9 +63,9 @@ void block_start(Block *block, const u32 *corner, u32 number) {
     const struct Function *kernel = &launch->program->kernel;
     for (u32 axis = 0; axis < 3; axis++) block->ctaid[axis] = corner[axis] + block->cluster_ctaid[axis];
     keep_up(block);
-    block->smid = number % launch->program->sms;
+    block->number = number;
     block->tensor_relinquished = block->tensor_granted = 0;
-    block->live_warps = warp_count(launch);
+    block->live_warps = launch->warps;
     EACH_LANE(number, block->used_barriers) block->barriers[number] = (struct Barrier){0};
     u32 threads = launch->ntid[0] * launch->ntid[1] * launch->ntid[2], top = (u32)kernel->local_bytes;
     u32 lanes = threads < LANES ? packed_lanes(block, threads) : ~0u, is_hot = block->hot != NULL;
@@ -91,7 +91,7 @@ EXPORTED u32 ptxlab_open_tensor_memory(Warp *w, u64 *pc) {
 }
 
 void block_free(Block *block) {
-    for (Warp *w = block->warps; w < block->warps + warp_count(block->launch); w++) {
+    for (Warp *w = block->warps; w < block->warps + block->launch->warps; w++) {
         for (u32 i = 0; i < w->paths; i++) leave_frames(w, w->path[i].frame, w->path[i].lanes);
         if (w->root) free(w->root->watched), free(w->root->allocation);
         free(w->local);

@@ -23,8 +23,12 @@ void place_cluster(const Launch *launch, u64 index, u32 *ctaid) {
 }
 
 void cluster_start(Cluster *cluster, u64 index) {
-    u32 corner[3];
-    place_cluster(cluster->launch, index, corner);
+    const Launch *launch = cluster->launch;
+    u32 *corner = cluster->corner;
+    /* The next in x needs no division. */
+    if (index != cluster->index + 1 || (corner[0] += launch->cluster_nctaid[0] * launch->pack[0]) >= launch->nctaid[0])
+        place_cluster(launch, index, corner);
+    cluster->index = index;
     cluster->fruitless_rounds = cluster->stalled_rounds = cluster->has_arrivals = 0;
     EACH_BLOCK(block, cluster) block_start(block, corner, (u32)index * cluster->size + block->rank);
     EVENT(cluster->launch, cluster_start(cluster, index));

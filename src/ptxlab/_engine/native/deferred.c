@@ -97,7 +97,7 @@ void complete_at_random(Cluster *cluster) {
 
 void complete_everything(Cluster *cluster) {
     for (u32 rank = 0; rank < cluster->size; rank++)
-        for (u32 i = 0; i < warp_count(cluster->launch); i++)
+        for (u32 i = 0; i < cluster->launch->warps; i++)
             for (u32 which = 0; which < GROUPED_QUEUES; which++) ptxlab_wait_for_all(&cluster->blocks[rank]->warps[i], which, ~0u);
     while (cluster->signals.first) complete_signal(cluster, cluster->signals.first);
 }

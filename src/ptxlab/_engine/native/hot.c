@@ -107,7 +107,7 @@ bool heat(Warp *w) {
 void follow_launch(Block *block, const struct Hot *hot) {
     cool_block(block);
     u64 site_bytes = round_up(hot->sites * sizeof(struct Reach), 64);
-    u64 bytes = site_bytes + (u64)hot->slot_bytes * warp_count(block->launch) + 64;
+    u64 bytes = site_bytes + (u64)hot->slot_bytes * block->launch->warps + 64;
     free(block->sites);
     block->hot = (block->sites = aligned_alloc(64, bytes)) ? (struct Hot *)hot : NULL;
     if (!block->hot) return;

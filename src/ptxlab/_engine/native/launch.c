@@ -144,7 +144,7 @@ static bool admit(Worker *worker) {
 /* As many as the GPU holds at once: a kernel that needs more hangs there too. */
 static bool has_room(const Worker *worker) {
     const struct Program *program = worker->launch->program;
-    u32 per_sm = program->warps_per_sm / warp_count(worker->launch);
+    u32 per_sm = program->warps_per_sm / worker->launch->warps;
     return worker->resident < program->sms * (per_sm < program->blocks_per_sm ? per_sm : program->blocks_per_sm);
 }
 

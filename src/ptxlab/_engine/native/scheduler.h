@@ -25,13 +25,12 @@ enum { SLICE = 16384 };
 
 static inline u32 first(u32 lanes) { return (u32)__builtin_ctz(lanes); }
 static inline u64 round_up(u64 value, u64 step) { return (value + step - 1) & -step; }
-static inline u32 warp_count(const Launch *l) { return (l->ntid[0] * l->ntid[1] * l->ntid[2] + LANES - 1) / LANES; }
 static inline u32 cluster_size(const Launch *l) { return l->cluster_nctaid[0] * l->cluster_nctaid[1] * l->cluster_nctaid[2]; }
 static inline char *local_memory(Warp *w, u32 lane) { return w->local + lane * w->local_stride; }
 
 #define EACH_BLOCK(block, cluster) \
     for (Block **at_ = (cluster)->blocks, *block; at_ < (cluster)->blocks + (cluster)->size && (block = *at_); at_++)
-#define EACH_WARP(w, block) for (Warp *w = (block)->warps, *end_ = w + warp_count((block)->launch); w < end_; w++)
+#define EACH_WARP(w, block) for (Warp *w = (block)->warps, *end_ = w + (block)->launch->warps; w < end_; w++)
 
 /* SplitMix64's output, with a step that keeps the state odd. */
 static inline u32 draw(Launch *launch, u32 choices) {

@@ -327,7 +327,7 @@ struct Block {
     u32 rank;
     u32 cluster_ctaid[3];
     u32 ctaid[3];
-    u32 smid;
+    u32 number; /* In the order in which blocks start. */
     u32 count; /* Of the blocks that it stands for. */
     u32 live_warps;
     u32 used_barriers;
@@ -349,6 +349,8 @@ struct Cluster {
     u32 has_arrivals; /* At its barrier. */
     u32 fruitless_rounds;
     u32 stalled_rounds;
+    u64 index; /* Among the launch's, and the id of its first block. */
+    u32 corner[3];
     u64 serial;
     u64 deferred_count;
     struct Queue signals;
@@ -430,6 +432,7 @@ struct Launch {
     u32 total_smem_size;
     u32 dynamic_smem_size;
     u32 threads;
+    u32 warps; /* Of a block. */
     u32 cluster_nctaid[3];
     u32 nclusterid[3];
     u32 is_explicit_cluster;

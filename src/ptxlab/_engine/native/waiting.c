@@ -62,7 +62,7 @@ static u32 gathered(const Warp *w, const Path *path) {
 /* A barrier for the whole block does not wait for warps that have exited. */
 static u32 expected_warps(const Block *block, const struct Barrier *barrier) {
     u32 warps = barrier->threads / LANES;
-    if (warps && warps != warp_count(block->launch)) return warps;
+    if (warps && warps != block->launch->warps) return warps;
     u32 counted = 0;
     EACH_LANE(index, barrier->passed) counted += !block->warps[index].live;
     return block->live_warps + counted;

@@ -33,7 +33,7 @@ void check_arrival(const Warp *w, u32 number) {
     Party waiter = waiter_on(w, w->path), *earliest = &own->block->first_arrival[number];
     for (const Path *path = w->path + 1; path < w->path + w->paths; path++)
         if (are_apart(own->state, waiter, waiter_on(w, path))) complain(w, REASON_DIVERGENT, waiter_on(w, path), waiter, 0);
-    u32 all = warp_count(w->block->launch) * LANES;
+    u32 all = w->block->launch->warps * LANES;
     if (!barrier->arrived) *earliest = waiter;
     else if ((barrier->threads ?: all) != (w->path->threads ?: all)) complain(w, REASON_COUNTS, waiter, *earliest, w->path->threads ?: all);
     else if (!barrier->threads && !w->path->threads && are_apart(own->state, waiter, *earliest)) complain(w, REASON_DIVERGENT, waiter, *earliest, 0);

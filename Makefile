@@ -4,15 +4,20 @@ BIN := $(VENV)/bin
 BUILT_FROM := pyproject.toml setup.py $(wildcard src/ptxlab/*/native/*.[ch] src/ptxlab/*/native/*.txt)
 PROBED := 11.8 12.0 12.1 12.2 12.3 12.4 12.5 12.6 12.8 12.9 13.0 13.1 13.2 13.3 13.4 13.5
 TESTED := 11.8,12.0,12.4,12.6,12.8,12.9,13.0,13.1,13.2,13.3,13.4,13.5
+# Tests of the tools around the engine, of the checks, and those that choose their own tier or processor.
+NOT_OF_KERNELS := clients floors hazards plugin tiers conform/test_bounds.py conform/test_evidence_page.py \
+	conform/test_re* driver/test_builds.py driver/test_ex* test_bad_input.py test_cache.py test_containers.py \
+	test_portability.py arithmetic/test_hosts.py
 NEWEST := $(lastword $(PROBED))
 
-.PHONY: demo test test-toolkits check-catalog catalog clients lint bench docs record setup clean
+.PHONY: demo test test-toolkits check-catalog catalog clients lint bench compare docs record setup clean
 
 demo: $(VENV)/.nvrtc
 	$(BIN)/python examples/demo.py
 
 test: setup
-	$(BIN)/pytest -n auto $(TEST_FLAGS)
+	PTXLAB_TIER=1 $(BIN)/pytest -n auto $(TEST_FLAGS)
+	PTXLAB_TIER=2 $(BIN)/pytest -n auto $(NOT_OF_KERNELS:%=--ignore-glob='tests/%')
 
 # The same, with the tests that use a toolkit repeated over twelve.
 test-toolkits: setup
@@ -44,6 +49,16 @@ lint: setup
 
 bench: setup
 	$(BIN)/python benchmarks/run.py
+
+# Beside PoCL and the other peers. It needs micromamba, and draws the README's chart.
+compare: $(VENV)/pocl
+	tests/clients/install $(VENV)/clients
+	$(VENV)/clients/bin/pip install --quiet --disable-pip-version-check pyopencl
+	PYTHONPATH=benchmarks OCL_ICD_VENDORS=$(abspath $<)/etc/OpenCL/vendors \
+		$(VENV)/clients/bin/python -m peers --chart docs/speed.svg
+
+$(VENV)/pocl: | $(BIN)/pip
+	micromamba create --yes --quiet --prefix $(abspath $@) --channel conda-forge pocl-cpu
 
 docs: setup
 	$(BIN)/python tests/evidence_page.py

@@ -61,7 +61,7 @@ def main():
     missed = False
     with tempfile.TemporaryDirectory() as folder:
         for name, path, *launch in jobs(folder):
-            kernels = [ptxlab.load(path, threads=1, checks=each).get_function(name) for each in ((), CHECKS)]
+            kernels = [ptxlab.load(path, threads=1, checks=each, tier=1).get_function(name) for each in ((), CHECKS)]
             off, on = np.min([[seconds(kernel, launch) for kernel in kernels] for _ in range(ROUNDS)], axis=0)
             print(f"{name:<12}{1e3 * off:7.1f} ms off {1e3 * on:8.1f} ms on {on / off:5.1f}x", flush=True)
             missed |= on > MOST_TIME * off

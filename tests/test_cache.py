@@ -24,9 +24,8 @@ print(len(compiled))
 
 
 def start(folder, **variables):
-    environment = {
-        name: value for name, value in os.environ.items() if name not in ("PTXLAB_CACHE_DIR", "XDG_CACHE_HOME")
-    }
+    own = "PTXLAB_CACHE_DIR", "XDG_CACHE_HOME", "PTXLAB_TIER"
+    environment = {name: value for name, value in os.environ.items() if name not in own}
     environment |= {"PTXLAB_CACHE_DIR": str(folder)} if folder else {}
     return subprocess.Popen([sys.executable, "-c", SCRIPT], env=environment | variables, stdout=subprocess.PIPE)
 
@@ -58,6 +57,26 @@ def test_damaged_entries_are_made_again(tmp_path):
     swapped.write_bytes(intact.read_bytes())
     assert compilations(start(tmp_path)) == 4
     assert compilations(start(tmp_path)) == 0
+
+
+def test_a_fused_kernel_is_kept(tmp_path):
+    compilations(start(tmp_path))
+    assert compilations(start(tmp_path, PTXLAB_TIER="2")) > 0
+    assert compilations(start(tmp_path, PTXLAB_TIER="2")) == 0
+    (kept,) = tmp_path.glob("*/*/kernels/*")
+    kept.write_bytes(kept.read_bytes()[:-9])
+    assert compilations(start(tmp_path, PTXLAB_TIER="2")) == 1
+
+
+def test_the_kernels_that_were_last_used_longest_ago_make_room(tmp_path):
+    compilations(start(tmp_path))
+    (folder := entries(tmp_path)[0].parent / "kernels").mkdir()
+    for name, age in (("old", 200), ("recent", 100)):
+        with (folder / name).open("wb") as file:
+            file.truncate(200 << 20)
+        os.utime(folder / name, (0, time.time() - age))
+    compilations(start(tmp_path, PTXLAB_TIER="2"))
+    assert not (folder / "old").exists() and (folder / "recent").exists()
 
 
 def test_a_kill_in_mid_write(tmp_path):

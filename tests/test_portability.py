@@ -10,10 +10,15 @@ import pytest
 from elftools.elf.elffile import ELFFile
 from forms import ALL_DEFINITIONS, has_plain_operands, kernel, sample
 from test_bad_input import SEED_KERNEL
+from tiers.random_kernels import RandomKernel
 
+import ptxlab
 from ptxlab._catalog.spelling import statement
 from ptxlab._engine import native
 from ptxlab._engine.handlers.generator import entry_code, handler_code
+from ptxlab._engine.hot.fused import Fused
+from ptxlab._engine.hot.fuser import fuse
+from ptxlab._engine.hot.layout import Layout
 from ptxlab._isa.binder import bind
 from ptxlab._lanes.llvm import Processor, compile_object
 from ptxlab._ptx.module import Module
@@ -40,10 +45,16 @@ def one_variant_of_each_definition():
     return found
 
 
-@pytest.mark.parametrize("machine", PROCESSORS)
-def test_handlers_compile_and_call_only_what_we_provide(machine):
+def run_tests(arguments, **variables):
+    command, environment = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"], os.environ | variables
+    done = subprocess.run(
+        command + arguments, cwd=Path(__file__).parent, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-3000:]
+
+
+def assert_only_provided_symbols_are_called(pending, machine):
     called, routines = set(), set()
-    pending = [entry_code(), *(handler_code(variant, 90) for variant in one_variant_of_each_definition())]
     for code in pending:
         pending += [generate() for symbol, generate in code.routines.items() if symbol not in routines]
         routines |= set(code.routines)
@@ -54,10 +65,31 @@ def test_handlers_compile_and_call_only_what_we_provide(machine):
     assert "ptxlab_translate" in called and called <= set(native.symbols())
 
 
+@pytest.mark.parametrize("machine", PROCESSORS)
+def test_handlers_compile_and_call_only_what_we_provide(machine):
+    handlers = (handler_code(variant, 90) for variant in one_variant_of_each_definition())
+    assert_only_provided_symbols_are_called([entry_code(), *handlers], machine)
+
+
+@pytest.mark.parametrize("machine", PROCESSORS)
+def test_fused_kernels_compile_and_call_only_what_we_provide(machine):
+    pending = []
+    for random in map(RandomKernel, range(10)):
+        program = ptxlab.load(random.text).get_function("k")._program
+        layout = Layout.of((*random.grid, 1, 1)[:3], (*random.block, 1, 1)[:3], (1, 1, 1), False)
+        pending.append(fuse(Fused(program, layout)._job._replace(has_avx512=False)))
+    assert_only_provided_symbols_are_called(pending, machine)
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="names an x86 processor")
+@pytest.mark.parametrize("model", ["x86-64", "x86-64-v3"])
+def test_the_tiers_agree_on_plainer_processors(model):
+    if model.endswith("v3") and "avx2" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("this processor has no AVX2")
+    run_tests(["tiers/test_random_kernels.py", "-k", "agree"], PTXLAB_CPU=model, PTXLAB_RANDOM_KERNELS="200:230")
+
+
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="names an x86 processor")
 def test_the_engines_tests_pass_on_a_generic_x86_64():
     files = [f"test_{name}.py" for name in ("control_flow", "faults", "language", "memory", "synchronisation")]
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files]
-    environment = os.environ | {"PTXLAB_CPU": "x86-64"}
-    result = subprocess.run(command, cwd=Path(__file__).parent, env=environment, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout[-3000:]
+    run_tests(files, PTXLAB_CPU="x86-64")

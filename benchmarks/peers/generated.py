@@ -25,11 +25,11 @@ def convolution(images, filters):
     return ptx.arg.global_size, ptx.arg.local_size, sources
 
 
-def triton_attention():
+def triton_kernels():
     sys.path.insert(0, str(HERE.parents[1] / "tests/clients"))
-    from with_triton_products import attention
+    import with_triton_products
 
-    return attention
+    return with_triton_products
 
 
 def attention():
@@ -39,7 +39,7 @@ def attention():
     signature = {"q": "*fp16", "k": "*fp16", "v": "*fp16", "out": "*fp32", "length": "i32"}
     sizes, aligned = {"D": 64, "BM": 128, "BN": 64}, {(index,): [["tt.divisibility", 16]] for index in range(5)}
     source = triton.compiler.ASTSource(
-        triton_attention(), signature | dict.fromkeys(sizes, "constexpr"), sizes, aligned
+        triton_kernels().attention, signature | dict.fromkeys(sizes, "constexpr"), sizes, aligned
     )
     compiled = triton.compile(source, target=GPUTarget("cuda", 80, 32))
     # Triton adds two pointers to scratch memory, which this kernel does not use.

@@ -110,7 +110,7 @@ def collatz(n=1 << 17):
 
 
 def convolution():
-    """tinygrad can give each block only the factors 2 and 3 of these sizes."""
+    """For these sizes tinygrad chooses blocks of four threads."""
     x, weights = _floats(14, 16, 51, 51), _floats(14, 16, 3, 3)
     patches = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (2, 3))
     grid, block, sources = generated.convolution(x.shape, weights.shape)

@@ -15,10 +15,6 @@ from ptxlab import toolkits
 HERE = Path(__file__).parent
 
 
-class DoesNotApply(Exception):
-    pass
-
-
 def timed(run, result):
     def once():
         result[...] = 0
@@ -82,9 +78,11 @@ def _plain_c():
         return ctypes.CDLL(f"{folder}/plain.so")
 
 
+def is_in_c(name):
+    return hasattr(_plain_c(), name)
+
+
 def on_c(name, job):
-    if not hasattr(_plain_c(), name):
-        raise DoesNotApply
     arguments = job.arguments()
     values = [each.ctypes.data_as(ctypes.c_void_p) if each.ndim else int(each) for each in arguments]
     return timed(lambda: _plain_c()[name](*values), arguments[0])

@@ -158,15 +158,11 @@ class RandomKernel:
         return lines
 
     def cooperate(self, depth):
-        to, value = self.register(), self.register()
+        to, value, mode = self.register(), self.register(), self.pick("bfly", "down", "idx")
         return self.pick(
             *[["bar.sync 0;"]] * (4 if depth == 0 or self.recklessness else 0),
             [f"activemask.b32 %a; vote.sync.ballot.b32 {to}, {self.register('p')}, %a;"],
-            # What an idle lane supplies is undefined.
-            [
-                f"activemask.b32 %a; shfl.sync.bfly.b32 %v0, {value}, {(mask := self.pick(1, 4, 16))}, 31, %a;",
-                f"xor.b32 %b, %laneid, {mask}; bfe.u32 %b, %a, %b, 1; mad.lo.u32 {to}, %v0, %b, 1;",
-            ],
+            [f"activemask.b32 %a; shfl.sync.{mode}.b32 {to}, {value}, {self.operand()}, 31, %a;"],
             [f"activemask.b32 %a; bfind.u32 %b, %a; shfl.sync.idx.b32 {to}, {value}, %b, 31, %a;"],
             [f"vote.sync.any.pred %p0, {self.register('p')}, -1;"] if depth == 0 else [],
             [f"{self.guard()}atom.global.add.{self.pick('u32', 'f32')} {to}, [%sink+{self.pick(0, 8)}], {value};"],

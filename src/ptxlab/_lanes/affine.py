@@ -129,7 +129,7 @@ class Affine(Value):
         groups = max(self.base.lanes, other.base.lanes)
         return operation(_regrouped(self.base, groups), _regrouped(other.base, groups))
 
-    def __add__(self, other: Operand) -> Value:  # type: ignore[override]
+    def __add__(self, other: Operand) -> Value:
         if (b := self._other(other)) is None:
             return Value.__add__(self, other)
         offsets = self._offsets(operator.add, b.offsets)
@@ -139,15 +139,15 @@ class Affine(Value):
         # Beside a base for each lane, only a constant that all have is worth keeping apart.
         return Affine(self.type, total.in_groups(WARP, _same(offsets[0])), _same(offsets[0]))
 
-    def __sub__(self, other: Operand) -> Value:  # type: ignore[override]
+    def __sub__(self, other: Operand) -> Value:
         b = self._other(other)
         return Value.__sub__(self, other) if b is None else self + b * -1
 
-    def __rsub__(self, other: Operand) -> Value:  # type: ignore[override]
+    def __rsub__(self, other: Operand) -> Value:
         a = self._other(other)
         return Value.__rsub__(self, other) if a is None else a + self * -1
 
-    def __mul__(self, other: Operand) -> Value:  # type: ignore[override]
+    def __mul__(self, other: Operand) -> Value:
         if (b := self._other(other)) is None:
             return Value.__mul__(self, other)
         if self.base is None and b.base is None:
@@ -185,7 +185,7 @@ class Affine(Value):
                 Affine(self.type, each.base, each._offsets(operator.sub, low), zeros)
                 for each, low in zip((a, b), lower, strict=True)
             ]
-            offsets = combined(operation, *lower, self.type.bits)  # type: ignore[arg-type,call-arg]
+            offsets = combined(operation, *lower, self.type.bits)
             if operation is operator.and_ and any(each.number == 0 for each in upper):
                 return Affine(self.type, None, offsets)
             if max(each.groups for each in upper) < WARP:
@@ -193,16 +193,16 @@ class Affine(Value):
                 return upper[0]._by_group(operation, upper[1], kept) + Affine(self.type, None, offsets)
         return self._by_group(operation, given)
 
-    def __and__(self, other: Operand) -> Value:  # type: ignore[override]
+    def __and__(self, other: Operand) -> Value:
         return self._bitwise(operator.and_, other)
 
-    def __or__(self, other: Operand) -> Value:  # type: ignore[override]
+    def __or__(self, other: Operand) -> Value:
         return self._bitwise(operator.or_, other)
 
-    def __xor__(self, other: Operand) -> Value:  # type: ignore[override]
+    def __xor__(self, other: Operand) -> Value:
         return self._bitwise(operator.xor, other)
 
-    __radd__, __rmul__, __rand__, __ror__, __rxor__ = __add__, __mul__, __and__, __or__, __xor__  # type: ignore[assignment]
+    __radd__, __rmul__, __rand__, __ror__, __rxor__ = __add__, __mul__, __and__, __or__, __xor__
 
     def _count(self, count: Value | int) -> "Value | int":
         number = count.number if isinstance(count, Affine) else None
@@ -259,11 +259,11 @@ class Affine(Value):
         parts = self._carry_free(min(self.zeros, bound.all_zeros, self.type.bits - 1))
         return None if parts is None or parts.base is None or parts.base.lanes > 1 else parts.base < bound.in_groups(1)
 
-    def __lt__(self, other: Operand) -> Value:  # type: ignore[override]
+    def __lt__(self, other: Operand) -> Value:
         truth = self._below(self._other(other))
         return Value.__lt__(self, other) if truth is None else truth
 
-    def __ge__(self, other: Operand) -> Value:  # type: ignore[override]
+    def __ge__(self, other: Operand) -> Value:
         truth = self._below(self._other(other))
         return Value.__ge__(self, other) if truth is None else ~truth
 
@@ -273,11 +273,11 @@ class Affine(Value):
             return None
         return bound.number + 1
 
-    def __le__(self, other: Operand) -> Value:  # type: ignore[override]
+    def __le__(self, other: Operand) -> Value:
         bound = self._next_constant(other)
         return Value.__le__(self, other) if bound is None else self < bound
 
-    def __gt__(self, other: Operand) -> Value:  # type: ignore[override]
+    def __gt__(self, other: Operand) -> Value:
         bound = self._next_constant(other)
         return Value.__gt__(self, other) if bound is None else self >= bound
 

@@ -14,6 +14,8 @@ class Code(NamedTuple):
     ir: str
     routines: "dict[str, Callable[[], Code]]"
     """Those that it calls, by their symbols."""
+    note: str = ""
+    """One line, which is kept with it."""
 
 
 class Builder:

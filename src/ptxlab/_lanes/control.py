@@ -29,7 +29,9 @@ def function(
     head = f"define {_THREADED * threaded} void @{ENTRY}({', '.join(argument.typed for argument in arguments)})"
     prefix = f"prefix [{padding} x i8] zeroinitializer" if padding else ""
     lines = [f"{head} nounwind {prefix} {{", *builder.slots, *builder.lines, "ret void", "}"]
-    return Code("\n".join([*lines, *builder.declarations.values(), *_METADATA]), builder.routines)
+    text = "\n".join(lines)
+    routines = {symbol: generate for symbol, generate in builder.routines.items() if symbol in text}
+    return Code("\n".join([text, *builder.declarations.values(), *_METADATA]), routines)
 
 
 class Label:

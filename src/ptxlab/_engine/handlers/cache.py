@@ -12,6 +12,9 @@ from pathlib import Path
 
 from ptxlab._folders import cache_home
 
+KERNEL = "kernel "
+"""Starts the key of a fused kernel. There is no end to those, so only the last used are kept."""
+_MOST_KERNEL_BYTES = 256 << 20
 _DIGEST_BYTES = 32
 _UNUSED_SECONDS = 30 * 24 * 3600
 _SOURCES = ("_lanes", "_isa", "_engine")
@@ -34,6 +37,7 @@ class Cache:
     def __init__(self, toolchain: str) -> None:
         self._salt = hashlib.sha256(_source_digest() + toolchain.encode()).hexdigest()[:24]
         self.folder = cache_home() / "handlers" / self._salt
+        self._has_made_room = False
         try:
             os.utime(self.folder)
         except OSError:
@@ -47,8 +51,20 @@ class Cache:
                 if len(folder.name) == len(self._salt) and time.time() - folder.stat().st_mtime > _UNUSED_SECONDS:
                     shutil.rmtree(folder, ignore_errors=True)
 
+    def _make_room_for_kernels(self, folder: Path) -> None:
+        """Once in a process, since it looks at every entry."""
+        folder.mkdir(exist_ok=True)
+        if self._has_made_room:
+            return
+        self._has_made_room, room = True, _MOST_KERNEL_BYTES
+        for path, status in sorted(((path, path.stat()) for path in folder.iterdir()), key=lambda x: -x[1].st_mtime):
+            if (room := room - status.st_size) < 0:
+                path.unlink(missing_ok=True)
+
     def _path(self, key: str) -> Path:
-        return self.folder / hashlib.sha256(key.encode()).hexdigest()[:32]
+        return (
+            self.folder / ("kernels" if key.startswith(KERNEL) else "") / hashlib.sha256(key.encode()).hexdigest()[:32]
+        )
 
     def _seal(self, key: str, code: bytes) -> bytes:
         return hashlib.sha256(f"{self._salt}{key}".encode() + code).digest()
@@ -58,6 +74,9 @@ class Cache:
             entry = self._path(key).read_bytes()
         except OSError:
             return None
+        if key.startswith(KERNEL):
+            with contextlib.suppress(OSError):
+                os.utime(self._path(key))
         code = entry[_DIGEST_BYTES:]
         return code if entry[:_DIGEST_BYTES] == self._seal(key, code) else None
 
@@ -65,6 +84,8 @@ class Cache:
         temporary = self._path(key).with_suffix(f".{os.urandom(6).hex()}.part")
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if key.startswith(KERNEL):
+                self._make_room_for_kernels(temporary.parent)
             temporary.write_bytes(self._seal(key, code) + code)
             temporary.replace(self._path(key))
         except OSError:

@@ -21,19 +21,20 @@ class _Loader:
         self.cache = Cache(f"{llvm.VERSION} {processor}")
         self._linker = llvm.Linker(native.symbols())
         self._addresses: dict[str, int] = {}
+        self.notes: dict[str, bytes] = {}
 
     def load(self, key: str, generate: Callable[[], Code]) -> int:
-        """An entry of the cache is a line with the routines that it calls, and its object code."""
+        """An entry of the cache is a line with the routines that it calls, its note, and its object code."""
         if key not in self._addresses:
             generate, entry = functools.cache(generate), self.cache.get(key)
             if entry is None:
-                entry = f"{' '.join(generate().routines)}\n".encode() + self._compile(generate().ir)
+                entry = f"{' '.join(generate().routines)}\n{generate().note}\n".encode() + self._compile(generate().ir)
                 self.cache.put(key, entry)
 
             def routine(symbol: str) -> int:
                 return self.load(symbol, lambda: generate().routines[symbol]())
 
-            symbols, _, code = entry.partition(b"\n")
+            symbols, self.notes[key], code = entry.split(b"\n", 2)
             self._addresses[key] = self._linker.link(code, {each: routine(each) for each in symbols.decode().split()})
         return self._addresses[key]
 

@@ -158,7 +158,8 @@ def _deliver(values: Sequence[Value | None], origin: Value, offsets: Value, acti
             for index, field in stashed.items():
                 elements.at(index).set(field.at(lane).get())
 
-        prefetch(half.host(0) + 3 * LINE), prefetch(half.host(_HALF - 1) + 3 * LINE)
+        for end in (0, _HALF - 1):
+            prefetch(half.host(end) + 3 * LINE)
         with when(half.is_full):
             for number in range(_HALF):
                 store_for(number)

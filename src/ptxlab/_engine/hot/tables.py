@@ -1,6 +1,5 @@
 """What the scheduler must know of a fused function, to take a warp into it and out of it."""
 
-import ctypes
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -48,5 +47,5 @@ def describe(machine: Machine, points: Sequence[tuple[int, int, State]], stops: 
     )
 
 
-def native_array(struct: Any, rows: Rows) -> "ctypes.Array[Any]":
+def native_array(struct: Any, rows: Rows) -> Any:
     return (struct * len(rows))(*(struct(*row) for row in rows))

@@ -1,74 +1,20 @@
-"""Decides when a kernel is fused, and hands the result to its launches."""
+"""Decides when a kernel is fused. The fuser is imported only then, so short work never pays for it."""
 
-import ctypes
-import hashlib
-import json
 import math
-from array import array
-from functools import cache
-from typing import Any
+import warnings
+import weakref
+from typing import TYPE_CHECKING
 
-from ptxlab._engine.handlers.store import loader, stop_handler
-from ptxlab._engine.hot import tables
-from ptxlab._engine.hot.fuser import fuse
 from ptxlab._engine.hot.layout import Layout
-from ptxlab._engine.hot.listing import Listing
-from ptxlab._engine.hot.machine import Job
-from ptxlab._engine.native import C
 from ptxlab._engine.program import Program, preparing
-from ptxlab._isa.binder import bind
 
-
-class Fused:
-    """A `struct Hot`, and all that it points to."""
-
-    def __init__(self, program: Program, layout: Layout, careful: frozenset[int] = frozenset()) -> None:
-        self._program, self.careful = program, careful
-        with preparing():
-            bound = bind(program.memory.module, program.kernel)
-            listing = Listing(bound, program.starts, program.words, program.words.buffer_info()[0])
-        self._job = Job(listing, layout, program.gpu.sm, program.parameter_bytes, loader().has_avx512, careful)
-        text = f"{listing} {self._job[1:-1]} {sorted(careful)}"
-        self._key = "kernel " + hashlib.sha256(text.encode()).hexdigest()
-        self.address = 0
-
-    def is_cached(self) -> bool:
-        return loader().cache.get(self._key + " tables") is not None
-
-    def link(self) -> None:
-        generate, store = cache(lambda: fuse(self._job)), loader()
-        with preparing():
-            run, entry = store.load(self._key, lambda: generate()[0]), store.cache.get(self._key + " tables")
-            if entry is None:
-                store.cache.put(self._key + " tables", entry := json.dumps(generate()[1]).encode())
-            found, words = tables.Tables(*json.loads(entry)), self._program.words
-            stopping = self._program.copy_records()
-            for word in found.stops:
-                stopping[word] = stop_handler()
-        self._ranges, self._losses = found.ranges, array("Q", bytes(8 * len(found.points)))
-        self._arrays: list[Any] = [
-            tables.native_array(C.Point, found.points),
-            tables.native_array(C.Compact, found.compacts),
-            tables.native_array(C.Wait, found.waits),
-            tables.native_array(ctypes.c_int64 * C.LANES, found.offsets),
-        ]
-        buffers = (each.buffer_info()[0] for each in (words, stopping, self._losses))
-        sizes = len(found.points), found.sites, found.slot_bytes, self._job.layout.lanes
-        self._native = C.Hot(run, *map(ctypes.addressof, self._arrays), *buffers, *sizes)
-        self.address = ctypes.addressof(self._native)
-
-    def lost(self) -> int:
-        """The instructions that tier 1 ran because a guess was wrong."""
-        return sum(self._losses)
-
-    def wrong_records(self) -> frozenset[int]:
-        least = max(self._losses) // 64
-        ranges = (each for each, loss in zip(self._ranges, self._losses, strict=True) if loss > least)
-        return frozenset(index for first, end in ranges for index in range(first, end))
-
+if TYPE_CHECKING:
+    from ptxlab._engine.hot.fused import Fused
 
 _FUSING = 0.005, 0.0007
 """Seconds for a kernel, and for each of its instructions."""
+_LONG = 10_000
+"""Instructions at which each takes twice that."""
 _LOADING = 0.002, 0.00004
 _INSTRUCTION_SECONDS = 5e-9
 """For a warp, in tier 1."""
@@ -78,8 +24,10 @@ class Tiering:
     """For one kernel and layout. Fusing waits until it is likely to save more time than it takes."""
 
     def __init__(self, program: Program, layout: Layout, is_forced: bool) -> None:
-        self._program, self._layout, self._is_forced = program, layout, is_forced
+        # The program owns this, and its memory should go as soon as its user lets go.
+        self._program, self._layout, self._is_forced = weakref.proxy(program), layout, is_forced
         self._fusing, self._loading = (fixed + each * program.length for fixed, each in (_FUSING, _LOADING))
+        self._fusing *= 1 + program.length / _LONG
         self._linked: list[Fused] = []
         """Launches in flight may still use the older ones."""
         self._next: Fused | None = None
@@ -102,10 +50,19 @@ class Tiering:
         """Returns the address of the `struct Hot` to use, or 0. A running launch gives its time and progress."""
         if self._gain(elapsed, finished) >= self._cost:
             with preparing():
-                self._advance(self._gain(elapsed, finished))
+                try:
+                    self._advance(self._gain(elapsed, finished))
+                except Exception as error:
+                    if self._is_forced:
+                        raise
+                    self._cost, name = math.inf, self._program.kernel.name
+                    message = f"'{name}' runs slowly, since a fault in ptxlab kept it from being fused: {error!r}"
+                    warnings.warn(message, RuntimeWarning, stacklevel=1)
         return self.address
 
     def _advance(self, gain: float) -> None:
+        from ptxlab._engine.hot.fused import Fused
+
         if gain < self._cost:
             return
         careful = self._linked[-1].careful | self._linked[-1].wrong_records() if self._linked else frozenset()

@@ -57,9 +57,11 @@ def permute_bytes(op: Op, a: Value, b: Value, control: Value) -> Value:
 @instruction("shfl.sync.up|down|bfly|idx.b32 d|p:pred?, a, b, c, members^", "6.0 sm_30")
 @instruction("shfl.up|down|bfly|idx.b32 d|p:pred?, a, b, c", "3.0 sm_30", withdrawn="6.4 sm_70")
 def shuffle(op: Op, a: Value, b: Value, c: Value, members: Value | None = None) -> tuple[Value, Value]:
-    _, values = op.warp.meet(op.warp.active if members is None else members, a)
+    members, values = op.warp.meet(op.warp.active if members is None else members, a)
     lane, b, segment = LANE.signed, (b & 31).signed, (c >> 8 & 31).signed
     bound = lane & segment | c.signed & 31 & ~segment
     source = {"up": lane - b, "down": lane + b, "bfly": lane ^ b, "idx": lane & segment | b & ~segment}[op.words[-2]]
     in_range = source >= bound if "up" in op else source <= bound
-    return gather(values, select(in_range, source, lane)), in_range
+    source = select(in_range, source, lane)
+    # What a lane that takes no part supplies is undefined. As 0, it does not depend on the tier.
+    return select((members >> source & 1) != 0, gather(values, source), 0), in_range

@@ -1,0 +1,55 @@
+"""Which instructions are fused, and which are left to their handlers."""
+
+from ptxlab._engine.hot.exits import NotFused
+from ptxlab._engine.hot.instruction import Segment
+from ptxlab._engine.hot.listing import Record
+from ptxlab._engine.hot.machine import Machine
+from ptxlab._engine.hot.registers import State
+from ptxlab._engine.native import C
+from ptxlab._isa.variants import Variant
+from ptxlab._lanes import control
+
+_LONGEST_DEFINITION = 160
+"""Lines of IR beyond which fusing would gain little, and compile slowly."""
+_verdicts: dict[tuple[Variant, int], bool] = {}
+
+
+def is_plain_barrier(record: Record) -> bool:
+    variant = record.variant
+    if variant.guard or not variant.form.satisfies("bar|barrier sync !warp|cluster") or variant.operands[1]:
+        return False
+    return not record.reads and len(record.fields) == 1 and record.fields[0] in range(C.BARRIERS)
+
+
+def is_control(record: Record) -> bool:
+    return record.variant.form.name in ("bra", "ret", "exit") or is_plain_barrier(record)
+
+
+def _can_fuse(machine: Machine, record: Record) -> bool:
+    """By trying, since only its definition knows what it needs of the warp."""
+    form, bits = record.variant.form, machine.job.listing.bits
+    if any(bits[each] > 64 for each in record.reads + record.writes) or "b128" in form:
+        return False
+    if any("@" in each.flags for each in form.parameters):
+        return False
+    try:
+        with control.aside():
+            return Segment(machine, State(0, {}, frozenset(), False)).run(record, True) <= _LONGEST_DEFINITION
+    except NotFused:
+        return False
+
+
+class Selection:
+    def __init__(self, machine: Machine) -> None:
+        self._records, sm = machine.job.listing.records, machine.job.sm
+        for record in self._records:
+            if (record.variant, sm) not in _verdicts and not is_control(record):
+                _verdicts[record.variant, sm] = _can_fuse(machine, record)
+        self.is_handled = [not is_control(each) and not _verdicts[each.variant, sm] for each in self._records]
+
+    def handled_run(self, first: int) -> range:
+        """Handlers go from one to the next by themselves."""
+        end = first
+        while self.is_handled[end] and (end == first or self._records[end - 1].goes_on):
+            end += 1
+        return range(first, end)

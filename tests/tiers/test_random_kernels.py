@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pytest
+from kernels import run
 
 import ptxlab
 
@@ -42,3 +43,11 @@ def test_the_kernels_both_finish_and_fail():
     errors = [outcome(kernel, kernel.arguments(), 1)[1] for kernel in kernels]
     assert errors.count(None) > 90
     assert sum(error is not None and error[0] is ptxlab.MemoryFault for error in errors) > 10
+
+
+@pytest.mark.parametrize("index", ["%t", "%r1"])
+def test_a_guarded_load_stays_before_a_store(index):
+    body = f"""mad.wide.u32 %rd0, %t, 4, %out; st.global.u32 [%rd0], %t; bar.sync 0; ld.global.u32 %r1, [%rd0];
+    mov.u32 %r0, %r1; bar.sync 0; mad.wide.u32 %rd0, {index}, 4, %out; setp.lt.u32 %p0, %r1, 20;
+    @%p0 ld.global.u32 %r0, [%rd0]; @%p0 st.global.u32 [%rd0], 99;"""
+    assert run(body, device={"tier": 2}) == [*range(32)]

@@ -1,5 +1,6 @@
 """Host memory. An address is a scalar u64."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ptxlab._lanes.builder import current
@@ -33,18 +34,24 @@ def _masked(name: str, result: str, type: Type, mask: Value, *arguments: str) ->
     return f"call {result} {symbol}({', '.join(arguments)})"
 
 
+def _load_masked(name: str, type: Type, mask: Value, arguments: Sequence[str]) -> Value:
+    loaded = perform(type, mask.lanes, _masked(name, type.ir(mask.lanes), type, mask, *arguments))
+    # Else LLVM 22 moves the load to a later select by the same mask, even past a store.
+    return emit(type, mask.lanes, f"freeze {loaded.typed}")
+
+
 def load_lanes(address: Value, type: Type, mask: Value) -> Value:
     """Consecutive integers. Where the mask is false, memory is not touched and the result is 0."""
     vector = type.ir(mask.lanes)
     arguments = _pointer(address), "i32 1", mask.typed, f"{vector} zeroinitializer"
-    return perform(type, mask.lanes, _masked("load", vector, type, mask, *arguments))
+    return _load_masked("load", type, mask, arguments)
 
 
 def load_scattered(origin: Value, offsets: Value, type: Type, mask: Value) -> Value:
     """As `load_lanes`, at offsets in bytes that are below 2^31."""
     vector, pointers = type.ir(mask.lanes), current().assign(f"getelementptr i8, {_pointer(origin)}, {offsets.typed}")
     arguments = f"<{mask.lanes} x ptr> {pointers}", "i32 1", mask.typed, f"{vector} zeroinitializer"
-    return perform(type, mask.lanes, _masked("gather", vector, type, mask, *arguments))
+    return _load_masked("gather", type, mask, arguments)
 
 
 def store_lanes(address: Value, value: Value, mask: Value) -> None:

@@ -1,6 +1,6 @@
-"""CPU time inside `ptx_run` on tinygrad's test_ops.py: ptxlab cold, ptxlab warm, and then another library.
+"""CPU time inside `ptx_run` on tinygrad's test_ops.py: ptxlab beside its tier 1 alone, and another library.
 
-    python benchmarks/tinygrad_ops.py TINYGRAD_CHECKOUT PATH/TO/libgpuocelot.so
+    python benchmarks/tinygrad_ops.py TINYGRAD_CHECKOUT [PATH/TO/libgpuocelot.so]
 
 Use a Python that can run tinygrad's tests. This file is also the pytest plugin that does the timing.
 """
@@ -12,6 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
+NOISE = 1.03
+"""By how much two equal runs can differ."""
 spent = []
 
 
@@ -32,21 +34,40 @@ def pytest_unconfigure():
     print(len(spent), sum(spent))
 
 
-def measure(label, checkout, library, cache):
-    variables = {"DEV": "MOCK+CUDA:PTX", "FORWARD_ONLY": "1", "OCELOT_PATH": library, "PTXLAB_CACHE_DIR": cache}
+def start(checkout, library, **own):
+    variables = {"DEV": "MOCK+CUDA:PTX", "FORWARD_ONLY": "1", "OCELOT_PATH": library, "PTXLAB_THREADS": "1", **own}
     variables["PYTHONPATH"] = f".:{Path(__file__).resolve().parent}:{os.environ.get('PYTHONPATH', '')}"
     command = [sys.executable, "-m", "pytest", "-q", "-p", Path(__file__).stem, "test/backend/test_ops.py"]
-    output = subprocess.check_output(command, cwd=checkout, env=os.environ | variables, text=True)
+    return subprocess.Popen(command, cwd=checkout, env=os.environ | variables, text=True, stdout=subprocess.PIPE)
+
+
+def seconds_of(label, process):
+    output, _ = process.communicate()
+    if process.returncode:
+        sys.exit(output)
     launches, seconds = output.splitlines()[-1].split()
-    print(f"{label:<14}{float(seconds):7.2f} CPU s in {launches} launches", flush=True)
+    print(f"{label:<20}{float(seconds):7.2f} CPU s in {launches} launches", flush=True)
     return float(seconds)
 
 
-if __name__ == "__main__":
-    checkout, other = sys.argv[1], os.path.abspath(sys.argv[2])
+def main(checkout, other=None):
     ours = subprocess.check_output([sys.executable, "-m", "ptxlab", "lib", "gpuocelot"], text=True).rstrip("\n")
+    tiers, found = {"ptxlab": "", "tier 1 alone": "1"}, {}
     with tempfile.TemporaryDirectory() as cache:
-        cold, warm = (measure(f"ptxlab, {state}", checkout, ours, cache) for state in ("cold", "warm"))
-        theirs = measure("gpuocelot", checkout, other, cache)
-    print(f"gpuocelot takes {theirs / warm:.1f} times as long as warm (target 8), and {theirs / cold:.1f} as cold (1)")
-    sys.exit(theirs < 8 * warm or theirs < cold)
+        for state in ("cold", "warm"):
+            # At the same time, so that noise hits both alike.
+            runs = [
+                start(checkout, ours, PTXLAB_TIER=tier, PTXLAB_CACHE_DIR=f"{cache}/t{tier}") for tier in tiers.values()
+            ]
+            found[state] = [seconds_of(f"{label}, {state}", run) for label, run in zip(tiers, runs, strict=True)]
+    missed = any(both > NOISE * alone for both, alone in found.values())
+    if other:
+        theirs = seconds_of("gpuocelot", start(checkout, os.path.abspath(other)))
+        cold, warm = (theirs / both for both, _ in found.values())
+        print(f"gpuocelot takes {warm:.1f} times as long as warm (target 8), and {cold:.1f} as cold (1)")
+        missed |= warm < 8 or cold < 1
+    return missed
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -63,7 +63,7 @@ def test_a_fused_kernel_is_kept(tmp_path):
     compilations(start(tmp_path))
     assert compilations(start(tmp_path, PTXLAB_TIER="2")) > 0
     assert compilations(start(tmp_path, PTXLAB_TIER="2")) == 0
-    (kept,) = tmp_path.glob("*/*/kernels/*")
+    kept = max(tmp_path.glob("*/*/kernels/*"), key=lambda path: path.stat().st_size)
     kept.write_bytes(kept.read_bytes()[:-9])
     assert compilations(start(tmp_path, PTXLAB_TIER="2")) == 1
 

@@ -93,6 +93,8 @@ class RandomKernel:
         sign, to = pick("u", "s"), r()
         if self.random.random() < self.floatiness:
             return [self.guard() + self.floating_point(to)]
+        if self.random.random() < self.floatiness / 4:
+            return [f"{self.guard()}mov.b32 {to}, {pick(0, 0x7FC00001, 0xFFC00000)};"]
         line = pick(
             f"{pick('add', 'add', 'sub', 'mul.lo')}.s32 {to}, {self.index()}, {self.operand()};",
             f"{pick('add', 'sub', 'min', 'max', 'mul.hi', 'div', 'rem')}.{sign}32 {to}, {self.operand()}, {r()};",
@@ -137,6 +139,9 @@ class RandomKernel:
         room = (64 if space == "local" else WORDS) * 4 // size
         stride, is_reckless = self.pick(1, 1, 1, 2, 3, 17), self.random.random() < self.recklessness
         lines = [f"mad.lo.s32 %a, {self.index()}, {stride}, {self.pick(0, 0, 1, -3, '%ctaid.x')};"]
+        if is_reckless and self.pick(0, 1):
+            # Only the last lanes' last accesses are outside, if any.
+            lines = [f"add.s32 %a, %tid.x, {room - self.block[0] - self.pick(0, 1, 2, 3)};"]
         guard = self.guard()
         if not is_reckless and self.random.random() < 0.4:
             lines, guard = [*lines, f"setp.lt.u32 %q, %a, {room - 4};"], "@%q "
@@ -195,12 +200,16 @@ class RandomKernel:
     def repeat(self, depth):
         """Some are long enough to use up a warp's turn."""
         start, end, counter = self.label(), self.label(), f"%c{next(self.counters)}"
-        is_uniform, longest = self.random.random() < 0.5, 1023 if depth == 0 and self.random.random() < 0.2 else 3
+        is_uniform, longest = self.random.random() < 0.5, 2047 if depth == 0 and self.random.random() < 0.3 else 3
         first = f"mov.u32 {counter}, {longest};" if is_uniform else f"and.b32 {counter}, {self.index()}, {longest};"
         self.breaks.append(end)
         body = self.statements(self.pick(1, 3, 5), depth + 1)
         self.breaks.pop()
         body += ["bar.sync 0;"] * (is_uniform and depth == 0 and not self.is_private and self.pick(0, 1))
+        # The order in which warps get here shows where their turns end.
+        body += ["atom.global.exch.b32 %v0, [%sink+16], %t; mad.lo.u32 %r7, %r7, 3, %v0;"] * (
+            longest > 3 and not self.is_private
+        )
         step = f"add.s32 {(walker := self.register())}, {walker}, {self.pick(1, 32, counter)};"
         last = f"setp.gt.s32 %q, {counter}, 0; sub.s32 {counter}, {counter}, 1; @%q bra {start};"
         return [first, f"{start}:", *body, step, last, f"{end}:"]

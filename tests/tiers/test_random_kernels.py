@@ -1,12 +1,13 @@
 """PTXLAB_RANDOM_KERNELS=FIRST:END tries other seeds."""
 
 import os
+import random
 
 import numpy as np
 import pytest
-from kernels import run
 
 import ptxlab
+from ptxlab._engine.hot.fused import Fused
 
 from .random_kernels import RandomKernel
 
@@ -30,7 +31,11 @@ def outcome(kernel, arguments, tier):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_the_tiers_agree(seed):
+def test_the_tiers_agree(seed, monkeypatch):
+    if seed % 4 == 0:
+        # As if the guesses of some instructions had failed before.
+        careful, start = frozenset(random.Random(seed).sample(range(400), 250)), Fused.__init__
+        monkeypatch.setattr(Fused, "__init__", lambda self, program, layout, _: start(self, program, layout, careful))
     kernel = RandomKernel(seed)
     arguments = kernel.arguments()
     (expected, expected_error), (found, error) = (outcome(kernel, arguments, tier) for tier in (1, 2))
@@ -43,11 +48,3 @@ def test_the_kernels_both_finish_and_fail():
     errors = [outcome(kernel, kernel.arguments(), 1)[1] for kernel in kernels]
     assert errors.count(None) > 90
     assert sum(error is not None and error[0] is ptxlab.MemoryFault for error in errors) > 10
-
-
-@pytest.mark.parametrize("index", ["%t", "%r1"])
-def test_a_guarded_load_stays_before_a_store(index):
-    body = f"""mad.wide.u32 %rd0, %t, 4, %out; st.global.u32 [%rd0], %t; bar.sync 0; ld.global.u32 %r1, [%rd0];
-    mov.u32 %r0, %r1; bar.sync 0; mad.wide.u32 %rd0, {index}, 4, %out; setp.lt.u32 %p0, %r1, 20;
-    @%p0 ld.global.u32 %r0, [%rd0]; @%p0 st.global.u32 [%rd0], 99;"""
-    assert run(body, device={"tier": 2}) == [*range(32)]

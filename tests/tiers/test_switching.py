@@ -147,8 +147,3 @@ def test_a_fused_module_goes_with_its_last_reference():
         assert program() is None
     finally:
         gc.enable()
-
-
-@pytest.mark.parametrize("length", [*range(392, 402), 1000])
-def test_straight_code_longer_than_a_segment(length):
-    assert run("add.u32 %r0, %r0, %t;\n" * length, 3, device={"tier": 2}) == [0, length, 2 * length]

@@ -210,8 +210,8 @@ class HandlerWarp:
         memory.fence(ordering)
 
     def polled(self, pointer: Pointer, value: Value) -> None:
-        reading = (self.context.pc * _MIX + self._first(pointer.address).to(U64)) * _MIX + self._first(value).to(U64)
-        self._call("polled", reading)
+        reading = (self._first(pointer.address).to(U64) * _MIX + self._first(value).to(U64)) * _MIX
+        self._call("polled", self.context.pc, reading)
 
     def sleep(self) -> None:
         self._call("stall")

@@ -5,6 +5,8 @@ import warnings
 import weakref
 from typing import TYPE_CHECKING
 
+from ptxlab._engine.handlers.cache import KERNEL
+from ptxlab._engine.handlers.store import loader
 from ptxlab._engine.hot.layout import Layout
 from ptxlab._engine.program import Program, preparing
 
@@ -30,7 +32,6 @@ class Tiering:
         self._fusing *= 1 + program.length / _LONG
         self._linked: list[Fused] = []
         """Launches in flight may still use the older ones."""
-        self._next: Fused | None = None
         self._cost = 0.0 if is_forced else self._loading
         self._spent, self._launches = 0.0, 0
         self.address = 0
@@ -61,19 +62,25 @@ class Tiering:
         return self.address
 
     def _advance(self, gain: float) -> None:
-        from ptxlab._engine.hot.fused import Fused
-
         if gain < self._cost:
+            # Another thread was first.
             return
         careful = self._linked[-1].careful | self._linked[-1].wrong_records() if self._linked else frozenset()
         if self._linked and careful == self._linked[-1].careful:
             self._cost = math.inf
             return
-        if self._next is None or self._next.careful != careful:
-            self._next = Fused(self._program, self._layout, careful)
-        if gain >= self._fusing or self._is_forced or self._next.is_cached():
-            self._next.link()
-            self._linked.append(self._next)
-            self.address, self._next, self._cost = self._next.address, None, self._loading
-        else:
-            self._cost = self._fusing
+        # The true key takes milliseconds to make, so a look in the cache starts with a rough one.
+        hint, cache = f"{KERNEL}{self._program.kernel.name} {self._program.length} {self._layout}", loader().cache
+        must_be_cached = gain < self._fusing and not self._is_forced
+        if not must_be_cached or cache.get(hint) is not None:
+            from ptxlab._engine.hot.fused import Fused
+
+            fused = Fused(self._program, self._layout, careful)
+            if not must_be_cached or fused.is_cached():
+                fused.link()
+                self._linked.append(fused)
+                self.address, self._cost = fused.address, self._loading
+                if not must_be_cached:
+                    cache.put(hint, b"")
+                return
+        self._cost = self._fusing

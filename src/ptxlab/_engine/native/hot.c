@@ -135,7 +135,7 @@ void leave_hot(Warp *w, u32 *lanes) {
         w->point = 0;
     } else if (w->outcome == HOT_ASKED) {
         *lanes = cool(w).lanes;
-        w->pc += hot->records - hot->stopping_records, w->next += hot->records - hot->stopping_records;
+        w->pc = original(w, w->pc), w->next = original(w, w->next);
     } else if (w->outcome != HOT_MISSED || !has_found_region(w)) {
         w->loss = w->outcome == HOT_APART ? NULL : &hot->losses[w->point];
         cool_in_place(w);

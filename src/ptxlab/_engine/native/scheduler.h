@@ -77,6 +77,9 @@ bool has_waiting_lanes(Warp *w);
 void cool_block(Block *block);
 void leave_hot(Warp *w, u32 *lanes);
 
+/* Of a record that a fused function has had its handler run. */
+static inline u64 *original(const Warp *w, const u64 *pc) { return w->block->hot->records + (pc - w->block->stopping_records); }
+
 static inline void keep_up(Block *block) {
     const struct Hot *hot = __atomic_load_n(&block->launch->hot, __ATOMIC_ACQUIRE);
     if (hot != block->hot) follow_launch(block, hot);

@@ -40,7 +40,8 @@ EXPORTED u32 ptxlab_blocked(Warp *w, u64 *pc, u32 address, u64 bits) {
 
 /* A warp spins if an instruction reads the same value from the same address again. Brent's cycle finding needs to
  * remember only one such reading, which is replaced at growing intervals. */
-EXPORTED u32 ptxlab_polled(Warp *w, u64 reading) {
+EXPORTED u32 ptxlab_polled(Warp *w, u64 *pc, u64 reading) {
+    reading += (u64)(w->point ? original(w, pc) : pc);
     w->progressed = 1;
     if (reading == w->poll) return ptxlab_stall(w);
     w->polls = w->polls % LONGEST_POLL_CYCLE + 1;

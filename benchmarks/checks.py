@@ -32,7 +32,7 @@ def jobs(folder):
     keys = np.random.default_rng(0).integers(256, size=n, dtype=np.uint32)
     picture = np.zeros((512, 512), np.int32), np.zeros(1, np.uint64), 512, 512, 0.005, 256
     yield "saxpy", ROOT / "examples/saxpy.cu", n // 256, 256, (n, 2.0, floats(n), floats(n))
-    yield "sgemm", ROOT / "benchmarks/sgemm.cu", (24, 24), (16, 16), (*floats(3, 384, 384), 384)
+    yield "sgemm", ROOT / "benchmarks/peers/kernels.cu", (24, 24), (16, 16), (*floats(3, 384, 384), 384)
     yield "total", own, n // 1024, 256, (n, floats(n), floats(1))
     yield "histogram", own, n // 256, 256, (keys, np.zeros(256, np.uint32))
     yield "mandelbrot", ROOT / "examples/mandelbrot.cu", (32, 32), (16, 16), picture

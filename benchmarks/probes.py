@@ -5,6 +5,7 @@ import resource
 import sys
 import tarfile
 import time
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -69,7 +70,7 @@ def suite(archive_path):
 
 def trivial_launch(count=100_000):
     kernel, args = launch_once(HEADER + scale_kernel())
-    for _ in range(1000):
+    for _ in range(10_000):
         kernel(1, 32, args)
     before, started = peak_megabytes(), time.process_time()
     for _ in range(count):
@@ -79,7 +80,8 @@ def trivial_launch(count=100_000):
 
 def large_grid():
     kernel, args = launch_once(HEADER + scale_kernel())
-    kernel(1000, 256, args)
+    for _ in range(100):
+        kernel(1000, 256, args)
     before = peak_megabytes()
     kernel(1_000_000, 256, args)
     return peak_megabytes() - before
@@ -93,16 +95,29 @@ def large_module(steps):
     return count, time.process_time() - started
 
 
-def sgemm(threads):
-    """Answers each line of input with the wall time of one launch, so that the parent can run several in step."""
-    side = 768
-    kernel = ptxlab.load(Path(__file__).with_name("sgemm.cu"), threads=int(threads)).get_function("sgemm")
-    product, left, right = np.random.default_rng(0).random((3, side, side), np.float32)
+def _compute(name, size, threads):
+    from peers.jobs import JOBS
+
+    job = JOBS[name](int(size))
+    kernel = ptxlab.load(Path(__file__).parent / "peers/kernels.cu", threads=int(threads)).get_function(name)
+    return job, (arguments := job.arguments()), lambda: kernel(job.grid, job.block, arguments)
+
+
+def in_step(name, size, threads):
+    """Answers each line of input with the wall time of one launch, so that the parent can run several at once."""
+    job, arguments, launch = _compute(name, size, threads)
     for _ in sys.stdin:
         started = time.perf_counter()
-        kernel((side // 16, side // 16), (16, 16), (product, left, right, side))
+        launch()
         print(time.perf_counter() - started, flush=True)
-    assert np.allclose(product, left @ right, rtol=1e-4)
+    assert job.is_met_by(arguments[0])
+
+
+def growth(name, *sizes):
+    """The best CPU time at each size, from rounds that take them in turn."""
+    launches = [_compute(name, size, 1)[2] for size in sizes]
+    rounds = [[timeit.timeit(launch, timer=time.process_time, number=1) for launch in launches] for _ in range(15)]
+    return [*map(min, zip(*rounds, strict=True))]
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Prints every figure of docs/performance.md beside its target, and fails if one is missed.
+"""Prints the figures of docs/performance.md that need no peer beside their targets, and fails if one is missed.
 
 Those that use outside kernels need PTXLAB_SHARED, and the comparison with C also needs nvcc and cc.
 """
@@ -67,10 +67,12 @@ def launches():
     report("Growth of peak memory from 1,000 to 1,000,000 blocks", probe("large_grid"), "MB", under=1)
 
 
-def scaling():
+def scaling(name, size):
     """In each round, one thread alone, two threads, and two processes at once. Noise hits a round's three alike."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    first, second, threaded = workers = [subprocess.Popen([*PROBES, "sgemm", threads], **pipes) for threads in "112"]
+    first, second, threaded = workers = [
+        subprocess.Popen([*PROBES, "in_step", name, str(size), threads], **pipes) for threads in "112"
+    ]
 
     def seconds(*together):
         for worker in together:
@@ -88,7 +90,13 @@ def scaling():
         assert worker.returncode == 0
     threads, processes = map(statistics.median, zip(*rounds, strict=True))
     share = statistics.median(100 * ours / theirs for ours, theirs in rounds)
-    report(f"sgemm: two threads ({threads:.2f}x) of two processes ({processes:.2f}x)", share, "%", at_least=85)
+    report(f"{name}: two threads ({threads:.2f}x) of two processes ({processes:.2f}x)", share, "%", at_least=90)
+
+
+def growth(name, small, large, power):
+    """The work is the size to this power."""
+    short, long = probe("growth", name, small, large)
+    report(f"{name}: time for ten times the work", long / short * 10 / (large / small) ** power, "x", under=11)
 
 
 def replay(folder):
@@ -128,7 +136,9 @@ def main():
     with tempfile.TemporaryDirectory() as cache:
         start_up(cache)
         launches()
-        scaling()
+        for name, small, large, power in (("sgemm", 528, 1136, 3), ("nbody", 6144, 19456, 2)):
+            scaling(name, large)
+            growth(name, small, large, power)
         replay(cache)
         check(cache)
         if shared := os.environ.get("PTXLAB_SHARED"):

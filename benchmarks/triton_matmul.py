@@ -1,6 +1,6 @@
 """Times a 1024³ f16 matmul in Triton on three GPUs, and in Triton's own interpreter.
 
-Run it with the Python of `make clients`. It fails if a GPU takes 3 CPU seconds or more.
+Run it with the Python of `make clients`. It fails if a GPU takes 1.5 CPU seconds or more.
 """
 
 import os
@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-SIZE, BLOCKS, TARGET_SECONDS = 1024, (128, 128, 64), 3
+SIZE, BLOCKS, TARGET_SECONDS = 1024, (128, 128, 64), 1.5
 
 
 def measure():

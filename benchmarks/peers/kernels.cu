@@ -115,7 +115,7 @@ extern "C" __global__ void sgemm(float *c, const float *a, const float *b, int n
   c[y * n + x] = total;
 }
 
-// A loop whose length differs from lane to lane. No start below 2^18 grows beyond 64 bits.
+// A loop whose length differs from lane to lane.
 extern "C" __global__ void collatz(int *lengths, int n) {
   int i = blockIdx.x * blockDim.x + threadIdx.x, length = 0;
   for (unsigned long x = i + 1; x != 1; length++) x = x % 2 ? 3 * x + 1 : x / 2;

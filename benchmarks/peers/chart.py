@@ -11,8 +11,8 @@ _MARKS = {
     "ptxlab": ("#0072b2", "M-4.5 0a4.5 4.5 0 1 0 9 0a4.5 4.5 0 1 0-9 0"),
 }
 """The last is drawn on top."""
-_TICKS = ("0.1 ms", "1 ms", "10 ms", "0.1 s", "1 s", "10 s", "100 s", "1,000 s", "10,000 s")
-_LEFT, _DECADE, _TOP, _ROW = 100, 80, 70, 22
+_TICKS = ("0.1 ms", "1 ms", "10 ms", "0.1 s", "1 s", "10 s", "100 s", "1,000 s", "10,000 s", "100,000 s")
+_LEFT, _DECADE, _TOP, _ROW = 100, 72, 70, 22
 
 
 def _x(seconds):

@@ -15,8 +15,11 @@ from ptxlab import toolkits
 HERE = Path(__file__).parent
 
 
-def timed(run, result):
+def timed(run, arguments):
+    """It also keeps the arrays alive for a peer that has only their addresses."""
+
     def once():
+        result = arguments[0]
         result[...] = 0
         started = time.process_time()
         run()
@@ -34,7 +37,7 @@ def on_ptxlab(name, job, **options):
     sources, arguments = job.sources(), job.arguments()
     kernel = ptxlab.load(sources.get("ptx") or compiled_kernels(), **{"threads": 1} | options).get_function(name)
     adapted = sources["adapt"](*arguments) if "adapt" in sources else arguments
-    return timed(lambda: kernel(job.grid, job.block, adapted, sources.get("shared", 0)), arguments[0])
+    return timed(lambda: kernel(job.grid, job.block, adapted, sources.get("shared", 0)), arguments)
 
 
 @functools.cache
@@ -67,7 +70,7 @@ def on_pocl(name, job):
     kernel = cl.Kernel(cl.Program(context, source).build(), name)
     values = [cl.Buffer(context, cl.mem_flags.USE_HOST_PTR, hostbuf=each) if each.ndim else each for each in arguments]
     block = (*job.block, 1)[: len(job.grid)]
-    return timed(lambda: kernel(queue, job.grid, block, *values, g_times_l=True).wait(), arguments[0])
+    return timed(lambda: kernel(queue, job.grid, block, *values, g_times_l=True).wait(), arguments)
 
 
 @functools.cache
@@ -84,5 +87,5 @@ def is_in_c(name):
 
 def on_c(name, job):
     arguments = job.arguments()
-    values = [each.ctypes.data_as(ctypes.c_void_p) if each.ndim else int(each) for each in arguments]
-    return timed(lambda: _plain_c()[name](*values), arguments[0])
+    values = [ctypes.c_void_p(each.ctypes.data) if each.ndim else int(each) for each in arguments]
+    return timed(lambda: _plain_c()[name](*values), arguments)

@@ -37,7 +37,7 @@ def gpuocelot(name):
     values = (ctypes.c_void_p * len(arguments))(*(each.ctypes.data if each.ndim else int(each) for each in arguments))
     shapes = [extent for shape in (job.block, job.grid) for extent in (*shape, 1, 1)[:3]]
     library = ctypes.CDLL(os.environ["OCELOT_PATH"])
-    return job, 1, timed(lambda: library.ptx_run(source.encode(), len(values), values, *shapes, 0), arguments[0])
+    return job, 1, timed(lambda: library.ptx_run(source.encode(), len(values), values, *shapes, 0), arguments)
 
 
 def numba(name):
@@ -47,7 +47,7 @@ def numba(name):
     job = JOBS[name](size)
     arguments = job.arguments()
     flat = [each.reshape(-1) if each.ndim else int(each) for each in arguments]
-    return job, scale, timed(lambda: getattr(numba_kernels, name)[job.grid, job.block](*flat), arguments[0])
+    return job, scale, timed(lambda: getattr(numba_kernels, name)[job.grid, job.block](*flat), arguments)
 
 
 def triton(name):
@@ -59,9 +59,9 @@ def triton(name):
     kernels = generated.triton_kernels()
     run = {
         "attention": lambda: kernels.attention[job.grid](*inputs, out, n, 64, 128, 64),
-        "sgemm": lambda: kernels.matmul[job.grid](*inputs, out, n, n, n, n, 1, 16, 16, 16),
+        "sgemm": lambda: kernels.matmul[n // 128, n // 128](*inputs, out, n, n, n, n, 1, 128, 128, 64),
     }[name]
-    return job, 1, timed(run, arguments[0])
+    return job, 1, timed(run, arguments)
 
 
 def applies(peer, name):
@@ -76,7 +76,9 @@ def seconds(peer, name):
     environment = os.environ | _SWITCHES.get(peer, {})
     done = subprocess.run(command, env=environment, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     if done.returncode:
-        print(f"{peer} on {name}:", *done.stderr.strip().splitlines()[-1:], file=sys.stderr)
+        print(
+            f"{peer} on {name} ended with {done.returncode}:", *done.stderr.strip().splitlines()[-1:], file=sys.stderr
+        )
         return "failed"
     last = done.stdout.split()[-1]
     return last if last == "wrong" else float(last)

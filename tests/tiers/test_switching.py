@@ -113,6 +113,17 @@ def test_a_guess_that_keeps_failing_is_given_up():
     assert versions(launched) == 2 and only._linked[-1].lost() == 0
 
 
+def test_a_warp_that_loses_lanes_before_its_barriers_becomes_hot_again():
+    body = "setp.ge.u32 %p1, %tid.x, 40; @%p1 bra END;\n" + _LONG.format(rounds=3000) + "\nEND:"
+    outs = np.zeros((2, 64 * 50), "u4")
+    kernel(body, device={"tier": 1, "threads": 1})(50, 64, (outs[0],))
+    launched = kernel(body, device={"tier": 2, "threads": 1})
+    for _ in range(2):
+        launched(50, 64, (outs[1],))
+    (only,) = launched._program.tierings.values()
+    assert (outs[0] == outs[1]).all() and only._linked[0].lost() > 20 * only._linked[-1].lost()
+
+
 def test_usual_kernels_never_leave_the_fused_function():
     launched = kernel(_LONG.format(rounds=1000), device={"tier": 2})
     launched(3, 64, (np.zeros(192, "u4"),))

@@ -66,4 +66,4 @@ class Fused:
     def wrong_records(self) -> frozenset[int]:
         least = max(self._losses) // 64
         ranges = (each for each, loss in zip(self._ranges, self._losses, strict=True) if loss > least)
-        return frozenset(index for first, end in ranges for index in range(first, end))
+        return frozenset(index for first, end in ranges for index in range(first, end + 1))

@@ -9,7 +9,6 @@ from ptxlab._lanes.affine import Offsets
 from ptxlab._lanes.values import WARP
 
 Extents = tuple[int, int, int]
-UNPACKED = (1, 1, 1)
 
 
 def _coordinate(index: int, extents: Extents, axis: int) -> int:
@@ -49,5 +48,4 @@ class Layout(NamedTuple):
         """What `%tid` has in common in all warps."""
         firsts = range(0, math.prod(self.block), WARP)
         shapes = (Shape(0, self._by_lane(first, 1, self.block, axis), 32) for first in firsts)
-        common = functools.reduce(lambda old, new: join(old, new, 32), shapes)
-        return common
+        return functools.reduce(lambda old, new: join(old, new, 32), shapes)

@@ -25,7 +25,7 @@ class Job(NamedTuple):
     has_avx512: bool
     """Only then are the host's gathers and masked accesses quick."""
     careful: frozenset[int]
-    """The records whose guesses have proved wrong, and which now make none."""
+    """The records that have often sent a warp back to tier 1, and now guess nothing."""
 
 
 class Machine:

@@ -20,6 +20,7 @@ _LONG = 10_000
 _LOADING = 0.002, 0.00004
 _INSTRUCTION_SECONDS = 5e-9
 """For a warp, in tier 1."""
+_BUGS = ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError
 
 
 class Tiering:
@@ -53,7 +54,7 @@ class Tiering:
             with preparing():
                 try:
                     self._advance(self._gain(elapsed, finished))
-                except Exception as error:
+                except _BUGS as error:
                     if self._is_forced:
                         raise
                     self._cost, name = math.inf, self._program.kernel.name

@@ -77,7 +77,10 @@ class Writer:
         if not ends_here:
             self._run_on(end)
         elif is_plain_barrier(record):
-            self._go(self._way(Place.of(self.flow, end + 1), self.waiting)._replace(barrier=record))
+            # A warp whose other lanes have skipped the barrier to exit comes back after it from tier 1.
+            may_lack_lanes = bool(self.node.state.waiting) and end in self.machine.job.careful
+            way = self._way(Place.of(self.flow, end + 1), self.waiting, has_lost_lanes=may_lack_lanes)
+            self._go(way._replace(barrier=record))
         elif record.edges:
             self._branch(record.edges, guard)
         else:

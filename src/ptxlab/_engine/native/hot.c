@@ -99,7 +99,7 @@ bool heat(Warp *w) {
     if (point->word != word || (point->is_whole && w->live != hot->lanes)) return false;
     for (u32 i = 0; i < point->compacts; i++)
         if (!compact(w, &hot->compacts[point->first_compact + i])) return false;
-    w->point = low, w->hot_lanes = w->live, w->paths = 0, w->frame = w->root;
+    w->point = low, w->hot_lanes = w->live, w->paths = 0, w->frame = w->root, w->loss = NULL;
     return true;
 }
 
@@ -137,7 +137,7 @@ void leave_hot(Warp *w, u32 *lanes) {
         *lanes = cool(w).lanes;
         w->pc = original(w, w->pc), w->next = original(w, w->next);
     } else if (w->outcome != HOT_MISSED || !has_found_region(w)) {
-        w->loss = w->outcome == HOT_APART ? NULL : &hot->losses[w->point];
+        w->loss = &hot->losses[w->point];
         cool_in_place(w);
     }
 }

@@ -254,6 +254,7 @@ struct Warp {
     struct Frame *frame; /* Of the path that is running. */
 
     /* From here to `index`, all is 0 when a block starts. */
+    u64 *loss; /* Where to count what tier 1 runs until the warp is hot again. */
     u64 poll;
     u32 polls;
     u32 carry;
@@ -283,7 +284,6 @@ struct Warp {
     struct Edge *otherwise;
 
     struct Miss miss;
-    u64 *loss; /* Where to count what tier 1 runs next. */
     u32 failed;
     u32 progressed; /* Whether this turn did more than to test mbarriers in vain. */
     u64 blocked_bits; /* Of the mbarrier that `blocked_at` tested, and its address. */

@@ -136,7 +136,8 @@ static Frame *run_cold(Warp *w, u32 *lanes) {
     *lanes = chosen->lanes, w->rank = chosen->block_rank;
     if (chosen != &w->path[--w->paths]) *chosen = w->path[w->paths];
     run_handlers(w, pc, frame, *lanes);
-    if (w->loss) __atomic_fetch_add(w->loss, (u64)(budget - w->budget) + COOLING_COST, __ATOMIC_RELAXED), w->loss = NULL;
+    if (w->stalled || w->blocked_at) w->loss = NULL;
+    if (w->loss) __atomic_fetch_add(w->loss, (u64)(budget - w->budget) + COOLING_COST, __ATOMIC_RELAXED);
     EVENT(w->block->launch, request(w));
     return frame;
 }

@@ -82,7 +82,14 @@ class RandomKernel:
         return f"L{next(self.numbers)}"
 
     def statements(self, count, depth):
-        makers = {self.arithmetic: 10, self.access: 5, self.compare: 1, self.leave: 0.25, self.jump: 0.5}
+        makers = {
+            self.arithmetic: 10,
+            self.mix_bits: 1,
+            self.access: 5,
+            self.compare: 1,
+            self.leave: 0.25,
+            self.jump: 0.5,
+        }
         makers |= {self.choose: 1.5, self.repeat: 1, self.switch: 0.1} if depth < 3 else {}
         makers |= {} if self.is_private else {self.cooperate: 1.5}
         chosen = self.random.choices([*makers], [*makers.values()], k=count)
@@ -111,6 +118,21 @@ class RandomKernel:
             pick(f"cvt.{sign}32.{sign}8 {to}, {r()};", f"add.cc.u32 {to}, {r()}, {r()};", f"addc.u32 {to}, {r()}, 0;"),
         )
         return [self.guard() + line]
+
+    def mix_bits(self, _):
+        """Under a choice, which LLVM merges with them."""
+        a, b, c, to = (self.register() for _ in range(4))
+        line = self.pick(
+            f"copysign.f32 %a, {a}, {b};",
+            f"lop3.b32 %a, {a}, {b}, {self.pick(c, 0xFF00FF)}, {self.pick(0xCA, 0xE4, self.random.randrange(256))};",
+            f"bfi.b32 %a, {a}, {b}, {self.operand()}, 9;",
+            f"bfe.{self.pick('u', 's')}32 %a, {a}, {self.operand()}, 7;",
+            f"prmt.b32 %a, {a}, {b}, {self.pick(c, 0x7610, 0x1032)};",
+            f"shf.{self.pick('l', 'r')}.wrap.b32 %a, {a}, {self.pick(a, b)}, {self.operand()};",
+            f"{self.pick('popc', 'clz', 'brev')}.b32 %a, {a};",
+            f"{self.pick('add', 'max')}.f16x2 %a, {a}, {b};",
+        )
+        return [line, f"selp.b32 {to}, %a, {self.pick(a, b, c)}, {self.register('p')};"]
 
     def floating_point(self, to):
         r, d, pick = self.register, lambda: self.register("d"), self.pick

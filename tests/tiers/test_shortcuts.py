@@ -19,6 +19,15 @@ def test_a_guarded_load_stays_before_a_store():
     assert run(body, args=(data,), parameters=", .param .u64 data", device=FUSED) == [*range(32)]
 
 
+def test_a_chosen_copysign():
+    """With AVX-512, LLVM 22 would give it the wrong truth table."""
+    body = """cvt.rn.f32.u32 %f0, %t; ld.global.f32 %f1, [%mine]; add.f32 %f0, %f0, %f1;
+    neg.f32 %f1, %f0; abs.f32 %f2, %f0; bra NEXT;
+    NEXT: copysign.f32 %f3, %f1, %f2; setp.lt.u32 %p0, %t, 20; selp.b32 %r0, %f3, %f2, %p0;"""
+    found = np.array(run(body, device=FUSED), np.uint32).view(np.float32)
+    assert found.tolist() == [-t if t < 20 else t for t in range(32)]
+
+
 @pytest.mark.parametrize("index", ["mov.u32 %r1, %t;", "rem.u32 %r1, %t, 77;"])
 @pytest.mark.parametrize("offset", [-4, 4])
 def test_the_second_of_two_loads_with_one_check_faults_at_its_own_line(index, offset):

@@ -1,6 +1,8 @@
 """When a kernel is fused, and what a launch sees of that."""
 
 import gc
+import subprocess
+import sys
 import weakref
 
 import numpy as np
@@ -92,6 +94,8 @@ def test_a_wrong_variable_is_refused(monkeypatch):
     monkeypatch.setenv("PTXLAB_TIER", "hot")
     with pytest.raises(ptxlab.SetupError, match="PTXLAB_TIER is 'hot'"):
         ptxlab.Device()
+    done = subprocess.run([sys.executable, "-m", "ptxlab", "exec", "--", "echo", "ran"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (2, "") and "PTXLAB_TIER is 'hot'" in done.stderr
 
 
 @pytest.mark.parametrize("option", [{"checks": ["race"]}, {"seed": 0}])

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from ptxlab._api.module import Module
 from ptxlab._engine import gpus
-from ptxlab._engine.launch import Options, cores, read_tier
+from ptxlab._engine.hot.forcing import read_tier
+from ptxlab._engine.launch import Options, cores
 from ptxlab._engine.memory import DEFAULT_HEAP_BYTES, LARGEST_HEAP_BYTES, Heap
 from ptxlab._errors import LaunchError, SetupError
 from ptxlab._ptx import limits

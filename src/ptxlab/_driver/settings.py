@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ptxlab._driver import journal
 from ptxlab._engine import gpus
+from ptxlab._engine.hot.forcing import read_tier
 from ptxlab._errors import SetupError
 from ptxlab._watch import settings as watch
 
@@ -28,6 +29,7 @@ class Settings(NamedTuple):
     timeout: float | None
     launches_block: bool
     watched: watch.Settings
+    tier: int | None
 
 
 def read(variables: Mapping[str, str]) -> Settings:
@@ -41,6 +43,7 @@ def read(variables: Mapping[str, str]) -> Settings:
         _positive(variables, "timeout", float, math.inf),
         variables.get("CUDA_LAUNCH_BLOCKING") == "1",
         _watched(variables),
+        read_tier(None, variables),
     )
 
 
@@ -58,9 +61,9 @@ def current() -> Settings:
 
 @functools.cache
 def options() -> "Options":
-    from ptxlab._engine.launch import Options, cores, read_tier
+    from ptxlab._engine.launch import Options, cores
 
-    return Options(int(current().threads or cores()), current().timeout, None, _print, read_tier())
+    return Options(int(current().threads or cores()), current().timeout, None, _print, current().tier)
 
 
 def _positive(variables: Mapping[str, str], name: str, kind: type[float], most: float) -> float | None:

@@ -10,7 +10,6 @@ import struct
 import sys
 import time
 from collections.abc import Callable, Generator, Sequence
-from numbers import Integral
 from typing import Any, NamedTuple
 
 from ptxlab._engine import faults, gpus, native, packing
@@ -20,7 +19,7 @@ from ptxlab._engine.hot.tiering import Tiering
 from ptxlab._engine.memory import Allocation, Buffer, Grants
 from ptxlab._engine.native import C
 from ptxlab._engine.program import Program
-from ptxlab._errors import LaunchError, MemoryFault, SetupError
+from ptxlab._errors import LaunchError, MemoryFault
 
 Shape = tuple[int, int, int]
 _grid_ids = itertools.count(1)
@@ -37,18 +36,6 @@ def _refusal(fault: int, message: str) -> LaunchError:
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def read_tier(given: object = None) -> int | None:
-    """That which is given, or else that which PTXLAB_TIER names."""
-    if given is None:
-        text = os.environ.get("PTXLAB_TIER", "")
-        if text not in ("", "1", "2"):
-            raise SetupError(f"PTXLAB_TIER is {text!r}, but must be unset, 1 or 2")
-        return int(text) if text else None
-    if isinstance(given, bool) or not isinstance(given, Integral) or int(given) not in (1, 2):
-        raise SetupError(f"tier must be 1, 2 or None, not {given!r}")
-    return int(given)
 
 
 class Options(NamedTuple):

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import os
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -14,6 +15,10 @@ from ptxlab._lanes.control import ENTRY
 
 VERSION: str = llvmlite.__version__
 _PLAIN_X86_MODELS = ("x86-64", "x86-64-v2")
+_THIRD_MAP, _MERGES = bytes(range(3, 256, 8)), bytes(byte for byte in range(128) if byte & 7)
+_MASKED_TERNARY_LOGIC = re.compile(rb"(?s)\x62[%s].[%s]\x25[\0-\xbf]" % (re.escape(_THIRD_MAP), re.escape(_MERGES)))
+"""AVX-512's `vpternlog` with a mask and an operand in memory, whose truth table LLVM 22 can get wrong (#157929)."""
+_VECTOR_AND = re.compile(r"(%v\d+) = (and (<(4|8|16|32|64) x i(32|64)>) .*)")
 
 
 class Processor(NamedTuple):
@@ -37,27 +42,57 @@ def host() -> Processor:
 
 
 @functools.cache
-def _machine(processor: Processor) -> Any:
+def _machine(processor: Processor, level: int = 2) -> Any:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     target = binding.Target.from_triple(processor.triple)
-    return target.create_target_machine(processor.model, processor.features, opt=2, reloc="pic", codemodel="small")
+    return target.create_target_machine(processor.model, processor.features, opt=level, reloc="pic", codemodel="small")
+
+
+def _optimise(module: Any, machine: Any) -> None:
+    passes = binding.create_new_function_pass_manager()
+    passes.add_simplify_cfg_pass()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(
+        module.get_function(ENTRY), binding.create_pass_builder(machine, binding.create_pipeline_tuning_options())
+    )
+
+
+def _compile(ir: str, machine: Any, triple: str) -> bytes:
+    with binding.create_context() as context, binding.parse_assembly(ir, context) as module:
+        module.triple, module.data_layout = triple, str(machine.target_data)
+        module.verify()
+        _optimise(module, machine)
+        code: bytes = machine.emit_object(module)
+        return code
+
+
+def _with_ands_fenced(ir: str) -> str:
+    """So that they cannot become part of a ternary operation. A fence takes only floats, and costs nothing."""
+    declarations = set()
+
+    def fenced(match: re.Match[str]) -> str:
+        name, operation, type = match.group(1, 2, 3)
+        floats = f"<{int(match[4]) * int(match[5]) // 32} x float>"
+        fence = f"@llvm.arithmetic.fence.v{floats[1:].split()[0]}f32"
+        declarations.add(f"declare {floats} {fence}({floats})")
+        return (
+            f"{name}.0 = {operation}\n{name}.1 = bitcast {type} {name}.0 to {floats}\n"
+            f"{name}.2 = call {floats} {fence}({floats} {name}.1)\n{name} = bitcast {floats} {name}.2 to {type}"
+        )
+
+    return "\n".join([_VECTOR_AND.sub(fenced, ir), *sorted(declarations)])
 
 
 def compile_object(ir: str, processor: Processor) -> bytes:
-    machine = _machine(processor)
-    with binding.create_context() as context, binding.parse_assembly(ir, context) as module:
-        module.triple, module.data_layout = processor.triple, str(machine.target_data)
-        module.verify()
-        passes = binding.create_new_function_pass_manager()
-        passes.add_simplify_cfg_pass()
-        passes.add_sroa_pass()
-        passes.add_instruction_combine_pass()
-        passes.add_simplify_cfg_pass()
-        builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options())
-        passes.run(module.get_function(ENTRY), builder)
-        code: bytes = machine.emit_object(module)
-        return code
+    code = _compile(ir, _machine(processor), processor.triple)
+    # Unoptimised, no load is folded into an instruction.
+    for level in (2, 0) * ("+avx512f" in processor.features):
+        if _MASKED_TERNARY_LOGIC.search(code):
+            code = _compile(_with_ands_fenced(ir), _machine(processor, level), processor.triple)
+    return code
 
 
 class Linker:

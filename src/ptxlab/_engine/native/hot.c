@@ -4,6 +4,8 @@
  * that wait for the running ones. It has no paths. */
 #include "scheduler.h"
 
+/* Instructions that a warp must run hot to make up for heating and cooling. */
+enum { WORTHWHILE = 64, WORDS_PER_RECORD = 4 };
 enum { SINGLE_NAN = 0x7fffffff, SINGLE_INFINITY = 0x7f800000 };
 
 static u64 element(const char *vector, u32 index, u32 bytes) {
@@ -26,14 +28,24 @@ static u64 canonical(const struct Compact *c, u64 number) {
 
 static char *register_of(Warp *w, const struct Compact *c) { return (char *)w->root + FRAME_HEADER_BYTES + c->offset; }
 
+/* Inlined for each width, so that the usual cases are vector code. */
+static inline __attribute__((always_inline)) void fill(char *plain, const char *bases, const u64 *restrict offsets, const struct Compact *c, u32 bytes) {
+    if (c->groups <= 1) {
+        u64 base = c->groups ? canonical(c, element(bases, 0, bytes)) : 0;
+        for (u32 lane = 0; lane < LANES; lane++) set_element(plain, lane, bytes, base + offsets[lane]);
+        return;
+    }
+    for (u32 lane = 0; lane < LANES; lane++)
+        set_element(plain, lane, bytes, canonical(c, element(bases, lane * c->groups / LANES, bytes) + offsets[lane]));
+}
+
 static void expand(Warp *w, const struct Compact *c) {
     char *plain = register_of(w, c), *bases = c->groups == LANES ? plain : w->slots + c->slot;
     const u64 *offsets = w->block->hot->offsets + LANES * c->offsets;
     if (!c->bytes) *(u32 *)plain = *(u32 *)bases;
-    for (u32 lane = 0; c->bytes && lane < LANES; lane++) {
-        u64 base = c->groups ? element(bases, lane * c->groups / LANES, c->bytes) : 0;
-        set_element(plain, lane, c->bytes, canonical(c, base + offsets[lane]));
-    }
+    else if (c->bytes == 4) fill(plain, bases, offsets, c, 4);
+    else if (c->bytes == 8) fill(plain, bases, offsets, c, 8);
+    else fill(plain, bases, offsets, c, c->bytes);
 }
 
 /* False if the register does not have the shape. */
@@ -58,6 +70,9 @@ static bool compact(Warp *w, const struct Compact *c) {
 }
 
 static const struct Point *point_of(const Warp *w) { return &w->block->hot->points[w->point]; }
+
+/* Roughly, the instructions that it has run in this turn. The budget alone does not count straight code. */
+static s32 progress(const Warp *w) { return SLICE - w->budget + (s32)(point_of(w)->word / WORDS_PER_RECORD); }
 
 static u32 *waiting_lanes(Warp *w, const struct Wait *wait) { return (u32 *)(w->slots + wait->slot); }
 
@@ -100,6 +115,7 @@ bool heat(Warp *w) {
     for (u32 i = 0; i < point->compacts; i++)
         if (!compact(w, &hot->compacts[point->first_compact + i])) return false;
     w->point = low, w->hot_lanes = w->live, w->paths = 0, w->frame = w->root, w->loss = NULL;
+    w->heated_at = progress(w);
     return true;
 }
 
@@ -134,6 +150,7 @@ void leave_hot(Warp *w, u32 *lanes) {
     if (w->outcome == HOT_FAULTED) {
         w->point = 0;
     } else if (w->outcome == HOT_ASKED) {
+        w->stays_cold = abs(progress(w) - w->heated_at) < WORTHWHILE;
         *lanes = cool(w).lanes;
         w->pc = original(w, w->pc), w->next = original(w, w->next);
     } else if (w->outcome != HOT_MISSED || !has_found_region(w)) {

@@ -262,6 +262,8 @@ struct Warp {
     u32 impatience;
     u32 products;        /* That have completed. */
     u32 cluster_arrived; /* Lanes. */
+    s32 heated_at;
+    u32 stays_cold; /* For the rest of its turn. */
 
     u32 index;
     u32 limit;      /* The lowest rank at which other lanes wait to run in this frame. */

@@ -185,16 +185,16 @@ static bool finish_turn(Warp *w) {
         if (!answer(w, frame, lanes)) return leave_frames(w, frame, w->asking), false;
         if (w->has_yielded || !w->paths) return true;
         if (w->budget <= 0) return w->deferred |= has_lost_patience(w, w->paths > 1) ? lanes : 0, true;
-        if (heat(w) && ends_turn_hot(w->block, w)) return true;
+        if (!w->stays_cold && heat(w) && ends_turn_hot(w->block, w)) return true;
     }
 }
 
 static bool run_cold_turn(Warp *w) {
-    bool is_hot = heat(w);
+    bool has_spun = w->stalled || w->blocked_at;
     /* What follows a yield counts as the same turn, so that a spin still uses it up. */
     if (!w->has_yielded) w->budget = SLICE, w->stalled = w->progressed = 0, w->blocked_at = NULL;
-    w->has_yielded = 0;
-    return (is_hot && ends_turn_hot(w->block, w)) || finish_turn(w);
+    w->has_yielded = w->stays_cold = 0;
+    return (!has_spun && heat(w) && ends_turn_hot(w->block, w)) || finish_turn(w);
 }
 
 /* Gives each warp that can run a turn. False on a fault. */

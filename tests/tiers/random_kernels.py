@@ -228,8 +228,8 @@ class RandomKernel:
         body = self.statements(self.pick(1, 3, 5), depth + 1)
         self.breaks.pop()
         body += ["bar.sync 0;"] * (is_uniform and depth == 0 and not self.is_private and self.pick(0, 1))
-        # The order in which warps get here shows where their turns end.
-        body += ["atom.global.exch.b32 %v0, [%sink+16], %t; mad.lo.u32 %r7, %r7, 3, %v0;"] * (
+        # The order in which warps get here shows where their turns end. A count never looks like a spin.
+        body += ["atom.global.add.u32 %v0, [%sink+16], 1; mad.lo.u32 %r7, %r7, 3, %v0;"] * (
             longest > 3 and not self.is_private
         )
         step = f"add.s32 {(walker := self.register())}, {walker}, {self.pick(1, 32, counter)};"

@@ -120,10 +120,15 @@ static bool answer(Warp *w, Frame *frame, u32 lanes) {
     }
 }
 
-/* Whether the lanes that have used up a turn must now let the others go first. */
+/* At the end of a turn, whether the lanes that would run next must let the others go first. */
 static bool has_lost_patience(Warp *w, bool others_wait) {
     w->impatience = others_wait ? w->impatience + (w->stalled || w->blocked_at ? SPIN_TURNS : 1) : 0;
     return w->impatience >= PATIENCE && (w->impatience = 0, true);
+}
+
+static void defer_next(Warp *w) {
+    const Path *next = choose(w);
+    if (next) w->deferred |= next->lanes;
 }
 
 /* Runs the path of lowest rank in tier 1, until it asks. */
@@ -171,8 +176,7 @@ static bool finish_turn(Warp *w) {
         if (!w->point) {
             if (!(frame = run_cold(w, &lanes))) return true;
         } else if (w->outcome == HOT_PAUSED) {
-            lanes = w->hot_lanes;
-            if (has_lost_patience(w, has_waiting_lanes(w))) cool_in_place(w), w->deferred |= lanes;
+            if (has_lost_patience(w, has_waiting_lanes(w))) cool_in_place(w), defer_next(w);
             return true;
         } else if (w->outcome == HOT_EXITED) {
             w->ask = ASK_EXIT, w->asking = lanes = w->live, w->point = 0;
@@ -184,7 +188,10 @@ static bool finish_turn(Warp *w) {
         }
         if (!answer(w, frame, lanes)) return leave_frames(w, frame, w->asking), false;
         if (w->has_yielded || !w->paths) return true;
-        if (w->budget <= 0) return w->deferred |= has_lost_patience(w, w->paths > 1) ? lanes : 0, true;
+        if (w->budget <= 0) {
+            if (has_lost_patience(w, w->paths > 1)) defer_next(w);
+            return true;
+        }
         if (!w->stays_cold && heat(w) && ends_turn_hot(w->block, w)) return true;
     }
 }

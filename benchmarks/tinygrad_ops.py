@@ -5,6 +5,7 @@
 Use a Python that can run tinygrad's tests. This file is also the pytest plugin that does the timing.
 """
 
+import gc
 import os
 import subprocess
 import sys
@@ -23,9 +24,12 @@ def pytest_configure():
     untimed = helpers.ptx_run
 
     def timed(*arguments):
+        # Else a collection of tinygrad's garbage would now and then count as the library's time.
+        gc.disable()
         start = time.process_time()
         untimed(*arguments)
         spent.append(time.process_time() - start)
+        gc.enable()
 
     helpers.ptx_run = timed
 

@@ -22,6 +22,7 @@ from ptxlab._engine.program import Program
 from ptxlab._errors import LaunchError, MemoryFault
 
 Shape = tuple[int, int, int]
+_NEGLIGIBLE_SECONDS = 0.002
 _grid_ids = itertools.count(1)
 _pack_allocation = struct.Struct("3Q16x").pack
 BAD_CLUSTER, TOO_LARGE_TO_COOPERATE = -1, -2
@@ -90,10 +91,16 @@ class Plan:
         self._blank.cluster_nctaid, self._blank.nclusterid, self._blank.pack = (x, y, z), counts, pack
         self._blank.blocks, self._blank.clusters = math.prod(grid), math.prod(counts)
         self._blank.is_explicit_cluster = cluster is not None
+        self._shape = grid, block, pack, x * y * z > 1
         self._tiering: Tiering | None = None
-        if options.tier != 1 and program.watcher is None:
-            key = Layout.of(grid, block, pack, x * y * z > 1), options.tier == 2
+
+    def _find_tiering(self, elapsed: float) -> Tiering | None:
+        """Most kernels never run long enough to need one."""
+        program, tier = self._program, self._options.tier
+        if (tier == 2 or program.seconds + elapsed > _NEGLIGIBLE_SECONDS) and tier != 1 and not program.watcher:
+            key = Layout.of(*self._shape), tier == 2
             self._tiering = program.tierings.get(key) or program.tierings.setdefault(key, Tiering(program, *key))
+        return self._tiering
 
     def run(self, parameters: bytearray, arguments: Sequence[Allocation]) -> None:
         for _ in self.turns(parameters, arguments):
@@ -123,8 +130,9 @@ class Plan:
             launch.peers = grants.peers
             launch.host_memory = C.HOST_MEMORY_UNASKED if grants.host_memory else C.HOST_MEMORY_REFUSED
         # Fused code does not check its reads of parameters.
-        tiering = self._tiering if len(parameters) >= program.parameter_bytes else None
-        launch.hot = tiering.update() if tiering else 0
+        may_fuse = len(parameters) >= program.parameter_bytes
+        if may_fuse and (tiering := self._tiering or self._find_tiering(0)):
+            launch.hot = tiering.update()
         reference, started, compiling, timed_out = ctypes.byref(launch), time.monotonic(), 0.0, False
         _, timeout, progress, write, _ = self._options
         output, watch = (
@@ -138,8 +146,8 @@ class Plan:
                     watch.attend()
                 if progress:
                     progress(launch.finished_blocks, launch.blocks)
-                if tiering:
-                    now = time.monotonic()
+                now = time.monotonic()
+                if may_fuse and (tiering := self._tiering or self._find_tiering(now - started)):
                     launch.hot = tiering.update(now - started, launch.finished_blocks / launch.blocks)
                     compiling += time.monotonic() - now
                 timed_out = timeout is not None and time.monotonic() - started - compiling > timeout
@@ -152,8 +160,9 @@ class Plan:
                     output.flush()
                 finally:
                     library.ptxlab_end(reference)
-        if tiering:
-            tiering.add_launch(time.monotonic() - started)
+        program.seconds += (elapsed := time.monotonic() - started)
+        if self._tiering:
+            self._tiering.add_launch(elapsed)
         error = faults.explain(launch, program, arguments, grants) if launch.fault.kind else None
         if not error and timed_out and launch.finished_blocks < launch.blocks:
             error = faults.timeout(launch, program, timeout)

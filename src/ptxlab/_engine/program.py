@@ -69,6 +69,8 @@ class Program:
         self.parameters, self.local_bytes = bound.parameters, bound.local_bytes
         self.length = len(bound.steps)
         self.can_pack = watcher is None and all(map(packing.is_private, {step[0] for step in bound.steps}))
+        self.seconds = 0.0
+        """That its launches have taken."""
         self.tierings: dict[object, Any] = {}
         """By the layout of a launch, and whether tier 2 is forced."""
         self._copies: list[array[int]] = []

@@ -64,12 +64,12 @@ def main(checkout, other=None):
                 start(checkout, ours, PTXLAB_TIER=tier, PTXLAB_CACHE_DIR=f"{cache}/t{tier}") for tier in tiers.values()
             ]
             found[state] = [seconds_of(f"{label}, {state}", run) for label, run in zip(tiers, runs, strict=True)]
-    missed = any(both > NOISE * alone for both, alone in found.values())
-    if other:
-        theirs = seconds_of("gpuocelot", start(checkout, os.path.abspath(other)))
-        cold, warm = (theirs / both for both, _ in found.values())
-        print(f"gpuocelot takes {warm:.1f} times as long as warm (target 8), and {cold:.1f} as cold (1)")
-        missed |= warm < 8 or cold < 1
+        missed = any(both > NOISE * alone for both, alone in found.values())
+        if other:
+            runs = start(checkout, ours, PTXLAB_CACHE_DIR=f"{cache}/t"), start(checkout, os.path.abspath(other))
+            warm, theirs = map(seconds_of, ("ptxlab, warm", "gpuocelot"), runs)
+            print(f"gpuocelot takes {theirs / warm:.1f} times as long as ptxlab with a warm cache (target 8)")
+            missed |= theirs < 8 * warm or theirs < found["cold"][0]
     return missed
 
 

@@ -138,6 +138,7 @@ def test_usual_kernels_never_leave_the_fused_function():
 def test_a_fault_of_the_fuser_costs_only_speed(monkeypatch, tmp_path):
     monkeypatch.setattr(fuser, "fuse", lambda job: 1 / 0)
     monkeypatch.setattr(tiering.Tiering, "_gain", lambda *_: 1e9)
+    monkeypatch.setattr("ptxlab._engine.launch._NEGLIGIBLE_SECONDS", -1)
     number = hash(tmp_path) % 2**32
     with pytest.warns(RuntimeWarning, match="'k' runs slowly.*ZeroDivisionError"):
         assert run(f"mov.u32 %r0, {number};", 2) == [number] * 2

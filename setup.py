@@ -12,7 +12,7 @@ from setuptools import Extension, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
-ENGINE, WATCH, DRIVER = (Path(f"src/ptxlab/_{name}/native") for name in ("engine", "watch", "driver"))
+ENGINE, TOOLS, DRIVER = (Path(f"src/ptxlab/_{name}/native") for name in ("engine", "tools", "driver"))
 FLAGS = ["-std=gnu11", "-Wall", "-Wextra", "-fvisibility=hidden", "-pthread"]
 TABLES = runpy.run_path(str(DRIVER / "__init__.py"))
 
@@ -76,8 +76,8 @@ setup(
     ext_modules=[
         Extension(
             "ptxlab._engine.native.libscheduler",
-            sources=sorted(map(str, [*ENGINE.glob("*.c"), *WATCH.glob("*.c")])),
-            depends=sorted(map(str, [*ENGINE.glob("*.h"), *WATCH.glob("*.h")])),
+            sources=sorted(map(str, [*ENGINE.glob("*.c"), *TOOLS.glob("*.c")])),
+            depends=sorted(map(str, [*ENGINE.glob("*.h"), *TOOLS.glob("*.h")])),
             libraries=["m"],
             extra_compile_args=[*FLAGS, "-O2", "-fno-tree-slp-vectorize"],
             extra_link_args=["-pthread"],

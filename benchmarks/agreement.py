@@ -15,9 +15,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from ptxlab import toolkits
-from ptxlab._catalog import entries, headers, probe, records, spelling
-from ptxlab._catalog.verdict import Ceilings, Verdict
-from ptxlab._check.findings import Need
+from ptxlab._floors import entries, headers, probe, records, spelling
+from ptxlab._floors.verdict import Ceilings, Verdict
+from ptxlab._validate.findings import Need
 
 TYPES = "pred b8 b16 u16 s16 f16 b32 u32 s32 f32 b64 u64 s64 f64".split()
 OPERANDS = [*(f"a_{type}" for type in TYPES), "1", "0f3F800000", "1.5", "%tid.x", "[a_b64]", "undeclared", "_"]

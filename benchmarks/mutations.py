@@ -54,7 +54,7 @@ def attempt(launch, bound, checks, seed, timeout):
     from ptxlab._driver.core.memory import SPACE
     from ptxlab._engine import program
     from ptxlab._engine.launch import Options, Plan
-    from ptxlab._watch.settings import Settings
+    from ptxlab._tools.settings import Settings
 
     old, bind = launch.function.program, program.bind
     program.bind = lambda module, function: bound if function is old.kernel else bind(module, function)

@@ -3,7 +3,7 @@
 import itertools
 import random
 
-from ptxlab._catalog import probe, spelling
+from ptxlab._floors import probe, spelling
 from ptxlab._isa import chapters  # noqa: F401
 from ptxlab._isa.definition import DEFINITIONS
 

@@ -13,12 +13,12 @@ from test_bad_input import SEED_KERNEL
 from tiers.random_kernels import RandomKernel
 
 import ptxlab
-from ptxlab._catalog.spelling import statement
 from ptxlab._engine import native
 from ptxlab._engine.handlers.generator import entry_code, handler_code
 from ptxlab._engine.hot.fused import Fused
 from ptxlab._engine.hot.fuser import fuse
 from ptxlab._engine.hot.layout import Layout
+from ptxlab._floors.spelling import statement
 from ptxlab._isa.binder import bind
 from ptxlab._lanes.llvm import Processor, compile_object
 from ptxlab._ptx.module import Module

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from forms import ALL_DEFINITIONS, sample
 
-from ptxlab._catalog import entries, page, records, survey
+from ptxlab._floors import entries, page, records, survey
 from ptxlab._isa.floors import Floor
 
 PAGE = Path(__file__).parents[2] / "docs/catalog.md"

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from modules import module
 
-from ptxlab._catalog.verdict import Verdict
+from ptxlab._floors.verdict import Verdict
 from ptxlab._ptx.target import Target
 
 ROOT = Path(__file__).parents[2]

@@ -13,7 +13,7 @@ from ptxlab._errors import LaunchError, SetupError
 from ptxlab._ptx import limits
 from ptxlab._ptx import module as syntax
 from ptxlab._ptx.source import TILE_MAGIC, Source, check_size, decode
-from ptxlab._watch import settings
+from ptxlab._tools import settings
 
 SourceLike = str | bytes | bytearray | memoryview | os.PathLike[str]
 

@@ -9,7 +9,7 @@ from ptxlab._engine.program import Program, preparing
 from ptxlab._errors import LaunchError, did_you_mean
 from ptxlab._ptx import module as syntax
 from ptxlab._ptx.syntax import Variable
-from ptxlab._watch.settings import Settings
+from ptxlab._tools.settings import Settings
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray

@@ -32,8 +32,8 @@ def catalog(
     as_json: bool,
 ) -> None:
     """Probe every form against real assemblers, and write the evidence that ships with ptxlab."""
-    from ptxlab._catalog import entries, records, routes, survey
-    from ptxlab._catalog.page import render
+    from ptxlab._floors import entries, records, routes, survey
+    from ptxlab._floors.page import render
     from ptxlab._toolkit import search
 
     if not (names or page) or (target and not names):

@@ -9,7 +9,7 @@ from ptxlab._cli import report
 from ptxlab._errors import SetupError
 
 if TYPE_CHECKING:
-    from ptxlab._catalog.verdict import Verdict
+    from ptxlab._floors.verdict import Verdict
 
 _MOST_SHOWN, _MOST_HOLDERS = 50, 4
 
@@ -30,7 +30,7 @@ def check(
     github: bool,
 ) -> None:
     """Say whether ptxas would take FILES, what their lowest header is, and which lines hold it there."""
-    from ptxlab._catalog.verdict import Ceilings, Verdict
+    from ptxlab._floors.verdict import Ceilings, Verdict
     from ptxlab._ptx.target import Target
 
     if as_json and github:

@@ -21,7 +21,7 @@ _FILE = click.Path(path_type=Path, readable=False, allow_dash=True)
 @click.option("--json", "as_json", is_flag=True)
 def diff(baseline: Path, actual: Path, canonical: bool, toolkit: str | None, no_stamp: bool, as_json: bool) -> None:
     """Compare PTX with a baseline, as the pytest plugin's goldens do. The status is 1 if they differ."""
-    from ptxlab._catalog.verdict import Ceilings
+    from ptxlab._floors.verdict import Ceilings
     from ptxlab._testing.baseline import difference, text_of, version_of
 
     if (toolkit and no_stamp) or str(baseline) == str(actual) == "-":

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from ptxlab._cli import report, watch_options
-from ptxlab._watch import reports
+from ptxlab._tools import reports
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})

@@ -24,7 +24,7 @@ def floor(forms: tuple[str, ...], table: Path | None, as_json: bool) -> None:
       ptxlab floor tanh.approx.f32 %clock64 .maxclusterrank
       ptxlab floor --audit floors.csv
     """
-    from ptxlab._catalog.lookup import Answer
+    from ptxlab._floors.lookup import Answer
 
     if bool(forms) == bool(table):
         raise click.UsageError("give either forms or --audit")
@@ -38,7 +38,7 @@ def floor(forms: tuple[str, ...], table: Path | None, as_json: bool) -> None:
 
 
 def _audit(table: Path, as_json: bool) -> bool:
-    from ptxlab._catalog import audit
+    from ptxlab._floors import audit
 
     rows = audit.read(table)
     findings = [finding for number, row in rows.items() for finding in audit.judge(number, row)]

@@ -24,8 +24,8 @@ from ptxlab._errors import SetupError
 @click.option("--json", "as_json", is_flag=True)
 def retarget(file: Path, toolkit: str, target: str | None, output: Path | None, as_json: bool) -> None:
     """Set FILE's .version and .target to what a toolkit takes, or name the lines that prevent it."""
-    from ptxlab._catalog import retarget
-    from ptxlab._catalog.verdict import Ceilings, Verdict
+    from ptxlab._floors import retarget
+    from ptxlab._floors.verdict import Ceilings, Verdict
     from ptxlab._ptx.target import Target
 
     output = output or file

@@ -11,8 +11,8 @@ import click
 
 from ptxlab._cli import report
 from ptxlab._errors import Hazard, SetupError
-from ptxlab._watch import reports
-from ptxlab._watch.settings import Settings
+from ptxlab._tools import reports
+from ptxlab._tools.settings import Settings
 
 if TYPE_CHECKING:
     from ptxlab._engine.program import Program
@@ -98,7 +98,7 @@ class Sight:
                 self._profile(program)
 
     def _profile(self, program: "Program") -> None:
-        from ptxlab._watch import profile
+        from ptxlab._tools import profile
 
         rows = profile.rows(program)
         self._found["profile"] = [row._asdict() for row in rows]

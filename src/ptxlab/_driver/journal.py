@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ptxlab._errors import Error, Hazard
-from ptxlab._watch import reports
+from ptxlab._tools import reports
 
 FOLDER_VARIABLE = "PTXLAB_JOURNAL"
 _COUNTS = struct.Struct("3Q")

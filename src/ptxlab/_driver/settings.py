@@ -11,7 +11,7 @@ from ptxlab._driver import journal
 from ptxlab._engine import gpus
 from ptxlab._engine.hot.forcing import read_tier
 from ptxlab._errors import SetupError
-from ptxlab._watch import settings as watch
+from ptxlab._tools import settings as watch
 
 if TYPE_CHECKING:
     from ptxlab._engine.launch import Options

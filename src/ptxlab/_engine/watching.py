@@ -1,4 +1,4 @@
-"""What the engine asks of whoever watches its kernels. `_watch` implements this."""
+"""What the engine asks of whoever watches its kernels. `_tools` implements this."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol

@@ -12,7 +12,7 @@ from ptxlab._errors import Deadlock, Hazard, MemoryFault, Trap
 from ptxlab._testing import arrays
 from ptxlab._testing.hardware import CardModule
 from ptxlab._testing.lanes import Lane
-from ptxlab._watch.settings import Settings
+from ptxlab._tools.settings import Settings
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray

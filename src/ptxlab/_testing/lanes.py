@@ -4,9 +4,9 @@ import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ptxlab._catalog import headers, lookup, records
-from ptxlab._catalog.entries import Entry
 from ptxlab._errors import SetupError
+from ptxlab._floors import headers, lookup, records
+from ptxlab._floors.entries import Entry
 from ptxlab._isa.floors import NEWEST_VERSION, TARGETS
 from ptxlab._ptx.target import Target, Version
 from ptxlab._testing.needs import ANY, Needs

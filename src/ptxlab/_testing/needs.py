@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ptxlab._catalog import lookup
-from ptxlab._catalog.entries import Entry
 from ptxlab._errors import SetupError, ValidationError, did_you_mean
+from ptxlab._floors import lookup
+from ptxlab._floors.entries import Entry
 from ptxlab._isa.floors import NEWEST_VERSION, TARGETS, VERSIONS
 from ptxlab._ptx.target import Target, Version
 

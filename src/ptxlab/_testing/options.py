@@ -12,7 +12,7 @@ from ptxlab._testing.ledger import TIERS
 from ptxlab._testing.summary import Demands
 
 if TYPE_CHECKING:
-    from ptxlab._watch.settings import Settings
+    from ptxlab._tools.settings import Settings
 
 LANE, GPU, TOOLKIT, GOLDEN = "_ptxlab_lane", "_ptxlab_gpu", "_ptxlab_toolkit", "_ptxlab_golden"
 """Fixtures behind ours. They tell ours from a project's own `gpu` or `toolkit`."""
@@ -46,7 +46,7 @@ def selects_anything(config: pytest.Config) -> bool:
 
 
 def watched(config: pytest.Config) -> "Settings":
-    from ptxlab._watch import settings
+    from ptxlab._tools import settings
 
     given = config.option
     if (given.ptxlab_check or given.ptxlab_seed is not None) and given.ptxlab_device == "cuda":

@@ -24,7 +24,7 @@ from ptxlab._driver.status import Failure, Status, require
 from ptxlab._engine.faults import relative
 from ptxlab._engine.memory import Allocation, Buffer, Grants
 from ptxlab._isa.symbols import round_up
-from ptxlab._watch import written
+from ptxlab._tools import written
 
 if TYPE_CHECKING:
     from ptxlab._driver.core.contexts import Context

@@ -13,7 +13,7 @@ from ptxlab._driver.core.memory import SPACE, Memory
 from ptxlab._driver.core.work import Action, NodeType
 from ptxlab._driver.journal import Kind
 from ptxlab._driver.status import Failure, Status, require
-from ptxlab._watch import written
+from ptxlab._tools import written
 
 
 class Extent(NamedTuple):

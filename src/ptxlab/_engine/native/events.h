@@ -1,4 +1,4 @@
-/* What the scheduler tells whoever watches a launch. `_watch/native/events.c` listens. */
+/* What the scheduler tells whoever watches a launch. `_tools/native/events.c` listens. */
 #pragma once
 
 /* Costs one test in a launch that nobody watches. */

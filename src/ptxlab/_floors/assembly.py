@@ -4,9 +4,9 @@ import collections
 import re
 from collections.abc import Iterator, Sequence
 
-from ptxlab._catalog import probe
-from ptxlab._catalog.entries import Entry
-from ptxlab._catalog.records import Spans
+from ptxlab._floors import probe
+from ptxlab._floors.entries import Entry
+from ptxlab._floors.records import Spans
 from ptxlab._ptx.target import Target, Version
 from ptxlab._toolkit.kit import Toolkit
 

@@ -4,16 +4,16 @@ import codecs
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ptxlab._catalog import headers, records
-from ptxlab._catalog.headers import Lowest
-from ptxlab._catalog.records import Record, Spans
-from ptxlab._check.findings import Need, Problem
-from ptxlab._check.reading import Reading
 from ptxlab._errors import Error, SetupError
+from ptxlab._floors import headers, records
+from ptxlab._floors.headers import Lowest
+from ptxlab._floors.records import Record, Spans
 from ptxlab._isa.floors import NEWEST_VERSION, TARGETS, VERSIONS
 from ptxlab._ptx.source import Source
 from ptxlab._ptx.target import Target, Version
 from ptxlab._toolkit import wheels
+from ptxlab._validate.findings import Need, Problem
+from ptxlab._validate.reading import Reading
 
 _ALIASES = {Version(5, 1): Version(6, 0)}
 """The manual has no 5.1, but ptxas takes it."""

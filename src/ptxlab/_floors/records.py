@@ -7,8 +7,8 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from ptxlab._check.findings import Span
 from ptxlab._ptx.target import Target, Version
+from ptxlab._validate.findings import Span
 
 FOLDER = Path(__file__).parent / "evidence"
 Spans = dict[Target, Span]

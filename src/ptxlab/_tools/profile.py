@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ptxlab._engine.program import Program
-from ptxlab._watch.watcher import Watcher
+from ptxlab._tools.watcher import Watcher
 
 _HEADINGS = ("instructions", "lanes", "divergent", "sectors/request", "bank conflicts")
 _EXPLANATIONS = (

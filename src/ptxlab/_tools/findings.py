@@ -12,8 +12,8 @@ from ptxlab._errors import Access, Hazard
 from ptxlab._isa.binder import Step
 from ptxlab._isa.definition import Form
 from ptxlab._isa.names import Usage
-from ptxlab._watch.native import W
-from ptxlab._watch.suppressions import KINDS
+from ptxlab._tools.native import W
+from ptxlab._tools.suppressions import KINDS
 
 _ACTS = ("read", "atomic read", "atomic write", "write", "instruction", "read", "first use", "shuffle")
 _USES = {

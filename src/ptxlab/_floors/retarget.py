@@ -2,12 +2,12 @@
 
 import re
 
-from ptxlab._catalog import headers
-from ptxlab._catalog.verdict import Ceilings, Verdict
-from ptxlab._check.findings import Problem
 from ptxlab._errors import SetupError
+from ptxlab._floors import headers
+from ptxlab._floors.verdict import Ceilings, Verdict
 from ptxlab._isa.floors import TARGETS, VERSIONS
 from ptxlab._ptx.target import Target, Version
+from ptxlab._validate.findings import Problem
 
 _GAP = rb"(?:\s|//[^\n\r]*|/\*.*?\*/|#[^\n\r]*)*+"
 _HEADER = re.compile(

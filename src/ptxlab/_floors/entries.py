@@ -8,13 +8,13 @@ import random
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ptxlab._catalog import spelling
-from ptxlab._check.findings import Need
+from ptxlab._floors import spelling
 from ptxlab._isa import chapters  # noqa: F401 - importing registers the instructions
 from ptxlab._isa.definition import DEFINITIONS, Definition, Form
 from ptxlab._isa.directives import DIRECTIVES
 from ptxlab._isa.floors import Floor
 from ptxlab._isa.special import SPECIALS
+from ptxlab._validate.findings import Need
 
 _FEW, _SAMPLED, _MOST_OPTIONS = 48, 12, 3
 _EXHAUSTIBLE, _ALIKE = 3000, 8

@@ -7,13 +7,13 @@ of entries under one header, and a search over versions finds where each changes
 import re
 from collections.abc import Sequence
 
-from ptxlab._catalog import spelling
-from ptxlab._catalog.entries import Entry
-from ptxlab._check.findings import Span
 from ptxlab._errors import SetupError
+from ptxlab._floors import spelling
+from ptxlab._floors.entries import Entry
 from ptxlab._isa.floors import TARGETS, VERSIONS, Floor
 from ptxlab._ptx.target import Target, Version
 from ptxlab._toolkit.kit import Toolkit
+from ptxlab._validate.findings import Span
 
 _DIAGNOSTIC = re.compile(r"^ptxas input\.ptx, line (\d+); (error|fatal) *: (.*)", re.MULTILINE)
 _UNKNOWN = ("Unknown modifier", "Not a name of any known instruction", "Parsing error")

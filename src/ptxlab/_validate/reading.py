@@ -2,10 +2,6 @@
 
 import re
 
-from ptxlab._check import declarations
-from ptxlab._check.findings import Findings, Need
-from ptxlab._check.functions import Walker
-from ptxlab._check.scopes import Entity, Scope
 from ptxlab._errors import Error, UnsupportedError
 from ptxlab._isa.directives import DIRECTIVES
 from ptxlab._isa.floors import Floor
@@ -14,6 +10,10 @@ from ptxlab._ptx.cursor import STRING, Cursor
 from ptxlab._ptx.module import Function, Module
 from ptxlab._ptx.source import Source
 from ptxlab._ptx.syntax import Variable
+from ptxlab._validate import declarations
+from ptxlab._validate.findings import Findings, Need
+from ptxlab._validate.functions import Walker
+from ptxlab._validate.scopes import Entity, Scope
 
 _PROVIDED = ("vprintf", "malloc", "free", "__assertfail", "vfprintf", "__profile")
 _PROVIDED_PREFIXES = ("cudaGraph", "__cuda_syscall")

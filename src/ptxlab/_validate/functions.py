@@ -1,10 +1,5 @@
 """Walks one function, and goes on after each problem."""
 
-from ptxlab._check import declarations
-from ptxlab._check.findings import Findings, Need
-from ptxlab._check.operands import form_for
-from ptxlab._check.registers import fits
-from ptxlab._check.scopes import Entity, Scope
 from ptxlab._isa.chapters.images import HANDLE
 from ptxlab._isa.definition import Form, Parameter
 from ptxlab._isa.floors import Floor
@@ -15,6 +10,11 @@ from ptxlab._isa.variants import Invalid
 from ptxlab._ptx import syntax
 from ptxlab._ptx.module import Function
 from ptxlab._ptx.syntax import Address, Group, Instruction, Label, Operand, Signature, Targets, Variable
+from ptxlab._validate import declarations
+from ptxlab._validate.findings import Findings, Need
+from ptxlab._validate.operands import form_for
+from ptxlab._validate.registers import fits
+from ptxlab._validate.scopes import Entity, Scope
 
 _LARGE_PARAMETERS = {4352: "8.1 sm_70", 256: "1.5"}
 _MOST_PARAMETER_BYTES = 32764

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from ptxlab._errors import Hazard, HazardWarning, SetupError, did_you_mean
-from ptxlab._watch import suppressions
-from ptxlab._watch.suppressions import KINDS, Suppression
+from ptxlab._tools import suppressions
+from ptxlab._tools.suppressions import KINDS, Suppression
 
 if TYPE_CHECKING:
-    from ptxlab._watch.watcher import Watcher
+    from ptxlab._tools.watcher import Watcher
 
 Rules = str | os.PathLike[str] | Iterable[str]
 
@@ -44,7 +44,7 @@ class Settings(NamedTuple):
         """For one program."""
         if not (self.checks or self.seed is not None or self.traced or self.is_profiled):
             return None
-        from ptxlab._watch.watcher import Watcher
+        from ptxlab._tools.watcher import Watcher
 
         return Watcher(self)
 

@@ -12,10 +12,10 @@ from ptxlab._engine.memory import Allocation, Grants
 from ptxlab._engine.program import Program
 from ptxlab._errors import Error, Hazard, LaunchError, UnsupportedError
 from ptxlab._isa.binder import Bound, Step
-from ptxlab._watch import findings, sites, trace
-from ptxlab._watch.native import W
-from ptxlab._watch.settings import Settings
-from ptxlab._watch.sites import Template
+from ptxlab._tools import findings, sites, trace
+from ptxlab._tools.native import W
+from ptxlab._tools.settings import Settings
+from ptxlab._tools.sites import Template
 
 _TOOLS = {"race": W.WATCH_RACE, "init": W.WATCH_INIT, "sync": W.WATCH_SYNC}
 _OPERAND_WORDS = ctypes.sizeof(W.Operand) // 4

@@ -9,7 +9,7 @@ from ptxlab._engine.handlers.generator import has_second_edge
 from ptxlab._engine.handlers.observed import is_plain_access, reaches_memory
 from ptxlab._isa.definition import REFERENCES, Form, Parameter
 from ptxlab._isa.variants import Kind, Variant
-from ptxlab._watch.native import W
+from ptxlab._tools.native import W
 
 _ALL_LANES = (1 << 32) - 1
 _HIGH_HALF = 8 * 32

@@ -11,8 +11,8 @@ from collections.abc import Callable
 from ctypes import byref, c_char_p, c_size_t, c_void_p
 from pathlib import Path
 
-from ptxlab._catalog import entries
 from ptxlab._errors import Error, SetupError
+from ptxlab._floors import entries
 from ptxlab._isa.definition import Form
 from ptxlab._toolkit.kit import Toolkit
 

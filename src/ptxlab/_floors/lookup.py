@@ -2,17 +2,17 @@
 
 from typing import NamedTuple
 
-from ptxlab._catalog import entries, headers, records, spelling
-from ptxlab._catalog.entries import Entry
-from ptxlab._catalog.headers import Lowest
-from ptxlab._catalog.records import Record, Spans
-from ptxlab._check import opcodes
-from ptxlab._check.findings import Need
 from ptxlab._errors import ValidationError, did_you_mean
+from ptxlab._floors import entries, headers, records, spelling
+from ptxlab._floors.entries import Entry
+from ptxlab._floors.headers import Lowest
+from ptxlab._floors.records import Record, Spans
 from ptxlab._isa.directives import DIRECTIVES
 from ptxlab._isa.special import SPECIALS
 from ptxlab._isa.variants import Invalid
 from ptxlab._ptx.target import Target, Version
+from ptxlab._validate import opcodes
+from ptxlab._validate.findings import Need
 
 _MOST_EXAMPLES = 4
 

@@ -4,9 +4,9 @@ import struct
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
-from ptxlab._watch import sites
-from ptxlab._watch.findings import Scene
-from ptxlab._watch.native import W
+from ptxlab._tools import sites
+from ptxlab._tools.findings import Scene
+from ptxlab._tools.native import W
 
 _OUTPUTS = (1 << 64) - 1
 _FLOATS = {"f16": "e", "f32": "f", "f64": "d"}

@@ -5,10 +5,10 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from ptxlab._catalog import assembly, headers, records
-from ptxlab._catalog.entries import Entry
-from ptxlab._catalog.probe import Prober
-from ptxlab._catalog.records import Record, Spans
+from ptxlab._floors import assembly, headers, records
+from ptxlab._floors.entries import Entry
+from ptxlab._floors.probe import Prober
+from ptxlab._floors.records import Record, Spans
 from ptxlab._isa.floors import NEWEST_VERSION, TARGETS
 from ptxlab._toolkit.kit import Toolkit
 

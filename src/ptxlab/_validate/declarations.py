@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 
-from ptxlab._check.scopes import Scope
 from ptxlab._isa.symbols import alignment, round_up, size_of
 from ptxlab._isa.variants import Invalid
 from ptxlab._ptx import declarations
@@ -11,6 +10,7 @@ from ptxlab._ptx.declarations import OPAQUE_TYPES, TYPE_BITS
 from ptxlab._ptx.module import Function
 from ptxlab._ptx.source import Source
 from ptxlab._ptx.syntax import Initial, Reference, Variable
+from ptxlab._validate.scopes import Scope
 
 _EXCLUSIVE = (("maxntid", "reqntid"), ("reqnctapercluster", "maxclusterrank"))
 _FOR_FUNCTIONS = ("noreturn", "abi_preserve", "abi_preserve_control", "local_maxnreg")

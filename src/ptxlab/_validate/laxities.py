@@ -1,9 +1,9 @@
 """Operands that the manual does not allow, but ptxas lets pass. Each is replaced by what ptxas takes it for."""
 
-from ptxlab._check.registers import family
-from ptxlab._check.scopes import Typed
 from ptxlab._isa.definition import Form, Parameter
 from ptxlab._ptx.declarations import TYPE_BITS
+from ptxlab._validate.registers import family
+from ptxlab._validate.scopes import Typed
 
 _WORD = Typed("register", "b32")
 _LAX_SUMS = "sp|sp::ordered_metadata f16|bf16|tf32"

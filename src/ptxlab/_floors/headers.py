@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ptxlab._catalog import spelling
-from ptxlab._catalog.records import Record, Spans
-from ptxlab._check.findings import Need
+from ptxlab._floors import spelling
+from ptxlab._floors.records import Record, Spans
 from ptxlab._isa.floors import NEWEST_VERSION, TARGETS, Way
 from ptxlab._ptx.target import Target, Version
+from ptxlab._validate.findings import Need
 
 
 def declared_spans(need: Need, record: Record | None = None) -> Spans:

@@ -7,9 +7,9 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ptxlab._catalog import headers
-from ptxlab._catalog.lookup import Answer
 from ptxlab._errors import SetupError, ValidationError
+from ptxlab._floors import headers
+from ptxlab._floors.lookup import Answer
 from ptxlab._isa.floors import TARGETS, VERSIONS, Floor, Way
 from ptxlab._ptx.source import decode
 from ptxlab._ptx.target import Target, Version

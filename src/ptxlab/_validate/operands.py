@@ -2,14 +2,14 @@
 
 import functools
 
-from ptxlab._check import laxities
-from ptxlab._check.opcodes import strict_forms_of
-from ptxlab._check.registers import family, fits
-from ptxlab._check.scopes import Typed
 from ptxlab._isa.chapters.video import is_selector
 from ptxlab._isa.definition import REFERENCES, Form, Parameter
 from ptxlab._isa.variants import Invalid
 from ptxlab._ptx.declarations import TYPE_BITS
+from ptxlab._validate import laxities
+from ptxlab._validate.opcodes import strict_forms_of
+from ptxlab._validate.registers import family, fits
+from ptxlab._validate.scopes import Typed
 
 _SPACES = ("global", "shared", "local", "const", "param")
 _DISCARDS = ("atom|setp|elect|lop3|arrive|arrive_drop", "match all")

@@ -3,8 +3,8 @@
 import collections
 from collections.abc import Sequence
 
-from ptxlab._catalog import headers, lookup, records, survey
-from ptxlab._catalog.entries import Entry
+from ptxlab._floors import headers, lookup, records, survey
+from ptxlab._floors.entries import Entry
 
 _INTRODUCTION = """# Catalog
 

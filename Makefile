@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BUILT_FROM := pyproject.toml setup.py $(wildcard src/ptxlab/*/native/*.[ch] src/ptxlab/*/native/*.txt)
+C_FILES := $(wildcard src/ptxlab/*/native/*.[ch])
+BUILT_FROM := pyproject.toml setup.py $(C_FILES) $(wildcard src/ptxlab/*/native/*.txt)
 PROBED := 11.8 12.0 12.1 12.2 12.3 12.4 12.5 12.6 12.8 12.9 13.0 13.1 13.2 13.3 13.4 13.5
 TESTED := 11.8,12.0,12.4,12.6,12.8,12.9,13.0,13.1,13.2,13.3,13.4,13.5
 # Tests of the tools around the engine, of the checks, and those that choose their own tier or processor.
@@ -44,6 +45,7 @@ clients:
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

@@ -11,15 +11,16 @@ PROCESS_WIDE(ptxlab_threads);
 enum { FILE_INPUT = 257 };
 
 /* The program's Python may not be the one that has ptxlab. It then borrows the package, as a last resort. */
-static const char BOOTSTRAP[] =
-    "import importlib.util, os, sys\n"
-    "path = os.fsdecode(path)\n"
-    "if not importlib.util.find_spec('ptxlab'):\n"
-    "    sys.path += filter(None, [path.rpartition('/ptxlab/_driver/')[0], *os.environ.get('PTXLAB_SITE', '').split(':')])\n"
-    "try:\n"
-    "    from ptxlab._driver.entry import resolve\n"
-    "except (ImportError, SyntaxError, OSError) as error:\n"
-    "    os.write(2, os.fsencode(f'ptxlab: {path} needs ptxlab in {sys.executable} ({error}). Install it there.\\n'))\n";
+static const char BOOTSTRAP[] = "import importlib.util, os, sys\n"
+                                "path = os.fsdecode(path)\n"
+                                "if not importlib.util.find_spec('ptxlab'):\n"
+                                "    sys.path += filter(None, [path.rpartition('/ptxlab/_driver/')[0], "
+                                "*os.environ.get('PTXLAB_SITE', '').split(':')])\n"
+                                "try:\n"
+                                "    from ptxlab._driver.entry import resolve\n"
+                                "except (ImportError, SyntaxError, OSError) as error:\n"
+                                "    os.write(2, os.fsencode(f'ptxlab: {path} needs ptxlab in {sys.executable} "
+                                "({error}). Install it there.\\n'))\n";
 
 typedef struct {
     Object *type, *value, *traceback;
@@ -55,7 +56,8 @@ static long call_with_lock(struct Entry *entry, struct Call *call) {
     if (!entry->callable) {
         Object *resolve = python.PyDict_GetItemString(globals, "resolve");
         if (!resolve) return CANNOT_START;
-        if (!(entry->callable = python.PyObject_CallFunction(resolve, "ss", LIBRARY, entry->name))) return pass_on_exception();
+        if (!(entry->callable = python.PyObject_CallFunction(resolve, "ss", LIBRARY, entry->name)))
+            return pass_on_exception();
     }
     Object *words = python.PyBytes_FromStringAndSize(call, sizeof *call);
     Object *result = words ? python.PyObject_CallFunctionObjArgs(entry->callable, words, NULL) : NULL;
@@ -66,8 +68,8 @@ static long call_with_lock(struct Entry *entry, struct Call *call) {
 
 /* Destructors run after Python has ended. All is about to be released anyway, so they need not hear of it. */
 static bool only_cleans_up(const char *name) {
-    static const char *const verbs[] = {"Free", "Destroy", "Release", "Unload", "Unregister", "Detach", "Close",
-                                        "Synchronize", "PushCurrent", "PopCurrent", "SetCurrent"};
+    static const char *const verbs[] = {"Free",  "Destroy",     "Release",     "Unload",     "Unregister", "Detach",
+                                        "Close", "Synchronize", "PushCurrent", "PopCurrent", "SetCurrent"};
     for (size_t i = 0; i < sizeof verbs / sizeof *verbs; i++)
         if (strstr(name, verbs[i])) return true;
     return false;

@@ -15,8 +15,9 @@ typedef unsigned long word;
 /* On x86-64 and AArch64, integers, pointers and structs of up to 16 bytes are passed as words in order, so one
  * prototype serves nearly every function. Words beyond its own arguments are read from the stack and ignored. */
 enum { WORD_COUNT = 16 };
-#define WORDS word a, word b, word c, word d, word e, word f, word g, word h, word i, word j, word k, word l, word m, word n, \
-              word o, word p
+#define WORDS                                                                                                          \
+    word a, word b, word c, word d, word e, word f, word g, word h, word i, word j, word k, word l, word m, word n,    \
+        word o, word p
 
 struct Call {
     word arguments[WORD_COUNT];
@@ -39,27 +40,27 @@ long call_python(struct Entry *entry, struct Call *call);
 
 /* interpreter.c */
 typedef struct Object Object;
-#define PYTHON_API(X)                                                          \
-    X(int, Py_IsInitialized, void)                                             \
-    X(void, Py_InitializeEx, int)                                              \
-    X(void *, PyEval_SaveThread, void)                                         \
-    X(int, PyGILState_Ensure, void)                                            \
-    X(void, PyGILState_Release, int)                                           \
-    X(int, PyGC_Disable, void)                                                 \
-    X(int, PyGC_Enable, void)                                                  \
-    X(void, PyErr_Fetch, Object **, Object **, Object **)                      \
-    X(void, PyErr_Restore, Object *, Object *, Object *)                       \
-    X(int, Py_AddPendingCall, int (*)(void *), void *)                         \
-    X(Object *, Py_BuildValue, const char *, ...)                              \
-    X(Object *, PyRun_StringFlags, const char *, int, Object *, Object *, void *) \
-    X(Object *, PyDict_GetItemString, Object *, const char *)                  \
-    X(Object *, PyBytes_FromStringAndSize, const void *, long)                 \
-    X(Object *, PyObject_CallFunctionObjArgs, Object *, ...)                   \
-    X(Object *, PyObject_CallFunction, Object *, const char *, ...)            \
-    X(long, PyLong_AsLong, Object *)                                           \
-    X(void, Py_DecRef, Object *)                                               \
-    X(void, PyOS_BeforeFork, void)                                             \
-    X(void, PyOS_AfterFork_Parent, void)                                       \
+#define PYTHON_API(X)                                                                                                  \
+    X(int, Py_IsInitialized, void)                                                                                     \
+    X(void, Py_InitializeEx, int)                                                                                      \
+    X(void *, PyEval_SaveThread, void)                                                                                 \
+    X(int, PyGILState_Ensure, void)                                                                                    \
+    X(void, PyGILState_Release, int)                                                                                   \
+    X(int, PyGC_Disable, void)                                                                                         \
+    X(int, PyGC_Enable, void)                                                                                          \
+    X(void, PyErr_Fetch, Object **, Object **, Object **)                                                              \
+    X(void, PyErr_Restore, Object *, Object *, Object *)                                                               \
+    X(int, Py_AddPendingCall, int (*)(void *), void *)                                                                 \
+    X(Object *, Py_BuildValue, const char *, ...)                                                                      \
+    X(Object *, PyRun_StringFlags, const char *, int, Object *, Object *, void *)                                      \
+    X(Object *, PyDict_GetItemString, Object *, const char *)                                                          \
+    X(Object *, PyBytes_FromStringAndSize, const void *, long)                                                         \
+    X(Object *, PyObject_CallFunctionObjArgs, Object *, ...)                                                           \
+    X(Object *, PyObject_CallFunction, Object *, const char *, ...)                                                    \
+    X(long, PyLong_AsLong, Object *)                                                                                   \
+    X(void, Py_DecRef, Object *)                                                                                       \
+    X(void, PyOS_BeforeFork, void)                                                                                     \
+    X(void, PyOS_AfterFork_Parent, void)                                                                               \
     X(void, PyOS_AfterFork_Child, void)
 
 #define DECLARE(result, name, ...) result (*name)(__VA_ARGS__);

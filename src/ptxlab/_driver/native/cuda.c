@@ -1,10 +1,10 @@
 /* libcuda. A function that is written out here takes the place of the forwarder that setup.py would generate. */
 #include "bridge.h"
 
-#define FORWARD(symbol)                                  \
-    EXPORTED long symbol(WORDS) {                        \
-        static struct Entry entry = {#symbol, NULL};     \
-        return call_python(&entry, THIS_CALL);           \
+#define FORWARD(symbol)                                                                                                \
+    EXPORTED long symbol(WORDS) {                                                                                      \
+        static struct Entry entry = {#symbol, NULL};                                                                   \
+        return call_python(&entry, THIS_CALL);                                                                         \
     }
 #include "forwarders.h"
 
@@ -37,5 +37,9 @@ static long open_memory(word address, IpcHandle *handle, word flags) {
     return call_python(&entry, &(struct Call){.arguments = {address, (word)handle, flags}});
 }
 
-EXPORTED long cuIpcOpenMemHandle(word address, IpcHandle handle, word flags) { return open_memory(address, &handle, flags); }
-EXPORTED long cuIpcOpenMemHandle_v2(word address, IpcHandle handle, word flags) { return open_memory(address, &handle, flags); }
+EXPORTED long cuIpcOpenMemHandle(word address, IpcHandle handle, word flags) {
+    return open_memory(address, &handle, flags);
+}
+EXPORTED long cuIpcOpenMemHandle_v2(word address, IpcHandle handle, word flags) {
+    return open_memory(address, &handle, flags);
+}

@@ -57,9 +57,14 @@ static long forward(struct Entry *entry, struct Call *call) {
     return call_python(entry, call);
 }
 
-#define ENTRY(symbol) ({ static struct Entry entry = {#symbol, NULL}; &entry; })
+#define ENTRY(symbol)                                                                                                  \
+    ({                                                                                                                 \
+        static struct Entry entry = {#symbol, NULL};                                                                   \
+        &entry;                                                                                                        \
+    })
 #define CALL(symbol, ...) forward(ENTRY(symbol), &(struct Call){.arguments = {__VA_ARGS__}})
-#define FORWARD(symbol) EXPORTED long symbol(WORDS) { return forward(ENTRY(symbol), THIS_CALL); }
+#define FORWARD(symbol)                                                                                                \
+    EXPORTED long symbol(WORDS) { return forward(ENTRY(symbol), THIS_CALL); }
 #include "forwarders.h"
 
 /* The handle of a fat binary is its address. */
@@ -77,7 +82,8 @@ EXPORTED void __cudaUnregisterFatBinary(word binary) {
 /* nvcc's code is about to use a managed variable, and would follow a null pointer if this had failed. */
 EXPORTED char __cudaInitModule(word binary) {
     long failure = CALL(__cudaInitModule, binary);
-    if (failure && failure != HAS_ENDED) fputs("ptxlab: the program's managed variables cannot be set up\n", stderr), exit(1);
+    if (failure && failure != HAS_ENDED)
+        fputs("ptxlab: the program's managed variables cannot be set up\n", stderr), exit(1);
     return 1;
 }
 
@@ -94,7 +100,8 @@ static __thread struct {
 static __thread int depth;
 
 EXPORTED unsigned __cudaPushCallConfiguration(Dim3 grid, Dim3 block, word shared, word stream) {
-    if (depth == MOST_NESTED) fputs("ptxlab: launches are nested too deeply in each other's arguments\n", stderr), exit(1);
+    if (depth == MOST_NESTED)
+        fputs("ptxlab: launches are nested too deeply in each other's arguments\n", stderr), exit(1);
     configurations[depth++] = (__typeof__(*configurations)){grid, block, shared, stream};
     return 0;
 }
@@ -106,18 +113,32 @@ EXPORTED int __cudaPopCallConfiguration(Dim3 *grid, Dim3 *block, word *shared, w
     return 0;
 }
 
-static const char *text_or_excuse(long text) { return text > INTERRUPTED + 1000 ? (const char *)text : "ptxlab is not running"; }
+static const char *text_or_excuse(long text) {
+    return text > INTERRUPTED + 1000 ? (const char *)text : "ptxlab is not running";
+}
 EXPORTED const char *cudaGetErrorName(word code) { return text_or_excuse(CALL(cudaGetErrorName, code)); }
 EXPORTED const char *cudaGetErrorString(word code) { return text_or_excuse(CALL(cudaGetErrorString, code)); }
 
 /* A large struct is passed differently on each processor, so Python gets its address. */
-typedef struct { word words[3]; } Extent;
-typedef struct { word words[4]; } PitchedPointer;
-typedef struct { word words[8]; } IpcHandle;
-typedef struct { int bits[4], kind; } ChannelFormat;
+typedef struct {
+    word words[3];
+} Extent;
+typedef struct {
+    word words[4];
+} PitchedPointer;
+typedef struct {
+    word words[8];
+} IpcHandle;
+typedef struct {
+    int bits[4], kind;
+} ChannelFormat;
 
-EXPORTED ChannelFormat cudaCreateChannelDesc(int x, int y, int z, int w, int kind) { return (ChannelFormat){{x, y, z, w}, kind}; }
-EXPORTED long cudaIpcOpenMemHandle(word out, IpcHandle handle, word flags) { return CALL(cudaIpcOpenMemHandle, out, (word)&handle, flags); }
+EXPORTED ChannelFormat cudaCreateChannelDesc(int x, int y, int z, int w, int kind) {
+    return (ChannelFormat){{x, y, z, w}, kind};
+}
+EXPORTED long cudaIpcOpenMemHandle(word out, IpcHandle handle, word flags) {
+    return CALL(cudaIpcOpenMemHandle, out, (word)&handle, flags);
+}
 EXPORTED long cudaMalloc3D(word out, Extent extent) { return CALL(cudaMalloc3D, out, (word)&extent); }
 EXPORTED long cudaMalloc3DArray(word out, word format, Extent extent, word flags) {
     return CALL(cudaMalloc3DArray, out, format, (word)&extent, flags);
@@ -127,7 +148,7 @@ EXPORTED long cudaMallocMipmappedArray(word out, word format, Extent extent, wor
 }
 
 #define FILL_ARGUMENTS PitchedPointer target, word value, Extent extent
-#define FILL(symbol, stream) CALL(symbol, (word)&target, value, (word)&extent, stream)
+#define FILL(symbol, stream) CALL(symbol, (word) & target, value, (word) & extent, stream)
 EXPORTED long cudaMemset3D(FILL_ARGUMENTS) { return FILL(cudaMemset3D, 0); }
 EXPORTED long cudaMemset3D_ptds(FILL_ARGUMENTS) { return FILL(cudaMemset3D_ptds, 0); }
 EXPORTED long cudaMemset3DAsync(FILL_ARGUMENTS, word stream) { return FILL(cudaMemset3DAsync, stream); }

@@ -33,7 +33,8 @@ const char *own_path(void) { return path; }
 bool is_hosted(void) { return !ptxlab_interpreter.is_embedded; }
 
 static bool bind_api(void) {
-#define BIND(result, name, ...) if (!(python.name = dlsym(RTLD_DEFAULT, #name))) return false;
+#define BIND(result, name, ...)                                                                                        \
+    if (!(python.name = dlsym(RTLD_DEFAULT, #name))) return false;
     PYTHON_API(BIND)
     is_finalizing = dlsym(RTLD_DEFAULT, "Py_IsFinalizing") ?: dlsym(RTLD_DEFAULT, "_Py_IsFinalizing");
     return true;
@@ -53,7 +54,8 @@ static bool question(const char *command, char *answer, size_t capacity) {
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
     size_t size = 0;
-    for (ssize_t got; size < capacity - 2 && (got = TEMP_FAILURE_RETRY(read(ends[0], answer + size, capacity - 2 - size))) > 0;)
+    for (ssize_t got;
+         size < capacity - 2 && (got = TEMP_FAILURE_RETRY(read(ends[0], answer + size, capacity - 2 - size))) > 0;)
         size += (size_t)got;
     close(ends[0]);
     if (started) TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
@@ -98,14 +100,18 @@ static void in_child(void) { python.PyOS_AfterFork_Child(), python.PyGILState_Re
 static bool embed(void) {
     static char answer[2 * PATH_MAX + 2];
     if (!find_python(answer, sizeof answer)) {
-        fprintf(stderr, "ptxlab: %s needs a Python that has ptxlab, and %s. Run the program with `ptxlab exec`, or set "
-                "PTXLAB_PYTHON to that Python.\n", path, getenv("PTXLAB_PYTHON") ? "PTXLAB_PYTHON is not one" : "found none");
+        fprintf(stderr,
+                "ptxlab: %s needs a Python that has ptxlab, and %s. Run the program with `ptxlab exec`, or set "
+                "PTXLAB_PYTHON to that Python.\n",
+                path, getenv("PTXLAB_PYTHON") ? "PTXLAB_PYTHON is not one" : "found none");
         return false;
     }
     const char *library = answer + strlen(answer) + 1;
     if (!bind_api() && !(dlopen(library, RTLD_NOW | RTLD_GLOBAL) && bind_api())) {
-        fprintf(stderr, "ptxlab: a program that is not Python needs the shared library of %s: %s. Install it (Debian's "
-                "package is libpython3.N), or use a Python built with --enable-shared.\n", answer, dlerror());
+        fprintf(stderr,
+                "ptxlab: a program that is not Python needs the shared library of %s: %s. Install it (Debian's "
+                "package is libpython3.N), or use a Python built with --enable-shared.\n",
+                answer, dlerror());
         return false;
     }
     /* The locale and Ctrl-C stay the program's. Importing `signal` takes Ctrl-C, so that is got over with here. */

@@ -12,7 +12,8 @@ static void number_threads(Warp *w, const Launch *launch) {
     const u32 *ntid = launch->ntid, thread = w->index * LANES;
     u32 tid[3] = {thread % ntid[0], thread / ntid[0] % ntid[1], thread / ntid[0] / ntid[1]}, packed[3] = {0};
     for (u32 lane = 0; lane < LANES; lane++) {
-        for (u32 axis = 0; axis < 3; axis++) w->tid[axis * LANES + lane] = tid[axis], w->packed[axis * LANES + lane] = packed[axis];
+        for (u32 axis = 0; axis < 3; axis++)
+            w->tid[axis * LANES + lane] = tid[axis], w->packed[axis * LANES + lane] = packed[axis];
         if (count_up(tid, ntid)) count_up(packed, launch->pack);
     }
 }
@@ -26,9 +27,11 @@ void name_thread(const Warp *w, u32 lane, Fault *fault) {
 /* The lanes of the packed blocks that are inside the grid. */
 static u32 packed_lanes(Block *block, u32 threads) {
     const Launch *launch = block->launch;
-    const u32 *pack = launch->pack, left = launch->nctaid[0] - block->ctaid[0], across = left < pack[0] ? left : pack[0];
+    const u32 *pack = launch->pack, left = launch->nctaid[0] - block->ctaid[0],
+              across = left < pack[0] ? left : pack[0];
     u64 lanes = 0;
-    for (u32 row = 0; row < pack[1] * pack[2]; row++) lanes |= ((1ull << across * threads) - 1) << row * pack[0] * threads;
+    for (u32 row = 0; row < pack[1] * pack[2]; row++)
+        lanes |= ((1ull << across * threads) - 1) << row * pack[0] * threads;
     block->count = across * pack[1] * pack[2];
     return (u32)lanes;
 }
@@ -41,7 +44,8 @@ Block *block_new(Cluster *cluster, u32 rank) {
     if (!block) return NULL;
     const u32 *shape = launch->cluster_nctaid;
     block->launch = launch, block->cluster = cluster, block->rank = rank, block->count = 1;
-    memcpy(block->cluster_ctaid, (u32[]){rank % shape[0], rank / shape[0] % shape[1], rank / shape[0] / shape[1]}, sizeof block->cluster_ctaid);
+    memcpy(block->cluster_ctaid, (u32[]){rank % shape[0], rank / shape[0] % shape[1], rank / shape[0] / shape[1]},
+           sizeof block->cluster_ctaid);
     block->warps = (Warp *)(block + 1);
     u64 base = (u64)rank << RANK_SHIFT;
     block->spaces[SPACE_SHARED] = (struct Region){base, shared_bytes, round_up((u64)(block->warps + warps), 64) - base};
@@ -82,11 +86,12 @@ void block_start(Block *block, const u32 *corner, u32 number) {
 
 /* Makes the tensor memory of a block and of its pair. */
 EXPORTED u32 ptxlab_open_tensor_memory(Warp *w, u64 *pc) {
-    EACH_BLOCK(block, w->block->cluster) if (block->rank / 2 == w->block->rank / 2) {
-        block->tensor_allocated_at = w->pc = pc;
-        if (!block->tensor_memory && !(block->tensor_memory = aligned_alloc(64, TENSOR_MEMORY_BYTES)))
-            return fail(w, 0, (Fault){.kind = FAULT_HOST_MEMORY});
-    }
+    EACH_BLOCK(block, w->block->cluster)
+        if (block->rank / 2 == w->block->rank / 2) {
+            block->tensor_allocated_at = w->pc = pc;
+            if (!block->tensor_memory && !(block->tensor_memory = aligned_alloc(64, TENSOR_MEMORY_BYTES)))
+                return fail(w, 0, (Fault){.kind = FAULT_HOST_MEMORY});
+        }
     return 1;
 }
 

@@ -14,7 +14,8 @@ typedef struct {
 
 static u64 read_bytes(Reader *r, u64 address, u32 size) {
     u64 value = 0;
-    const char *host = r->faulted ? NULL : ptxlab_translate(r->w, r->w->pc, address, size, size, SPACE_GENERIC, 0, r->lane);
+    const char *host =
+        r->faulted ? NULL : ptxlab_translate(r->w, r->w->pc, address, size, size, SPACE_GENERIC, 0, r->lane);
     if (host) memcpy(&value, host, size);
     r->faulted = !host;
     return value;
@@ -39,7 +40,8 @@ static u64 next_argument(Reader *r, u64 *address, u32 size) {
 /* A width or precision: digits, or a star and an argument. */
 static int read_field(Reader *r, const char **format, u64 *arguments) {
     long value = **format == '*' ? (++*format, (s32)next_argument(r, arguments, 4)) : 0;
-    for (; **format >= '0' && **format <= '9'; ++*format) value = value > LONGEST_FIELD ? value : value * 10 + **format - '0';
+    for (; **format >= '0' && **format <= '9'; ++*format)
+        value = value > LONGEST_FIELD ? value : value * 10 + **format - '0';
     return (int)(value > LONGEST_FIELD ? LONGEST_FIELD : value < -LONGEST_FIELD ? -LONGEST_FIELD : value);
 }
 
@@ -48,7 +50,8 @@ static bool convert(Reader *r, const char **format, u64 *arguments, FILE *out) {
     const char *start = *format - 1, *flags = *format;
     size_t flag_count = strspn(flags, "-+ #0");
     *format += flag_count;
-    int width = read_field(r, format, arguments), precision = **format == '.' ? (++*format, read_field(r, format, arguments)) : -1;
+    int width = read_field(r, format, arguments),
+        precision = **format == '.' ? (++*format, read_field(r, format, arguments)) : -1;
     size_t shorts = strspn(*format, "h"), longs = shorts ? 0 : strspn(*format, "lzjtL");
     *format += shorts + longs;
     char kind = **format, specification[24];
@@ -59,7 +62,8 @@ static bool convert(Reader *r, const char **format, u64 *arguments, FILE *out) {
     ++*format;
     bool is_integer = strchr("diouxX", kind);
     const char *size = !is_integer ? "" : longs ? "ll" : shorts > 1 ? "hh" : shorts ? "h" : "";
-    snprintf(specification, sizeof specification, "%%%.*s*.*%s%c", flag_count > 8 ? 8 : (int)flag_count, flags, size, kind);
+    snprintf(specification, sizeof specification, "%%%.*s*.*%s%c", flag_count > 8 ? 8 : (int)flag_count, flags, size,
+             kind);
     u64 value = next_argument(r, arguments, kind == 'c' || (is_integer && !longs) ? 4 : 8);
     if (kind == 's') {
         char *text = value ? read_string(r, value, precision < 0 ? SIZE_MAX : (size_t)precision) : NULL;
@@ -87,8 +91,10 @@ static u64 device_printf(Reader *r, u64 format_address, u64 arguments) {
     u64 converted = 0;
     FILE *out = open_memstream(&text, &size);
     for (const char *at = format; out && *at && !r->faulted;) {
-        if (*at++ == '%') converted += convert(r, &at, &arguments, out);
-        else fputc(at[-1], out);
+        if (*at++ == '%')
+            converted += convert(r, &at, &arguments, out);
+        else
+            fputc(at[-1], out);
     }
     if (!out || fclose(out)) r->faulted = !fail(r->w, r->lane, (Fault){.kind = FAULT_HOST_MEMORY});
     if (!r->faulted) print(r->w->block->launch, text, size);
@@ -103,7 +109,8 @@ static void assert_failed(Reader *r, const u64 *arguments) {
     char *condition = read_string(r, arguments[0], 400), *file = read_string(r, arguments[1], 250);
     char *function = read_string(r, arguments[3], 250);
     if (!r->faulted) {
-        snprintf(fault.text, sizeof fault.text, "assertion `%s` failed at %s:%u, in %s", condition, file, (u32)arguments[2], function);
+        snprintf(fault.text, sizeof fault.text, "assertion `%s` failed at %s:%u, in %s", condition, file,
+                 (u32)arguments[2], function);
         r->faulted = !fail(r->w, r->lane, fault);
     }
     free(condition), free(file), free(function);
@@ -120,7 +127,9 @@ bool run_builtin(Warp *w, u64 builtin, u32 lane, const u64 *arguments, u64 *resu
     case BUILTIN_FREE:
         if (!arguments[0] || heap_release(heap, arguments[0])) break;
         heap_find(heap, arguments[0], &block);
-        return fail(w, lane, (Fault){.kind = FAULT_FREE, .address = arguments[0], .freed = block.freed && block.start == arguments[0]});
+        return fail(
+            w, lane,
+            (Fault){.kind = FAULT_FREE, .address = arguments[0], .freed = block.freed && block.start == arguments[0]});
     }
     return !reader.faulted;
 }

@@ -51,9 +51,12 @@ EXPORTED u32 ptxlab_grow_stack(Warp *w, u64 *pc, u64 top, u32 lane) {
 static const struct Copy *copies(const struct CallSite *site) { return (const struct Copy *)(site + 1); }
 
 static void copy(char *to, const char *from, u64 size) {
-    if (size == 4) memcpy(to, from, 4);
-    else if (size == 8) memcpy(to, from, 8);
-    else memcpy(to, from, size);
+    if (size == 4)
+        memcpy(to, from, 4);
+    else if (size == 8)
+        memcpy(to, from, 8);
+    else
+        memcpy(to, from, size);
 }
 
 static void pass(Launch *launch, char *to, const char *from, u64 size) {
@@ -84,7 +87,8 @@ static bool enter(Warp *w, const struct Function *callee, Path back) {
     Frame *caller = back.frame;
     u32 lane = first(back.lanes), top = 0;
     EACH_LANE(each, back.lanes) top = w->stack_top[each] > top ? w->stack_top[each] : top;
-    u64 locals = round_up(top, callee->local_align), arguments = locals + callee->local_bytes, end = arguments + site->bytes;
+    u64 locals = round_up(top, callee->local_align), arguments = locals + callee->local_bytes,
+        end = arguments + site->bytes;
     if (caller->depth >= MAX_CALL_DEPTH || w->frame_bytes > MAX_FRAME_BYTES)
         return fail(w, lane, (Fault){.kind = FAULT_STACK, .address = caller->depth});
     if (!ptxlab_grow_stack(w, w->pc, end, lane)) return false;
@@ -136,7 +140,8 @@ void return_from(Warp *w, Frame *frame, u32 lanes) {
     EACH_LANE(lane, lanes) {
         char *stack = local_memory(w, lane);
         for (const struct Copy *c = copies(frame->site); c < copies(frame->site) + frame->site->results; c++)
-            pass(w->block->launch, stack + frame->caller->locals + c->caller, stack + frame->arguments + c->callee, c->size);
+            pass(w->block->launch, stack + frame->caller->locals + c->caller, stack + frame->arguments + c->callee,
+                 c->size);
         w->stack_top[lane] = frame->caller_top[lane];
     }
     u32 rank = frame->resume_rank;

@@ -36,27 +36,31 @@ void cluster_start(Cluster *cluster, u64 index) {
 
 /* Once every thread that is left has arrived, lets go those that wait. */
 void open_cluster_barrier(Cluster *cluster) {
-    EACH_BLOCK(block, cluster) EACH_WARP(w, block) if (w->live & ~w->cluster_arrived) return;
+    EACH_BLOCK(block, cluster)
+        EACH_WARP(w, block)
+            if (w->live & ~w->cluster_arrived) return;
     cluster->has_arrivals = 0;
     EVENT(cluster->launch, cluster_opening(cluster));
-    EACH_BLOCK(block, cluster) EACH_WARP(w, block) {
-        u32 waiting = 0;
-        for (Path *path = w->path; path < w->path + w->paths; path++)
-            if (path->parked_at && path->ask == ASK_CLUSTER_WAIT) waiting |= path->lanes;
-        w->cluster_arrived = 0;
-        if (waiting) release(w, waiting);
-    }
+    EACH_BLOCK(block, cluster)
+        EACH_WARP(w, block) {
+            u32 waiting = 0;
+            for (Path *path = w->path; path < w->path + w->paths; path++)
+                if (path->parked_at && path->ask == ASK_CLUSTER_WAIT) waiting |= path->lanes;
+            w->cluster_arrived = 0;
+            if (waiting) release(w, waiting);
+        }
 }
 
 static enum Outcome finish(Cluster *cluster) {
     EVENT(cluster->launch, cluster_end(cluster));
     if (cluster->deferred_count) complete_everything(cluster);
-    EACH_BLOCK(block, cluster) if (block->tensor_columns) {
-        Fault fault = {.kind = FAULT_TENSOR_LEAK, .size = 32 * (u64)__builtin_popcount(block->tensor_columns)};
-        fault.pc = block->tensor_allocated_at;
-        memcpy(fault.ctaid, block->ctaid, sizeof fault.ctaid);
-        return publish(cluster->launch, &fault), FAULTED;
-    }
+    EACH_BLOCK(block, cluster)
+        if (block->tensor_columns) {
+            Fault fault = {.kind = FAULT_TENSOR_LEAK, .size = 32 * (u64)__builtin_popcount(block->tensor_columns)};
+            fault.pc = block->tensor_allocated_at;
+            memcpy(fault.ctaid, block->ctaid, sizeof fault.ctaid);
+            return publish(cluster->launch, &fault), FAULTED;
+        }
     return FINISHED;
 }
 
@@ -78,25 +82,29 @@ enum Outcome cluster_run(Cluster *cluster, u64 *work) {
     if (!round.has_run || cluster->fruitless_rounds > FRUITLESS_ROUNDS) return report_deadlock(cluster), FAULTED;
     /* A thread may also watch memory for what an operation will write. */
     cluster->stalled_rounds = stalled || launch->random ? cluster->stalled_rounds + stalled : 0;
-    if (cluster->stalled_rounds > STALLED_ROUNDS && cluster->deferred_count) complete_everything(cluster), cluster->stalled_rounds = 0;
+    if (cluster->stalled_rounds > STALLED_ROUNDS && cluster->deferred_count)
+        complete_everything(cluster), cluster->stalled_rounds = 0;
     return stalled ? STALLED : RAN;
 }
 
 /* Some thread of an unfinished cluster, by preference one that is running. */
 void locate(Cluster *cluster, Fault *place) {
     EACH_BLOCK(block, cluster) cool_block(block);
-    EACH_BLOCK(block, cluster) EACH_WARP(w, block) for (Path *path = w->path; path < w->path + w->paths; path++) {
-        place->pc = path->parked_at ? path->parked_at : path->pc;
-        trace(place, path->frame);
-        name_thread(w, first(path->lanes), place);
-        if (!path->parked_at) return;
-    }
+    EACH_BLOCK(block, cluster)
+        EACH_WARP(w, block)
+            for (Path *path = w->path; path < w->path + w->paths; path++) {
+                place->pc = path->parked_at ? path->parked_at : path->pc;
+                trace(place, path->frame);
+                name_thread(w, first(path->lanes), place);
+                if (!path->parked_at) return;
+            }
 }
 
 void report_deadlock(Cluster *cluster) {
     Fault fault = {.kind = FAULT_DEADLOCK};
     EACH_BLOCK(block, cluster) cool_block(block);
-    EACH_BLOCK(block, cluster) EACH_WARP(w, block) list_waiters(w, &fault);
+    EACH_BLOCK(block, cluster)
+        EACH_WARP(w, block) list_waiters(w, &fault);
     fault.pc = fault.waiter[0].pc;
     fault.thread = fault.waiter[0].warp * LANES + first(fault.waiter[0].lanes);
     memcpy(fault.ctaid, cluster->blocks[fault.waiter[0].rank]->ctaid, sizeof fault.ctaid);

@@ -45,8 +45,10 @@ static void complete_grouped(Warp *w, u32 which, u32 lanes, u64 serial, const u3
         if ((due &= ~recent) && which == QUEUE_PRODUCTS) due = each->lanes;
         if (due) run(each, due), w->budget -= COMPLETION_COST, w->products += which == QUEUE_PRODUCTS;
         next = each->next;
-        if (each->lanes &= ~due) before = each;
-        else dispose(take(queue, before));
+        if (each->lanes &= ~due)
+            before = each;
+        else
+            dispose(take(queue, before));
     }
 }
 
@@ -54,7 +56,9 @@ EXPORTED u32 ptxlab_wait_for_groups(Warp *w, u32 which, u32 lanes, u32 newest) {
     return complete_grouped(w, which, lanes, ~0ull, &newest), 0;
 }
 
-EXPORTED u32 ptxlab_wait_for_all(Warp *w, u32 which, u32 lanes) { return complete_grouped(w, which, lanes, ~0ull, NULL), 0; }
+EXPORTED u32 ptxlab_wait_for_all(Warp *w, u32 which, u32 lanes) {
+    return complete_grouped(w, which, lanes, ~0ull, NULL), 0;
+}
 
 /* On a GPU the four warps read B together, so compilers let one thread tell others that a product is over. */
 EXPORTED u32 ptxlab_is_ahead_of_warpgroup(Warp *w) {
@@ -67,13 +71,17 @@ EXPORTED u32 ptxlab_is_ahead_of_warpgroup(Warp *w) {
 
 /* Completes a signal, after all that it follows. */
 static void complete_signal(Cluster *cluster, Deferred *signal) {
-    if (signal->queue == QUEUE_AFTER_COPIES) complete_grouped(signal->warp, QUEUE_COPIES, signal->lanes, signal->serial, NULL);
+    if (signal->queue == QUEUE_AFTER_COPIES)
+        complete_grouped(signal->warp, QUEUE_COPIES, signal->lanes, signal->serial, NULL);
     for (Deferred *before = NULL, *each = cluster->signals.first, *next;; each = next) {
         bool is_last = each == signal;
-        bool is_due = signal->queue == QUEUE_PIPELINE && each->queue == QUEUE_PIPELINE && each->warp->block == signal->warp->block;
+        bool is_due = signal->queue == QUEUE_PIPELINE && each->queue == QUEUE_PIPELINE &&
+                      each->warp->block == signal->warp->block;
         next = each->next;
-        if (is_last || is_due) run(take(&cluster->signals, before), each->lanes), dispose(each);
-        else before = each;
+        if (is_last || is_due)
+            run(take(&cluster->signals, before), each->lanes), dispose(each);
+        else
+            before = each;
         if (is_last) return;
     }
 }
@@ -98,7 +106,8 @@ void complete_at_random(Cluster *cluster) {
 void complete_everything(Cluster *cluster) {
     for (u32 rank = 0; rank < cluster->size; rank++)
         for (u32 i = 0; i < cluster->launch->warps; i++)
-            for (u32 which = 0; which < GROUPED_QUEUES; which++) ptxlab_wait_for_all(&cluster->blocks[rank]->warps[i], which, ~0u);
+            for (u32 which = 0; which < GROUPED_QUEUES; which++)
+                ptxlab_wait_for_all(&cluster->blocks[rank]->warps[i], which, ~0u);
     while (cluster->signals.first) complete_signal(cluster, cluster->signals.first);
 }
 

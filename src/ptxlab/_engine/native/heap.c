@@ -20,7 +20,8 @@ static u64 granule_count(const struct Heap *heap) { return heap->capacity * AREN
 
 static bool is_open(struct Heap *heap) {
     if (!heap->granules) heap->granules = calloc(granule_count(heap), sizeof(Granule));
-    if (heap->granules && !heap->arena) __atomic_store_n(&heap->arena, calloc(granule_count(heap), GRANULE), __ATOMIC_RELEASE);
+    if (heap->granules && !heap->arena)
+        __atomic_store_n(&heap->arena, calloc(granule_count(heap), GRANULE), __ATOMIC_RELEASE);
     return heap->arena;
 }
 
@@ -41,7 +42,8 @@ u64 heap_allocate(struct Heap *heap, u64 size) {
     u64 rounded = round_up(size, GRANULE), needed = rounded / GRANULE + 1, address = 0, at;
     lock(heap);
     if (heap->used + rounded <= heap->capacity && is_open(heap) && (at = find_run(heap, needed)) != -1ull) {
-        for (u64 i = at; i < at + needed; i++) ((Granule *)heap->granules)[i] = (Granule){(u32)(at * GRANULE), (u32)(at * GRANULE + size)};
+        for (u64 i = at; i < at + needed; i++)
+            ((Granule *)heap->granules)[i] = (Granule){(u32)(at * GRANULE), (u32)(at * GRANULE + size)};
         heap->cursor = at + needed;
         heap->used += rounded;
         address = (u64)heap->arena + at * GRANULE;

@@ -16,10 +16,14 @@ static u64 element(const char *vector, u32 index, u32 bytes) {
 }
 
 static void set_element(char *vector, u32 index, u32 bytes, u64 number) {
-    if (bytes == 4) ((u32 *)vector)[index] = (u32)number;
-    else if (bytes == 8) ((u64 *)vector)[index] = number;
-    else if (bytes == 2) ((uint16_t *)vector)[index] = (uint16_t)number;
-    else vector[index] = (char)number;
+    if (bytes == 4)
+        ((u32 *)vector)[index] = (u32)number;
+    else if (bytes == 8)
+        ((u64 *)vector)[index] = number;
+    else if (bytes == 2)
+        ((uint16_t *)vector)[index] = (uint16_t)number;
+    else
+        vector[index] = (char)number;
 }
 
 static u64 canonical(const struct Compact *c, u64 number) {
@@ -29,7 +33,8 @@ static u64 canonical(const struct Compact *c, u64 number) {
 static char *register_of(Warp *w, const struct Compact *c) { return (char *)w->root + FRAME_HEADER_BYTES + c->offset; }
 
 /* Inlined for each width, so that the usual cases are vector code. */
-static inline __attribute__((always_inline)) void fill(char *plain, const char *bases, const u64 *restrict offsets, const struct Compact *c, u32 bytes) {
+static inline __attribute__((always_inline)) void fill(char *plain, const char *bases, const u64 *restrict offsets,
+                                                       const struct Compact *c, u32 bytes) {
     if (c->groups <= 1) {
         u64 base = c->groups ? canonical(c, element(bases, 0, bytes)) : 0;
         for (u32 lane = 0; lane < LANES; lane++) set_element(plain, lane, bytes, base + offsets[lane]);
@@ -42,10 +47,14 @@ static inline __attribute__((always_inline)) void fill(char *plain, const char *
 static void expand(Warp *w, const struct Compact *c) {
     char *plain = register_of(w, c), *bases = c->groups == LANES ? plain : w->slots + c->slot;
     const u64 *offsets = w->block->hot->offsets + LANES * c->offsets;
-    if (!c->bytes) *(u32 *)plain = *(u32 *)bases;
-    else if (c->bytes == 4) fill(plain, bases, offsets, c, 4);
-    else if (c->bytes == 8) fill(plain, bases, offsets, c, 8);
-    else fill(plain, bases, offsets, c, c->bytes);
+    if (!c->bytes)
+        *(u32 *)plain = *(u32 *)bases;
+    else if (c->bytes == 4)
+        fill(plain, bases, offsets, c, 4);
+    else if (c->bytes == 8)
+        fill(plain, bases, offsets, c, 8);
+    else
+        fill(plain, bases, offsets, c, c->bytes);
 }
 
 /* False if the register does not have the shape. */
@@ -83,13 +92,15 @@ static Path cool(Warp *w) {
     for (u32 i = 0; i < point->compacts; i++) expand(w, &hot->compacts[point->first_compact + i]);
     u32 running = w->live;
     w->point = 0;
-    for (const struct Wait *wait = hot->waits + point->first_wait; wait < hot->waits + point->first_wait + point->waits; wait++) {
+    for (const struct Wait *wait = hot->waits + point->first_wait; wait < hot->waits + point->first_wait + point->waits;
+         wait++) {
         follow(w, (const struct Edge *)(hot->records + wait->edge), w->root, *waiting_lanes(w, wait));
         running &= ~*waiting_lanes(w, wait);
         *waiting_lanes(w, wait) = 0;
     }
     w->rank = point->rank;
-    return (Path){.pc = hot->records + point->word, .frame = w->root, .lanes = running, .rank = w->rank, .block_rank = w->rank};
+    return (Path){
+        .pc = hot->records + point->word, .frame = w->root, .lanes = running, .rank = w->rank, .block_rank = w->rank};
 }
 
 void cool_in_place(Warp *w) {
@@ -99,7 +110,8 @@ void cool_in_place(Warp *w) {
 }
 
 void cool_block(Block *block) {
-    EACH_WARP(w, block) if (w->point) cool_in_place(w);
+    EACH_WARP(w, block)
+        if (w->point) cool_in_place(w);
 }
 
 bool heat(Warp *w) {
@@ -109,7 +121,8 @@ bool heat(Warp *w) {
     if (!hot || w->stalled || w->blocked_at) return false;
     if (w->paths != 1 || path->parked_at || path->frame != w->root || w->deferred || w->cluster_arrived) return false;
     u32 low = 1, word = (u32)(path->pc - hot->records);
-    for (u32 high = hot->point_count; high - low > 1;) *(word < hot->points[(low + high) / 2].word ? &high : &low) = (low + high) / 2;
+    for (u32 high = hot->point_count; high - low > 1;)
+        *(word < hot->points[(low + high) / 2].word ? &high : &low) = (low + high) / 2;
     const struct Point *point = &hot->points[low];
     if (point->word != word || (point->is_whole && w->live != hot->lanes)) return false;
     for (u32 i = 0; i < point->compacts; i++)

@@ -152,7 +152,9 @@ static bool has_room(const Worker *worker) {
 static void run_round(Worker *worker, u64 *work, u64 *finished) {
     Launch *launch = worker->launch;
     bool all_stalled = true, any_stalled = false;
-    while (launch->random && worker->resident < SHUFFLED_CLUSTERS * cluster_size(launch) && has_room(worker) && admit(worker)) continue;
+    while (launch->random && worker->resident < SHUFFLED_CLUSTERS * cluster_size(launch) && has_room(worker) &&
+           admit(worker))
+        continue;
     for (Cluster **link = &worker->running, *cluster; (cluster = *link);) {
         enum Outcome outcome = sits_out(launch) ? RAN : cluster_run(cluster, work);
         if (outcome == FAULTED) return;
@@ -203,7 +205,8 @@ static void *help(void *argument) {
     Worker *worker = argument;
     struct Crew *crew = worker->launch->crew;
     while (work_briefly(worker))
-        while (is_backlogged(worker->launch) && !stopping(worker->launch)) nanosleep(&(struct timespec){0, 1000000}, NULL);
+        while (is_backlogged(worker->launch) && !stopping(worker->launch))
+            nanosleep(&(struct timespec){0, 1000000}, NULL);
     pthread_mutex_lock(&crew->lock);
     crew->busy_helpers--;
     pthread_cond_signal(&crew->idle);

@@ -26,7 +26,8 @@ static bool read_next(struct Mappings *mappings) {
             if (!grown) return false;
             mappings->readable = grown, mappings->capacity = 2 * mappings->capacity + 64;
         }
-        mappings->readable[mappings->count++] = (struct Allocation){.start = start, .size = end - start, .writable = rest[2] == 'w'};
+        mappings->readable[mappings->count++] =
+            (struct Allocation){.start = start, .size = end - start, .writable = rest[2] == 'w'};
     }
     if (end > mappings->read_up_to) mappings->read_up_to = end;
     return true;

@@ -9,8 +9,10 @@ const struct Allocation *search(const struct Allocation *sorted, u64 count, u64 
     for (u64 low = 0, high = count; low < high;) {
         const struct Allocation *a = &sorted[(low + high) / 2];
         if (holds(a->start, a->size, address, size)) return a;
-        if (address < a->start) high = (low + high) / 2;
-        else low = (low + high) / 2 + 1;
+        if (address < a->start)
+            high = (low + high) / 2;
+        else
+            low = (low + high) / 2 + 1;
     }
     return NULL;
 }
@@ -59,8 +61,10 @@ static u64 used_bytes(const struct Program *program, u64 pc, u32 size) {
     for (u64 low = 0, high = program->widened_count; low < high;) {
         const struct WidenedLoad *load = &program->widened[(low + high) / 2];
         if (load->pc == pc) return load->used_bytes & all ?: all;
-        if (pc < load->pc) high = (low + high) / 2;
-        else low = (low + high) / 2 + 1;
+        if (pc < load->pc)
+            high = (low + high) / 2;
+        else
+            low = (low + high) / 2 + 1;
     }
     return all;
 }
@@ -137,10 +141,13 @@ EXPORTED char *ptxlab_translate(Warp *w, u64 *pc, u64 address, u32 size, u32 ali
         return (char *)(address + region.delta);
     }
     Fault fault = {.kind = !inside ? FAULT_BOUNDS : !aligned ? FAULT_ALIGNMENT : FAULT_READ_ONLY};
-    fault.space = p.space, fault.writes = writes, fault.address = address - p.window, fault.size = size, fault.align = align;
-    if (p.space == SPACE_SHARED && (u32)address >> RANK_SHIFT == (u32)region.start >> RANK_SHIFT) fault.address -= (u32)region.start;
+    fault.space = p.space, fault.writes = writes, fault.address = address - p.window, fault.size = size,
+    fault.align = align;
+    if (p.space == SPACE_SHARED && (u32)address >> RANK_SHIFT == (u32)region.start >> RANK_SHIFT)
+        fault.address -= (u32)region.start;
     fault.extent = region.size;
-    if (p.heap_block.start) fault.start = p.heap_block.start, fault.extent = p.heap_block.size, fault.freed = p.heap_block.freed;
+    if (p.heap_block.start)
+        fault.start = p.heap_block.start, fault.extent = p.heap_block.size, fault.freed = p.heap_block.freed;
     w->pc = pc;
     fail(w, lane, fault);
     return NULL;

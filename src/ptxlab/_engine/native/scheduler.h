@@ -25,10 +25,12 @@ enum { SLICE = 16384 };
 
 static inline u32 first(u32 lanes) { return (u32)__builtin_ctz(lanes); }
 static inline u64 round_up(u64 value, u64 step) { return (value + step - 1) & -step; }
-static inline u32 cluster_size(const Launch *l) { return l->cluster_nctaid[0] * l->cluster_nctaid[1] * l->cluster_nctaid[2]; }
+static inline u32 cluster_size(const Launch *l) {
+    return l->cluster_nctaid[0] * l->cluster_nctaid[1] * l->cluster_nctaid[2];
+}
 static inline char *local_memory(Warp *w, u32 lane) { return w->local + lane * w->local_stride; }
 
-#define EACH_BLOCK(block, cluster) \
+#define EACH_BLOCK(block, cluster)                                                                                     \
     for (Block **at_ = (cluster)->blocks, *block; at_ < (cluster)->blocks + (cluster)->size && (block = *at_); at_++)
 #define EACH_WARP(w, block) for (Warp *w = (block)->warps, *end_ = w + (block)->launch->warps; w < end_; w++)
 
@@ -66,7 +68,8 @@ static inline Path onward(const Warp *w, Frame *frame, u32 lanes) {
 }
 
 static inline void follow(Warp *w, const struct Edge *edge, Frame *frame, u32 lanes) {
-    add_path(w, (Path){.pc = edge->pc, .frame = frame, .lanes = lanes, .rank = edge->rank, .block_rank = edge->block_rank});
+    add_path(
+        w, (Path){.pc = edge->pc, .frame = frame, .lanes = lanes, .rank = edge->rank, .block_rank = edge->block_rank});
 }
 
 /* hot.c */
@@ -78,7 +81,9 @@ void cool_block(Block *block);
 void leave_hot(Warp *w, u32 *lanes);
 
 /* Of a record that a fused function has had its handler run. */
-static inline u64 *original(const Warp *w, const u64 *pc) { return w->block->hot->records + (pc - w->block->stopping_records); }
+static inline u64 *original(const Warp *w, const u64 *pc) {
+    return w->block->hot->records + (pc - w->block->stopping_records);
+}
 
 static inline void keep_up(Block *block) {
     const struct Hot *hot = __atomic_load_n(&block->launch->hot, __ATOMIC_ACQUIRE);

@@ -36,8 +36,9 @@ enum {
 
 enum { SPACE_GLOBAL, SPACE_SHARED, SPACE_LOCAL, SPACE_CONST, SPACE_PARAM, SPACE_GENERIC, SPACE_CLUSTER };
 
-/* Where a deferred operation waits. The first are each warp's own, and complete in groups. The others signal an mbarrier:
- * by themselves, after the same lanes' earlier copies, or after all that came before in their block's pipeline. */
+/* Where a deferred operation waits. The first are each warp's own, and complete in groups. The others signal an
+ * mbarrier: by themselves, after the same lanes' earlier copies, or after all that came before in their block's
+ * pipeline. */
 enum { QUEUE_COPIES, QUEUE_BULK, QUEUE_PRODUCTS, QUEUE_STORES, QUEUE_SIGNALS, QUEUE_AFTER_COPIES, QUEUE_PIPELINE };
 
 /* Why a handler returned to the scheduler. */
@@ -82,7 +83,8 @@ enum {
     FAULT_UNSUPPORTED,
 };
 
-/* Whether a launch may use memory of unknown extent. UNASKED is settled at the first address outside all allocations. */
+/* Whether a launch may use memory of unknown extent. UNASKED is settled at the first address outside all allocations.
+ */
 enum { HOST_MEMORY_REFUSED, HOST_MEMORY_UNASKED, HOST_MEMORY_USED };
 
 /* Why a fused function returned. With the last three it has given up on a segment: lanes that must be together are not,
@@ -193,10 +195,10 @@ struct Point {
 struct Compact {
     u32 offset; /* In the frame. */
     u32 slot;
-    u32 bytes;  /* 0 for a predicate. */
-    u32 groups; /* With none, the base is 0. With one for each lane, the bases are in the frame. */
-    u32 zeros;  /* Trailing, of each base. */
-    u32 is_raw; /* Any f32 NaN stands for the canonical one. */
+    u32 bytes;   /* 0 for a predicate. */
+    u32 groups;  /* With none, the base is 0. With one for each lane, the bases are in the frame. */
+    u32 zeros;   /* Trailing, of each base. */
+    u32 is_raw;  /* Any f32 NaN stands for the canonical one. */
     u32 offsets; /* Which row. */
 };
 
@@ -287,7 +289,7 @@ struct Warp {
 
     struct Miss miss;
     u32 failed;
-    u32 progressed; /* Whether this turn did more than to test mbarriers in vain. */
+    u32 progressed;   /* Whether this turn did more than to test mbarriers in vain. */
     u64 blocked_bits; /* Of the mbarrier that `blocked_at` tested, and its address. */
     u32 blocked_on;
     u64 frame_bytes;
@@ -330,7 +332,7 @@ struct Block {
     u32 cluster_ctaid[3];
     u32 ctaid[3];
     u32 number; /* In the order in which blocks start. */
-    u32 count; /* Of the blocks that it stands for. */
+    u32 count;  /* Of the blocks that it stands for. */
     u32 live_warps;
     u32 used_barriers;
     struct Region spaces[SPACE_GENERIC];
@@ -418,8 +420,8 @@ struct Fault {
     u64 *pc;
     u64 address; /* Or the number that was wrong. */
     u64 size;
-    u64 start;  /* The heap block that is nearest, if the address is in the heap. */
-    u64 extent; /* Its size, or that of the space. */
+    u64 start;                /* The heap block that is nearest, if the address is in the heap. */
+    u64 extent;               /* Its size, or that of the space. */
     u64 *caller[MAX_CALLERS]; /* Within the calls that led to `pc`, innermost first. */
     u32 callers;
     u32 waiters;
@@ -440,7 +442,7 @@ struct Launch {
     u32 is_explicit_cluster;
     u32 pack[3];     /* The box of small blocks that share a warp. */
     struct Hot *hot; /* It may change while the launch runs. */
-    u64 workspace; /* Of a cooperative launch. */
+    u64 workspace;   /* Of a cooperative launch. */
     u64 gridid;
     char *parameters;
     u64 parameter_bytes;

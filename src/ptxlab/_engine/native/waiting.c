@@ -109,9 +109,12 @@ void settle(Warp *w) {
     }
     u32 met = lanes_that_have_met(w);
     if (met) EVENT(w->block->launch, meeting(w, met));
-    if (w->paths && w->path[0].ask == ASK_GATHER && w->path[0].parked_at && gathered(w, w->path) == w->live) met = w->live;
-    if (met) release(w, met);
-    else if (!w->arrived) arrive_if_whole(w);
+    if (w->paths && w->path[0].ask == ASK_GATHER && w->path[0].parked_at && gathered(w, w->path) == w->live)
+        met = w->live;
+    if (met)
+        release(w, met);
+    else if (!w->arrived)
+        arrive_if_whole(w);
 }
 
 bool park(Warp *w, Frame *frame) {
@@ -135,14 +138,17 @@ bool park(Warp *w, Frame *frame) {
 static struct Waiter waiter_of(const Warp *w, const Path *path) {
     struct Waiter waiter = {path->parked_at, 0, w->block->rank, w->index, path->lanes, path->ask, 0, 0, 0};
     if (!path->parked_at) {
-        waiter.pc = w->blocked_at ?: path->pc, waiter.ask = ASK_NOTHING, waiter.key = w->blocked_on, waiter.bits = w->blocked_bits;
+        waiter.pc = w->blocked_at ?: path->pc, waiter.ask = ASK_NOTHING, waiter.key = w->blocked_on,
+        waiter.bits = w->blocked_bits;
     } else if (path->ask == ASK_MEET) {
         waiter.arrived = w->members[first(path->lanes)] & w->live & ~companions(w, path, first(path->lanes));
     } else if (path->ask == ASK_GATHER) {
         waiter.arrived = w->live & ~gathered(w, path);
     } else if (path->ask != ASK_CLUSTER_WAIT) {
         waiter.key = path->key, waiter.arrived = w->block->barriers[path->key].arrived * LANES;
-        waiter.expected = expected_warps(w->block, &(struct Barrier){.passed = w->block->barriers[path->key].passed, .threads = path->threads}) * LANES;
+        waiter.expected = expected_warps(w->block, &(struct Barrier){.passed = w->block->barriers[path->key].passed,
+                                                                     .threads = path->threads}) *
+                          LANES;
     }
     return waiter;
 }
@@ -152,7 +158,8 @@ void list_waiters(Warp *w, Fault *fault) {
     for (Path *path = w->path; path < w->path + w->paths; path++) {
         struct Waiter waiter = waiter_of(w, path);
         bool is_new = fault->waiters < MAX_WAITERS;
-        for (u32 i = 0; i < fault->waiters; i++) is_new &= fault->waiter[i].pc != waiter.pc || fault->waiter[i].key != waiter.key;
+        for (u32 i = 0; i < fault->waiters; i++)
+            is_new &= fault->waiter[i].pc != waiter.pc || fault->waiter[i].key != waiter.key;
         if (!fault->waiters) trace(fault, path->frame);
         if (is_new) fault->waiter[fault->waiters++] = waiter;
     }

@@ -99,7 +99,8 @@ static bool answer(Warp *w, Frame *frame, u32 lanes) {
     if (w->ask == ASK_FAULT) return w->asking = lanes, false;
     if (others) add_path(w, onward(w, frame, others));
     /* Products write to registers, which may be about to go. */
-    if (w->queues[QUEUE_PRODUCTS].first && (w->ask == ASK_RET || w->ask == ASK_EXIT)) ptxlab_wait_for_all(w, QUEUE_PRODUCTS, ~0u);
+    if (w->queues[QUEUE_PRODUCTS].first && (w->ask == ASK_RET || w->ask == ASK_EXIT))
+        ptxlab_wait_for_all(w, QUEUE_PRODUCTS, ~0u);
     if (w->failed) return false;
     switch (w->ask) {
     case ASK_INDEXED: return follow_table(w, frame);
@@ -156,7 +157,8 @@ static inline __attribute__((always_inline)) bool ends_turn_hot(Block *block, Wa
         ((Fused *)hot->run)(w, w->root, w->slots, block, hot->records, block->sites);
         if (w->outcome == HOT_EXITED && !w->queues[QUEUE_PRODUCTS].first && !block->cluster->has_arrivals) {
             w->point = w->live = 0, block->live_warps--;
-            EACH_LANE(number, block->used_barriers) if (block->barriers[number].arrived) open_if_full(block, &block->barriers[number]);
+            EACH_LANE(number, block->used_barriers)
+                if (block->barriers[number].arrived) open_if_full(block, &block->barriers[number]);
             return true;
         }
         if (w->outcome != HOT_BARRIER) return false;

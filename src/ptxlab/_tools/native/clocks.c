@@ -59,10 +59,11 @@ Clock *joined(State *s, Clock *a, Clock *b) {
     Clock *children[WAYS];
     u32 differing = 0;
     bool is_a = a->floor >= b->floor, is_b = b->floor >= a->floor;
-    EACH_LANE(way, a->used | b->used) if (a->children[way] != b->children[way]) {
-        children[way] = joined(s, a->children[way], b->children[way]), differing |= 1u << way;
-        is_a &= children[way] == a->children[way], is_b &= children[way] == b->children[way];
-    }
+    EACH_LANE(way, a->used | b->used)
+        if (a->children[way] != b->children[way]) {
+            children[way] = joined(s, a->children[way], b->children[way]), differing |= 1u << way;
+            is_a &= children[way] == a->children[way], is_b &= children[way] == b->children[way];
+        }
     if (is_a || is_b) {
         EACH_LANE(way, differing) drop(s, children[way]);
         return hold(is_a ? a : b);
@@ -99,7 +100,8 @@ Clock *moved(State *s, Clock *clock, u32 from_plane, u32 to_plane) {
 
 u32 known_lanes(const State *s, const Clock *clock, u32 plane, u32 warp, u32 time) {
     const Clock *node = clock ? clock->children[plane] : NULL;
-    for (u32 level = s->levels - 1; node && level && node->floor < time; level--) node = node->children[way_to(warp, level)];
+    for (u32 level = s->levels - 1; node && level && node->floor < time; level--)
+        node = node->children[way_to(warp, level)];
     if (!node || node->floor >= time) return node ? ~0u : 0;
     u32 lanes = 0;
     for (u32 lane = 0; lane < WAYS; lane++) lanes |= (u32)(node->times[lane] >= time) << lane;

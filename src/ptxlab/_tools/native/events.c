@@ -10,7 +10,8 @@ static State *open_state(Launch *launch) {
     struct Watch *watch = launch->watch;
     State *s = watch->state = calloc(1, sizeof(State));
     if (!s) return NULL;
-    s->watch = watch, s->launch = launch, s->sites = watch->sites, s->operands = watch->operands, s->tools = watch->tools;
+    s->watch = watch, s->launch = launch, s->sites = watch->sites, s->operands = watch->operands,
+    s->tools = watch->tools;
     s->tracks_values = s->tools & (WATCH_INIT | WATCH_SYNC), s->is_busy = s->tools & (WATCH_TRACE | WATCH_PROFILE);
     s->scopes = 1 << SCOPE_CTA | (cluster_size(launch) > 1) << SCOPE_CLUSTER | 1 << SCOPE_GPU;
     for (s->levels = 3; 2 * launch->blocks > 1ull << 5 * (s->levels - 2);) s->levels++;
@@ -28,12 +29,15 @@ bool on_turn(Launch *launch, bool take_turn(Launch *)) {
     if (!s) return publish(launch, &(Fault){.kind = FAULT_HOST_MEMORY}), true;
     lock_marks();
     if (setjmp(s->escape)) return unlock_marks(), true;
-    if (s->tools & WATCH_RACE && launch->blocks > 1u << (32 - BLOCK_SHIFT)) give_up(s, "the race check follows 2^26 blocks at most");
+    if (s->tools & WATCH_RACE && launch->blocks > 1u << (32 - BLOCK_SHIFT))
+        give_up(s, "the race check follows 2^26 blocks at most");
     bool is_over = take_turn(launch);
     return unlock_marks(), is_over;
 }
 
-static char *shared_memory(const Block *block) { return (char *)(block->spaces[SPACE_SHARED].start + block->spaces[SPACE_SHARED].delta); }
+static char *shared_memory(const Block *block) {
+    return (char *)(block->spaces[SPACE_SHARED].start + block->spaces[SPACE_SHARED].delta);
+}
 
 void on_cluster_start(Cluster *cluster, u64 index) {
     Launch *launch = cluster->launch;
@@ -43,7 +47,8 @@ void on_cluster_start(Cluster *cluster, u64 index) {
     *own = (ClusterState){.index = (u32)index, .now = 1};
     EACH_BLOCK(block, cluster) {
         BlockState *state = block->watched = block->watched ?: take(s, sizeof(BlockState));
-        *state = (BlockState){.cluster = own, .number = (u32)index * cluster->size + block->rank, .reads = state->reads};
+        *state =
+            (BlockState){.cluster = own, .number = (u32)index * cluster->size + block->rank, .reads = state->reads};
         on_malloc(launch, shared_memory(block), block->spaces[SPACE_SHARED].size);
         if (block->tensor_memory) forget_accesses(s, block->tensor_memory, TENSOR_MEMORY_BYTES);
         EACH_WARP(w, block) {
@@ -119,7 +124,8 @@ void on_completed(Deferred *deferred) {
 
 static u32 members_for(const Step *step, u32 lane) {
     const Operand *members = step->operands + step->site->destinations - 1;
-    return step->site->flags & HAS_MEMBERS && members->kind != OPERAND_UNKNOWN ? (u32)value_of(step, members, lane) : step->active;
+    return step->site->flags & HAS_MEMBERS && members->kind != OPERAND_UNKNOWN ? (u32)value_of(step, members, lane)
+                                                                               : step->active;
 }
 
 /* A collective takes effect for its active lanes, now that all in `present` have come. */
@@ -127,13 +133,15 @@ static void meet(const Step *step, u32 present) {
     u32 common = present;
     for (u32 lanes = step->active, members; lanes; lanes &= ~members) {
         common &= members = (members_for(step, first(lanes)) & present) | (lanes & -lanes);
-        if (step->s->tools & WATCH_RACE) (step->site->effect == EFFECT_WARP_BARRIER ? sync_lanes : pool_knowledge)(step->w, members);
+        if (step->s->tools & WATCH_RACE)
+            (step->site->effect == EFFECT_WARP_BARRIER ? sync_lanes : pool_knowledge)(step->w, members);
     }
     if (step->site->effect == EFFECT_SHUFFLE && step->s->tracks_values) follow_shuffle(step, present, common == ~0u);
 }
 
 void on_meeting(Warp *w, u32 lanes) {
-    for (Path *path = w->path; is_on(w->block->launch, WATCH_RACE | WATCH_INIT | WATCH_SYNC) && path < w->path + w->paths; path++)
+    for (Path *path = w->path;
+         is_on(w->block->launch, WATCH_RACE | WATCH_INIT | WATCH_SYNC) && path < w->path + w->paths; path++)
         if (path->lanes & lanes) {
             Step step = step_at(w, path->frame, path->parked_at, path->lanes & lanes);
             meet(&step, lanes);
@@ -153,9 +161,14 @@ static inline __attribute__((always_inline)) void find_addresses(const Step *ste
     u64 offset = site->sources > site->guards + 1 ? value_of(step, base + 1, 0) : 0;
     u64 width = site->space == SPACE_GLOBAL || site->space == SPACE_GENERIC ? ~0ull : ~0u;
     if (base->kind != OPERAND_REGISTER) offset += value_of(step, base, 0);
-    if (base->kind != OPERAND_REGISTER) for (u32 lane = 0; lane < LANES; lane++) addresses[lane] = offset & width;
-    else if (base->bits == 64) for (u32 lane = 0; lane < LANES; lane++) addresses[lane] = (((u64 *)register_of(step, base))[lane] + offset) & width;
-    else for (u32 lane = 0; lane < LANES; lane++) addresses[lane] = (((u32 *)register_of(step, base))[lane] + offset) & width;
+    if (base->kind != OPERAND_REGISTER)
+        for (u32 lane = 0; lane < LANES; lane++) addresses[lane] = offset & width;
+    else if (base->bits == 64)
+        for (u32 lane = 0; lane < LANES; lane++)
+            addresses[lane] = (((u64 *)register_of(step, base))[lane] + offset) & width;
+    else
+        for (u32 lane = 0; lane < LANES; lane++)
+            addresses[lane] = (((u32 *)register_of(step, base))[lane] + offset) & width;
 }
 
 /* The usual access to shared memory, in 32 bits. False if it is another, or any lane is out of bounds or misaligned. */
@@ -164,9 +177,11 @@ WIDEST static bool find_shared_targets(const Step *step, Targets *restrict targe
     const struct Region *shared = &step->w->block->spaces[SPACE_SHARED];
     if (base->kind != OPERAND_REGISTER || base->bits != 32 || shared->size < step->site->size) return false;
     const u32 *addresses = (const u32 *)register_of(step, base);
-    u32 offset = (u32)step->pc[1 + base[1].at] - (u32)shared->start, last = (u32)shared->size - step->site->size, bits = 0;
+    u32 offset = (u32)step->pc[1 + base[1].at] - (u32)shared->start, last = (u32)shared->size - step->site->size,
+        bits = 0;
     u64 host = shared->start + shared->delta;
-    for (u32 lane = 0; lane < LANES; lane++) bits |= (addresses[lane] + offset) | (last - addresses[lane] - offset) >> 31 << 31;
+    for (u32 lane = 0; lane < LANES; lane++)
+        bits |= (addresses[lane] + offset) | (last - addresses[lane] - offset) >> 31 << 31;
     for (u32 lane = 0; lane < LANES; lane++) targets->hosts[lane] = (char *)(host + (addresses[lane] + offset));
     targets->global = targets->local = 0, targets->shared = step->active;
     return !(bits & (1u << 31 | (step->site->size - 1)));
@@ -180,8 +195,10 @@ WIDEST static bool find_targets(const Step *step, Targets *restrict targets) {
     targets->global = targets->shared = targets->local = 0;
     if (space == SPACE_PARAM || space == SPACE_CONST) return true;
     bool is_wide = space == SPACE_GLOBAL || space == SPACE_GENERIC;
-    const struct Region *known = is_wide ? &(writes ? block->written : block->read)[(u64)step->pc / 8 % SITES] : &block->spaces[SPACE_SHARED];
-    u64 addresses[LANES], start = known->start, delta = known->delta, bound = known->size < site->size ? 0 : known->size - site->size + 1;
+    const struct Region *known =
+        is_wide ? &(writes ? block->written : block->read)[(u64)step->pc / 8 % SITES] : &block->spaces[SPACE_SHARED];
+    u64 addresses[LANES], start = known->start, delta = known->delta,
+                          bound = known->size < site->size ? 0 : known->size - site->size + 1;
     u64 odd = 0, bits = 0;
     find_addresses(step, addresses);
 #pragma GCC unroll 8
@@ -191,15 +208,19 @@ WIDEST static bool find_targets(const Step *step, Targets *restrict targets) {
     }
     /* Misaligned lanes go to the slow path too, which faults. */
     if (odd >> 63 || bits & (site->size - 1))
-        for (u32 lane = 0; lane < LANES; lane++) missed |= (u32)(addresses[lane] - start >= bound || addresses[lane] & (site->size - 1)) << lane;
+        for (u32 lane = 0; lane < LANES; lane++)
+            missed |= (u32)(addresses[lane] - start >= bound || addresses[lane] & (site->size - 1)) << lane;
     EACH_LANE(lane, missed & step->active)
-        if (!(targets->hosts[lane] = ptxlab_translate(step->w, (u64 *)step->pc, addresses[lane], site->size, site->size, space, writes, lane))) return false;
+        if (!(targets->hosts[lane] = ptxlab_translate(step->w, (u64 *)step->pc, addresses[lane], site->size, site->size,
+                                                      space, writes, lane)))
+            return false;
     if (!is_wide) return *(space == SPACE_LOCAL ? &targets->local : &targets->shared) = step->active, true;
     if (space == SPACE_GLOBAL) return targets->global = step->active, true;
     EACH_LANE(lane, step->active) {
         u64 window = (addresses[lane] >> 32) - WINDOW_TAG;
         targets->global |= (u32)(window >= SPACE_GENERIC) << lane;
-        targets->shared |= (u32)(window == SPACE_SHARED) << lane, targets->local |= (u32)(window == SPACE_LOCAL) << lane;
+        targets->shared |= (u32)(window == SPACE_SHARED) << lane, targets->local |= (u32)(window == SPACE_LOCAL)
+                                                                                    << lane;
     }
     return true;
 }
@@ -208,7 +229,8 @@ static bool watch_access(const Step *step) {
     State *s = step->s;
     Targets targets;
     if (!(s->tools & ~(u32)(WATCH_SHUFFLE | WATCH_TRACE))) return true;
-    if (!(step->site->space == SPACE_SHARED && find_shared_targets(step, &targets)) && !find_targets(step, &targets)) return false;
+    if (!(step->site->space == SPACE_SHARED && find_shared_targets(step, &targets)) && !find_targets(step, &targets))
+        return false;
     if (s->tools & WATCH_RACE && targets.global | targets.shared) race_step(step, &targets);
     if (s->tracks_values) follow_access(step, &targets);
     if (s->tools & WATCH_SYNC && step->site->effect != EFFECT_LOAD) {
@@ -230,7 +252,8 @@ static __attribute__((noinline)) bool observe(Warp *w, u64 *pc, u32 lanes) {
         w->rotation = draw(s->launch, LANES);
         if (!draw(s->launch, YIELD_ODDS)) return w->ask = ASK_YIELD, w->asking = lanes, w->next = pc - 2, false;
     }
-    if (own->cluster_waiters & lanes) learn(w, own->cluster_waiters & lanes, own->block->cluster->opened), own->cluster_waiters &= ~lanes;
+    if (own->cluster_waiters & lanes)
+        learn(w, own->cluster_waiters & lanes, own->block->cluster->opened), own->cluster_waiters &= ~lanes;
     if (step.site->guards) step.active &= truth_of(&step, step.operands);
     if (s->tools & WATCH_TRACE) trace_step(&step);
     if (s->tools & WATCH_PROFILE) count_step(&step);
@@ -239,8 +262,10 @@ static __attribute__((noinline)) bool observe(Warp *w, u64 *pc, u32 lanes) {
     if (!step.active) return true;
     if (own->products != w->products && s->tools & WATCH_RACE) check_products(&step);
     if (is_access) return watch_access(&step);
-    if (effect >= EFFECT_WARP_BARRIER && effect <= EFFECT_VOTE) come_to_collective(&step);
-    else if (effect && s->tools & WATCH_RACE) order_step(&step);
+    if (effect >= EFFECT_WARP_BARRIER && effect <= EFFECT_VOTE)
+        come_to_collective(&step);
+    else if (effect && s->tools & WATCH_RACE)
+        order_step(&step);
     return true;
 }
 
@@ -250,11 +275,13 @@ EXPORTED u32 ptxlab_observe(Warp *w, u64 *own_record, u32 lanes) {
     const State *s = own->state;
     const Site *site = s->sites + own_record[1];
     Shadow *shadows = w->frame->watched;
-    if (site->effect | site->guards | s->range_count | s->is_busy | (own->products != w->products) || !shadows || site->flow == FLOW_OWN)
+    if (site->effect | site->guards | s->range_count | s->is_busy | (own->products != w->products) || !shadows ||
+        site->flow == FLOW_OWN)
         return observe(w, own_record + 2, lanes);
     const Operand *operands = s->operands + site->operands;
     for (u32 i = 0; i < site->destinations; i++)
         if (UNLIKELY(shadows[operands[i].shadow].lanes & lanes)) return observe(w, own_record + 2, lanes);
-    for (u32 i = site->destinations; i < site->end; i++) shadows[operands[i].shadow].lanes &= ~lanes, shadows[operands[i].shadow].unset &= ~lanes;
+    for (u32 i = site->destinations; i < site->end; i++)
+        shadows[operands[i].shadow].lanes &= ~lanes, shadows[operands[i].shadow].unset &= ~lanes;
     return true;
 }

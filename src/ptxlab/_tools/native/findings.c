@@ -10,7 +10,8 @@ Place place_of(const Warp *w, const char *host) {
         if (block->tensor_memory && offset < TENSOR_MEMORY_BYTES) return (Place){offset, SPACE_TENSOR, block->rank};
     }
     const Launch *launch = w->block->launch;
-    if ((u64)(host - w->local) < LANES * w->local_stride) return (Place){(u64)(host - w->local) % w->local_stride, SPACE_LOCAL, 0};
+    if ((u64)(host - w->local) < LANES * w->local_stride)
+        return (Place){(u64)(host - w->local) % w->local_stride, SPACE_LOCAL, 0};
     if ((u64)(host - launch->parameters) < launch->parameter_bytes) return (Place){0, SPACE_PARAM, 0};
     if ((u64)(host - launch->constants) < launch->constant_bytes) return (Place){0, SPACE_CONST, 0};
     return (Place){(u64)host, SPACE_GLOBAL, 0};
@@ -48,5 +49,6 @@ void report(State *s, u32 kind, u32 reason, Party found, Party other, Place plac
     Finding *finding = &watch->findings[watch->finding_count++];
     *finding = (Finding){kind, reason, found, other, place, 1, {0}};
     const Frame *frame = s->latest == s->sites + found.site && !s->running ? s->latest_frame : NULL;
-    for (u32 i = 0; frame && frame->depth && i < sizeof finding->callers / sizeof(u64); frame = frame->caller) finding->callers[i++] = frame->resume - 1;
+    for (u32 i = 0; frame && frame->depth && i < sizeof finding->callers / sizeof(u64); frame = frame->caller)
+        finding->callers[i++] = frame->resume - 1;
 }

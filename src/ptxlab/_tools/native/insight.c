@@ -12,7 +12,8 @@ static void append(State *s, u64 word) {
 void trace_step(const Step *step) {
     State *s = step->s;
     u32 lane = s->watch->traced_thread % LANES;
-    bool is_traced = state_of(step->w)->block->number == s->watch->traced_block && step->w->index == s->watch->traced_thread / LANES;
+    bool is_traced =
+        state_of(step->w)->block->number == s->watch->traced_block && step->w->index == s->watch->traced_thread / LANES;
     if (!is_traced || !(step->lanes >> lane & 1)) return;
     if (s->traced) append(s, ~0ull);
     for (u32 i = s->traced ? s->traced->destinations : 0; s->traced && i < s->traced->end; i++)
@@ -24,9 +25,12 @@ void trace_step(const Step *step) {
 
 void count_step(const Step *step) {
     struct Counts *counts = &step->s->watch->counts[number_of(step->s, step->site)];
-    bool is_branch = step->site->effect == EFFECT_BRANCH, diverges = is_branch && step->active && step->active != step->lanes;
-    for (u32 i = step->site->sources; is_branch && i < step->site->destinations; i++) EACH_LANE(lane, step->active)
-        diverges |= value_of(step, &step->operands[i], lane) != value_of(step, &step->operands[i], first(step->active));
+    bool is_branch = step->site->effect == EFFECT_BRANCH,
+         diverges = is_branch && step->active && step->active != step->lanes;
+    for (u32 i = step->site->sources; is_branch && i < step->site->destinations; i++)
+        EACH_LANE(lane, step->active)
+            diverges |=
+                value_of(step, &step->operands[i], lane) != value_of(step, &step->operands[i], first(step->active));
     counts->warps++, counts->divergences += diverges;
     counts->threads += (u64)__builtin_popcount(is_branch ? step->lanes : step->active);
 }
@@ -50,10 +54,11 @@ static u32 conflicts_among(const Targets *targets, u32 size) {
     for (u32 start = 0; start < LANES; start += together) {
         u64 seen[LANES];
         u32 count = 0, loads[BANKS] = {0}, most = 1;
-        EACH_LANE(lane, targets->shared & (u32)all_bits(together) << start) for (u32 i = 0; i < words; i++) {
-            u64 word = (u64)targets->hosts[lane] / BANK_BYTES + i;
-            if (add_new(seen, &count, word) && ++loads[word % BANKS] > most) most = loads[word % BANKS];
-        }
+        EACH_LANE(lane, targets->shared & (u32)all_bits(together) << start)
+            for (u32 i = 0; i < words; i++) {
+                u64 word = (u64)targets->hosts[lane] / BANK_BYTES + i;
+                if (add_new(seen, &count, word) && ++loads[word % BANKS] > most) most = loads[word % BANKS];
+            }
         conflicts += most - 1;
     }
     return conflicts;

@@ -54,7 +54,8 @@ enum {
     REACHES_AGAIN = 256, /* When it completes, so what it reaches at issue is only a check. */
     IS_COPY = 512,
     HAS_MEMBERS = 1024, /* In its last source. */
-    OVERWRITES = 2048, /* An atomic that defines its word. With `and`, cooperative groups clears the bits that it uses. */
+    OVERWRITES =
+        2048, /* An atomic that defines its word. With `and`, cooperative groups clears the bits that it uses. */
     IS_MOVE = 4096,
     ADDS_LAST = 8192, /* Its destinations, one by one, take in the sources of the group `data`. */
     ALLOCATES = 16384,
@@ -126,7 +127,7 @@ struct Party {
 
 struct Place {
     u64 address;
-    u32 space; /* SPACE_GENERIC if there is none. */
+    u32 space;  /* SPACE_GENERIC if there is none. */
     u32 detail; /* A register's offset, a lane or a mask. */
 };
 

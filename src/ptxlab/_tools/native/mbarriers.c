@@ -3,7 +3,7 @@
 
 typedef struct {
     Clock *arriving, *completed;
-    u64 bits; /* As its last use left them. */
+    u64 bits;    /* As its last use left them. */
     u32 cluster; /* Its index + 1. */
     bool is_in_phase, is_unawaited;
     Party last_use, last_completion;
@@ -13,7 +13,8 @@ typedef struct {
 static Barrier *barrier_at(State *s, char *host) { return map_make(s, &s->barriers, (u64)host, sizeof(Barrier)); }
 
 static void complain(const Warp *w, u32 reason, Party found, Party other, const char *host) {
-    if (state_of(w)->state->tools & WATCH_SYNC) report(state_of(w)->state, KIND_SYNC, reason, found, other, place_of(w, host));
+    if (state_of(w)->state->tools & WATCH_SYNC)
+        report(state_of(w)->state, KIND_SYNC, reason, found, other, place_of(w, host));
 }
 
 /* The memory may be reused, so only a later use of the mbarrier is an error. That then names this store. */
@@ -21,7 +22,9 @@ void note_overwrites(const Step *step, const Targets *targets) {
     const BlockState *block = state_of(step->w)->block;
     EACH_LANE(lane, block->lowest_barrier ? targets->shared : 0) {
         u64 host = (u64)targets->hosts[lane], end = host + step->site->size;
-        for (host &= -sizeof(u64); host < end && end > (u64)block->lowest_barrier && host <= (u64)block->highest_barrier; host += sizeof(u64)) {
+        for (host &= -sizeof(u64);
+             host < end && end > (u64)block->lowest_barrier && host <= (u64)block->highest_barrier;
+             host += sizeof(u64)) {
             Barrier **found = (Barrier **)map_find(&step->s->barriers, host);
             if (found) (*found)->last_use = party_of(step->w, step->site, lane, ACT_WRITE);
         }
@@ -62,9 +65,12 @@ EXPORTED u32 ptxlab_signalled(Warp *w, u64 *pc, u32 lanes, char *host, u32 ends_
     const Site *site = site_at(s, pc);
     Barrier *barrier = barrier_at(s, host);
     if (site->effect == EFFECT_BARRIER_INIT) return barrier->bits = *(u64 *)host, 0;
-    if (s->running) absorb(s, &barrier->arriving, end_completion(s, barrier->agents));
-    else if (s->tools & WATCH_RACE) absorb(s, &barrier->arriving, released_by(w, site, lanes, SCOPE_CTA));
-    barrier->bits = *(u64 *)host, barrier->is_in_phase = !ends_phase, barrier->last_use = party_of(w, site, first(lanes), ACT_OTHER);
+    if (s->running)
+        absorb(s, &barrier->arriving, end_completion(s, barrier->agents));
+    else if (s->tools & WATCH_RACE)
+        absorb(s, &barrier->arriving, released_by(w, site, lanes, SCOPE_CTA));
+    barrier->bits = *(u64 *)host, barrier->is_in_phase = !ends_phase,
+    barrier->last_use = party_of(w, site, first(lanes), ACT_OTHER);
     if (!ends_phase) return 0;
     if (barrier->is_unawaited) complain(w, REASON_PHASE_SKIPPED, barrier->last_use, barrier->last_completion, host);
     barrier->is_unawaited = true, barrier->last_completion = barrier->last_use;

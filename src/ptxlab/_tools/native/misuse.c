@@ -14,9 +14,11 @@ void check_members(const Step *step) {
         Party caller = party_of(step->w, step->site, lane, ACT_OTHER);
         if (!(mask >> lane & 1)) return complain(step->w, REASON_NOT_A_MEMBER, caller, caller, mask);
         agreed = mask & step->active;
-        if (members->kind == OPERAND_REGISTER) EACH_LANE(other, agreed)
-            if (value_of(step, members, other) != mask)
-                return complain(step->w, REASON_MASKS, caller, party_of(step->w, step->site, other, ACT_OTHER), mask);
+        if (members->kind == OPERAND_REGISTER)
+            EACH_LANE(other, agreed)
+                if (value_of(step, members, other) != mask)
+                    return complain(step->w, REASON_MASKS, caller, party_of(step->w, step->site, other, ACT_OTHER),
+                                    mask);
     }
 }
 
@@ -24,7 +26,9 @@ static Party waiter_on(const Warp *w, const Path *path) {
     return party_of(w, site_at(state_of(w)->state, path->parked_at), first(path->lanes), ACT_OTHER);
 }
 
-static bool are_apart(const State *s, Party a, Party b) { return a.site != b.site && (s->sites[a.site].flags | s->sites[b.site].flags) & IS_ALIGNED; }
+static bool are_apart(const State *s, Party a, Party b) {
+    return a.site != b.site && (s->sites[a.site].flags | s->sites[b.site].flags) & IS_ALIGNED;
+}
 
 /* Warps may meet from different instructions only at a barrier with a count, which is made for that. */
 void check_arrival(const Warp *w, u32 number) {
@@ -32,28 +36,34 @@ void check_arrival(const Warp *w, u32 number) {
     const struct Barrier *barrier = &w->block->barriers[number];
     Party waiter = waiter_on(w, w->path), *earliest = &own->block->first_arrival[number];
     for (const Path *path = w->path + 1; path < w->path + w->paths; path++)
-        if (are_apart(own->state, waiter, waiter_on(w, path))) complain(w, REASON_DIVERGENT, waiter_on(w, path), waiter, 0);
+        if (are_apart(own->state, waiter, waiter_on(w, path)))
+            complain(w, REASON_DIVERGENT, waiter_on(w, path), waiter, 0);
     u32 all = w->block->launch->warps * LANES;
-    if (!barrier->arrived) *earliest = waiter;
-    else if ((barrier->threads ?: all) != (w->path->threads ?: all)) complain(w, REASON_COUNTS, waiter, *earliest, w->path->threads ?: all);
-    else if (!barrier->threads && !w->path->threads && are_apart(own->state, waiter, *earliest)) complain(w, REASON_DIVERGENT, waiter, *earliest, 0);
+    if (!barrier->arrived)
+        *earliest = waiter;
+    else if ((barrier->threads ?: all) != (w->path->threads ?: all))
+        complain(w, REASON_COUNTS, waiter, *earliest, w->path->threads ?: all);
+    else if (!barrier->threads && !w->path->threads && are_apart(own->state, waiter, *earliest))
+        complain(w, REASON_DIVERGENT, waiter, *earliest, 0);
 }
 
 /* A thread may exit instead of coming to a barrier. But if its last store is one that the others make only after the
  * barrier, it has gone round that, as in `if (tid < 16) __syncthreads(); out[tid] = ...`. */
 void check_exit(const Warp *w, u32 lanes) {
     WarpState *own = state_of(w);
-    EACH_LANE(lane, own->may_bypass ? lanes : 0) if (own->last_store[lane]) {
-        own->block->leaver = party_of(w, own->state->sites + own->last_store[lane] - 1, lane, ACT_OTHER);
-        own->block->has_leaver = true, own->block->is_bypassed = false;
-        return;
-    }
+    EACH_LANE(lane, own->may_bypass ? lanes : 0)
+        if (own->last_store[lane]) {
+            own->block->leaver = party_of(w, own->state->sites + own->last_store[lane] - 1, lane, ACT_OTHER);
+            own->block->has_leaver = true, own->block->is_bypassed = false;
+            return;
+        }
 }
 
 void check_opening(Block *block, u32 barrier, u32 waiting_warps) {
     BlockState *own = block->watched;
     const Site *site = state_of(block->warps)->state->sites + own->first_arrival[barrier].site;
-    bool is_new = own->has_leaver && !own->is_bypassed && site->flags & IS_ALIGNED && site->destinations == site->sources + 1;
+    bool is_new =
+        own->has_leaver && !own->is_bypassed && site->flags & IS_ALIGNED && site->destinations == site->sources + 1;
     EACH_LANE(index, waiting_warps) {
         WarpState *warp = state_of(&block->warps[index]);
         EACH_LANE(lane, is_new ? block->warps[index].live : 0) is_new &= warp->last_store[lane] != own->leaver.site + 1;
@@ -67,14 +77,18 @@ void check_opening(Block *block, u32 barrier, u32 waiting_warps) {
 WIDEST void check_store(const Step *step) {
     WarpState *own = state_of(step->w);
     u32 site = number_of(step->s, step->site);
-    if (own->block->is_bypassed && own->block->leaver.site == site) complain(step->w, REASON_BYPASSED, own->block->bypassed, own->block->leaver, 0);
-    for (u32 lane = 0; lane < LANES; lane++) own->last_store[lane] = step->active >> lane & 1 ? site + 1 : own->last_store[lane];
+    if (own->block->is_bypassed && own->block->leaver.site == site)
+        complain(step->w, REASON_BYPASSED, own->block->bypassed, own->block->leaver, 0);
+    for (u32 lane = 0; lane < LANES; lane++)
+        own->last_store[lane] = step->active >> lane & 1 ? site + 1 : own->last_store[lane];
     own->may_bypass = true;
 }
 
 void check_end(Cluster *cluster) {
-    EACH_BLOCK(block, cluster) EACH_WARP(w, block) for (Deferred *each = w->queues[QUEUE_BULK].first; each; each = each->next) {
-        Party issuer = party_of(w, site_at(state_of(w)->state, each->pc), first(each->lanes), ACT_OTHER);
-        complain(w, REASON_UNWAITED, issuer, issuer, 0);
-    }
+    EACH_BLOCK(block, cluster)
+        EACH_WARP(w, block)
+            for (Deferred *each = w->queues[QUEUE_BULK].first; each; each = each->next) {
+                Party issuer = party_of(w, site_at(state_of(w)->state, each->pc), first(each->lanes), ACT_OTHER);
+                complain(w, REASON_UNWAITED, issuer, issuer, 0);
+            }
 }

@@ -14,7 +14,8 @@ typedef struct {
 
 u32 tick(const Warp *w) {
     ClusterState *cluster = state_of(w)->block->cluster;
-    if (cluster->now == ~0u) give_up(state_of(w)->state, "the race check follows a cluster through 2^32 synchronisations at most");
+    if (cluster->now == ~0u)
+        give_up(state_of(w)->state, "the race check follows a cluster through 2^32 synchronisations at most");
     return cluster->now++;
 }
 
@@ -33,14 +34,16 @@ static void add_to(State *s, Clock **clocks, u32 lanes, Clock *clock) {
     for (u32 same; clock && lanes; lanes &= ~same) {
         Clock *before = clocks[first(lanes)], *after = joined(s, before, clock);
         same = lanes_with(clocks, lanes, before);
-        if (after != before) EACH_LANE(lane, same) clocks[lane] = hold(after), drop(s, before);
+        if (after != before)
+            EACH_LANE(lane, same) clocks[lane] = hold(after), drop(s, before);
         drop(s, after);
     }
 }
 
 static Clock *union_of(State *s, Clock *const *clocks, u32 lanes) {
     Clock *all = NULL;
-    for (; lanes; lanes &= ~lanes_with(clocks, lanes, clocks[first(lanes)])) absorb(s, &all, hold(clocks[first(lanes)]));
+    for (; lanes; lanes &= ~lanes_with(clocks, lanes, clocks[first(lanes)]))
+        absorb(s, &all, hold(clocks[first(lanes)]));
     return all;
 }
 
@@ -61,7 +64,8 @@ static Clock *past_of(const Warp *w, u32 lanes, u32 present_lanes) {
     const WarpState *own = state_of(w);
     Clock *known = knowledge_of(w, lanes);
     u32 now = tick(w), warp_time = present_lanes == ~0u ? now : own->synced;
-    Clock *past = advanced(own->state, known, own->id, own->block->synced, warp_time, present_lanes + !~present_lanes, now);
+    Clock *past =
+        advanced(own->state, known, own->id, own->block->synced, warp_time, present_lanes + !~present_lanes, now);
     return drop(own->state, known), past;
 }
 
@@ -70,7 +74,8 @@ static void share(const Warp *w, u32 lanes, Clock *clock) { learn(w, lanes, cloc
 /* A GPU acquires for a whole warp, so libraries let one lane acquire and tell the others by a shuffle or a vote. */
 void pool_knowledge(const Warp *w, u32 lanes) {
     WarpState *own = state_of(w);
-    if (own->has_clocks && lanes_with(own->known, lanes, own->known[first(lanes)]) != lanes) share(w, lanes, knowledge_of(w, lanes));
+    if (own->has_clocks && lanes_with(own->known, lanes, own->known[first(lanes)]) != lanes)
+        share(w, lanes, knowledge_of(w, lanes));
 }
 
 void sync_lanes(const Warp *w, u32 lanes) {
@@ -89,7 +94,8 @@ Clock *released_by(const Warp *w, const Site *site, u32 lanes, u32 scope) {
         u32 time = own->fenced_at[scope][first(lanes)];
         same = 0;
         EACH_LANE(lane, lanes) same |= (u32)(own->fenced_at[scope][lane] == time) << lane;
-        if (time) absorb(own->state, &all, advanced(own->state, own->fenced[scope][first(lanes)], own->id, 0, 0, same, time));
+        if (time)
+            absorb(own->state, &all, advanced(own->state, own->fenced[scope][first(lanes)], own->id, 0, 0, same, time));
     }
     return all;
 }
@@ -109,16 +115,18 @@ void acquire(const Warp *w, const Site *site, u32 lanes, u32 scope, Clock *clock
 static void fence(const Step *step) {
     WarpState *own = state_of(step->w);
     State *s = step->s;
-    if (step->site->flags & ACQUIRES && own->has_fenced) EACH_SCOPE(scope, s, step->site->scope)
-        for (u32 lanes = step->active, same; lanes; lanes &= ~same) {
-            Clock *observed = own->observed[scope][first(lanes)];
-            learn(step->w, same = lanes_with(own->observed[scope], lanes, observed), observed);
-        }
+    if (step->site->flags & ACQUIRES && own->has_fenced)
+        EACH_SCOPE(scope, s, step->site->scope)
+            for (u32 lanes = step->active, same; lanes; lanes &= ~same) {
+                Clock *observed = own->observed[scope][first(lanes)];
+                learn(step->w, same = lanes_with(own->observed[scope], lanes, observed), observed);
+            }
     if (!(step->site->flags & RELEASES)) return;
     Clock *past = past_of(step->w, step->active, 0);
     u32 now = tick(step->w);
-    EACH_SCOPE(scope, s, step->site->scope) EACH_LANE(lane, step->active)
-        drop(s, own->fenced[scope][lane]), own->fenced[scope][lane] = hold(past), own->fenced_at[scope][lane] = now;
+    EACH_SCOPE(scope, s, step->site->scope)
+        EACH_LANE(lane, step->active)
+            drop(s, own->fenced[scope][lane]), own->fenced[scope][lane] = hold(past), own->fenced_at[scope][lane] = now;
     drop(s, past), own->has_fenced = true;
 }
 
@@ -129,7 +137,8 @@ void order_step(const Step *step) {
     if (step->site->effect == EFFECT_CLUSTER_ARRIVE)
         absorb(step->s, &own->block->cluster->arriving, released_by(step->w, step->site, step->active, SCOPE_CLUSTER));
     if (step->site->effect == EFFECT_BULK_WAIT && step->site->flags & ACQUIRES && own->has_unfinished_stores)
-        share(step->w, step->active, advanced(step->s, NULL, own->id | STORING_AGENTS, 0, 0, 1u << step->w->index, tick(step->w)));
+        share(step->w, step->active,
+              advanced(step->s, NULL, own->id | STORING_AGENTS, 0, 0, 1u << step->w->index, tick(step->w)));
     if (step->site->effect == EFFECT_PROXY_FENCE) {
         Clock *past = past_of(step->w, step->active, step->active);
         share(step->w, step->active, moved(step->s, past, PLANE_ORDERED, PLANE_PROXY));
@@ -157,8 +166,10 @@ void order_reads(const Step *step, const Targets *targets) {
     for (u32 lanes = targets->global | targets->shared, same; step->s->locations.count && lanes; lanes &= ~same) {
         Location **found = (Location **)map_find(&step->s->locations, (u64)targets->hosts[first(lanes)]);
         same = found ? lanes_at(targets, lanes) : lanes & -lanes;
-        if (found) EACH_SCOPE(scope, step->s, widest_scope(step, targets, first(lanes)))
-            if ((*found)->owners[scope] == owner_at(step->w, scope)) acquire(step->w, step->site, same, scope, (*found)->clocks[scope]);
+        if (found)
+            EACH_SCOPE(scope, step->s, widest_scope(step, targets, first(lanes)))
+                if ((*found)->owners[scope] == owner_at(step->w, scope))
+                    acquire(step->w, step->site, same, scope, (*found)->clocks[scope]);
     }
 }
 
@@ -171,7 +182,8 @@ void order_writes(const Step *step, const Targets *targets) {
             Clock *released = released_by(step->w, step->site, same, scope);
             if (!released) break;
             Location *location = map_make(s, &s->locations, (u64)targets->hosts[first(lanes)], sizeof(Location));
-            if (location->owners[scope] != owner_at(step->w, scope)) drop(s, location->clocks[scope]), location->clocks[scope] = NULL;
+            if (location->owners[scope] != owner_at(step->w, scope))
+                drop(s, location->clocks[scope]), location->clocks[scope] = NULL;
             location->owners[scope] = owner_at(step->w, scope);
             absorb(s, &location->clocks[scope], released);
         }
@@ -192,9 +204,12 @@ void order_opening(Block *block, u32 barrier, u32 waiting_warps) {
     bool is_whole = (u32)__builtin_popcount(waiting_warps) == block->live_warps && !own->has_arrivers[barrier];
     Clock *all = own->arrived[barrier];
     if (is_whole) own->synced = tick(block->warps), settle_reads(block, !block->cluster->deferred_count);
-    if (is_whole && own->clocks_differ) EACH_WARP(w, block) absorb(s, &all, knowledge_of(w, ~0u));
-    if (!is_whole) EACH_LANE(index, waiting_warps) absorb(s, &all, past_of(&block->warps[index], ~0u, ~0u));
-    EACH_LANE(index, waiting_warps) learn(&block->warps[index], ~0u, all), state_of(&block->warps[index])->stored_at = 0;
+    if (is_whole && own->clocks_differ)
+        EACH_WARP(w, block) absorb(s, &all, knowledge_of(w, ~0u));
+    if (!is_whole)
+        EACH_LANE(index, waiting_warps) absorb(s, &all, past_of(&block->warps[index], ~0u, ~0u));
+    EACH_LANE(index, waiting_warps)
+        learn(&block->warps[index], ~0u, all), state_of(&block->warps[index])->stored_at = 0;
     drop(s, all);
     own->arrived[barrier] = NULL, own->has_arrivers[barrier] = false, own->clocks_differ &= !is_whole;
 }
@@ -202,7 +217,9 @@ void order_opening(Block *block, u32 barrier, u32 waiting_warps) {
 void order_cluster_opening(Cluster *cluster) {
     ClusterState *own = cluster->watched;
     State *s = state_of(cluster->blocks[0]->warps)->state;
-    EACH_BLOCK(block, cluster) EACH_WARP(w, block) if (~w->live) absorb(s, &own->arriving, past_of(w, ~w->live, ~w->live));
+    EACH_BLOCK(block, cluster)
+        EACH_WARP(w, block)
+            if (~w->live) absorb(s, &own->arriving, past_of(w, ~w->live, ~w->live));
     absorb(s, &own->opened, own->arriving);
     own->arriving = NULL;
 }

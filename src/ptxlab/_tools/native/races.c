@@ -19,7 +19,9 @@ typedef struct {
 static u32 plane_bytes(u32 shift) { return (PAGE_BYTES >> shift) * sizeof(Epoch); }
 static bool is_agent(const Epoch *e) { return e->warp & AGENTS; }
 static bool is_strong(const Epoch *e) { return e->act == ACT_STRONG_READ || e->act == ACT_STRONG_WRITE; }
-static bool is_same_turn(const Epoch *a, const Epoch *b) { return a->warp == b->warp && a->time == b->time && a->site == b->site; }
+static bool is_same_turn(const Epoch *a, const Epoch *b) {
+    return a->warp == b->warp && a->time == b->time && a->site == b->site;
+}
 static u64 bit_for(u32 site) { return 1ull << site % 61; }
 
 static void split(State *s, Page *page, u32 shift) {
@@ -47,7 +49,8 @@ void forget_accesses(State *s, char *host, u64 size) {
         next = (at | (PAGE_BYTES - 1)) + 1;
         Page **page = (Page **)map_find(&s->pages, at >> PAGE_SHIFT);
         for (u32 plane = 0; page && plane < PLANES; plane++) {
-            u64 from = at % PAGE_BYTES >> (*page)->shift, last = ((next < end ? next : end) - 1) % PAGE_BYTES >> (*page)->shift;
+            u64 from = at % PAGE_BYTES >> (*page)->shift,
+                last = ((next < end ? next : end) - 1) % PAGE_BYTES >> (*page)->shift;
             if ((*page)->planes[plane]) memset((*page)->planes[plane] + from, 0, (last + 1 - from) * sizeof(Epoch));
         }
     }
@@ -58,7 +61,8 @@ static inline bool is_plainly_before(const Epoch *e, const Access *a, u32 lanes)
     const View *v = &a->view;
     if ((e->warp ^ v->warp) >> UNIT_SHIFT) return !e->lanes;
     if (e->time <= v->block_time) return true;
-    return e->warp == v->warp && (e->time <= v->warp_time || (e->lanes == lanes && !(lanes & (lanes - 1)) && e->time <= v->own_time));
+    return e->warp == v->warp &&
+           (e->time <= v->warp_time || (e->lanes == lanes && !(lanes & (lanes - 1)) && e->time <= v->own_time));
 }
 
 /* The lanes of `e` that `lane` knows of. */
@@ -72,7 +76,8 @@ static u32 seen_by(const Access *a, const Epoch *e, u32 lane, u32 plane) {
 static bool find_unordered(const Access *a, const Epoch *e, u32 lanes, u32 plane, Pair *pair) {
     const View *v = &a->view;
     /* The tensor cores' pipeline keeps its own order. */
-    if (is_plainly_before(e, a, lanes) || (e->warp == a->epoch.warp && e->warp % (2 * AGENTS) == AGENTS && e->lanes & a->epoch.lanes & 1))
+    if (is_plainly_before(e, a, lanes) ||
+        (e->warp == a->epoch.warp && e->warp % (2 * AGENTS) == AGENTS && e->lanes & a->epoch.lanes & 1))
         return false;
     const Clock *tried = NULL;
     EACH_LANE(lane, lanes) {
@@ -102,7 +107,8 @@ static bool is_in_scope(const Access *a, const Epoch *e) {
 }
 
 static bool stored_bytes(const Step *step, u32 lane, char *bytes) {
-    for (u32 i = step->site->sources, size = step->site->element / 8; i < step->site->destinations; i++, bytes += size) {
+    for (u32 i = step->site->sources, size = step->site->element / 8; i < step->site->destinations;
+         i++, bytes += size) {
         if (step->operands[i].kind == OPERAND_UNKNOWN) return false;
         memcpy(bytes, &(u64){value_of(step, &step->operands[i], lane)}, size);
     }
@@ -120,10 +126,13 @@ static bool changes_nothing(const Access *a, const Epoch *write, u32 lane) {
 }
 
 static void note_race(const Access *a, const Epoch *e, u32 lanes, Pair pair, const char *host) {
-    if (!find_unordered(a, e, lanes, PLANE_VOLATILE, &pair)) return note(a, KIND_VOLATILE, REASON_NO_ACQUIRE, e, pair, host);
+    if (!find_unordered(a, e, lanes, PLANE_VOLATILE, &pair))
+        return note(a, KIND_VOLATILE, REASON_NO_ACQUIRE, e, pair, host);
     if (!find_unordered(a, e, lanes, PLANE_RELAXED, &(Pair){0}))
         return note(a, a->site->flags & IS_VOLATILE ? KIND_VOLATILE : KIND_RACE, REASON_NO_ACQUIRE, e, pair, host);
-    note(a, KIND_RACE, e->time > a->view.own_time || e->warp % (2 * AGENTS) == STORING_AGENTS ? REASON_UNFINISHED : REASON_UNORDERED, e, pair, host);
+    note(a, KIND_RACE,
+         e->time > a->view.own_time || e->warp % (2 * AGENTS) == STORING_AGENTS ? REASON_UNFINISHED : REASON_UNORDERED,
+         e, pair, host);
 }
 
 /* Returns whether this is a write of the same value. */
@@ -131,35 +140,47 @@ static bool check_against_write(const Access *a, const Epoch *write, u32 lanes, 
     Pair pair = {first(lanes), first(write->lanes)};
     if (!find_unordered(a, write, lanes, PLANE_ORDERED, &pair)) {
         bool is_generic = !(a->s->sites[write->site].flags & IS_DEFERRED);
-        if (a->needs_proxy_fence && is_generic && !seen_by(a, write, pair.own, PLANE_PROXY)) note(a, KIND_RACE, REASON_PROXY, write, pair, host);
+        if (a->needs_proxy_fence && is_generic && !seen_by(a, write, pair.own, PLANE_PROXY))
+            note(a, KIND_RACE, REASON_PROXY, write, pair, host);
         return false;
     }
     bool is_write = a->epoch.act == ACT_WRITE;
     /* A reader that has made one of the equal writes gets that value whichever it sees. */
     bool is_same = is_write ? changes_nothing(a, write, pair.own)
-                            : write->is_repeated && (seen_by(a, write, pair.own, PLANE_ORDERED) ||
-                                                     (write->warp != a->view.warp && state_of(a->w)->stored_at & bit_for(write->site)));
+                            : write->is_repeated &&
+                                  (seen_by(a, write, pair.own, PLANE_ORDERED) ||
+                                   (write->warp != a->view.warp && state_of(a->w)->stored_at & bit_for(write->site)));
     /* One lane may speak for those that stored the same with it. */
     bool follows_one = write->is_repeated && write->warp != a->view.warp && seen_by(a, write, pair.own, PLANE_ORDERED);
-    if (is_same || follows_one) note(a, KIND_SAME_VALUE, REASON_UNORDERED, write, pair, host);
-    else note_race(a, write, lanes, pair, host);
+    if (is_same || follows_one)
+        note(a, KIND_SAME_VALUE, REASON_UNORDERED, write, pair, host);
+    else
+        note_race(a, write, lanes, pair, host);
     return is_same && is_write;
 }
 
 /* `beside` is the granule's remaining epoch, if it has one. */
-static void check_against(const Access *a, const Epoch *e, const Epoch *beside, u32 lanes, bool is_repeated, const char *host) {
-    bool are_strong = is_strong(e) && is_strong(&a->epoch), is_volatile = (a->s->sites[e->site].flags | a->site->flags) & IS_VOLATILE;
+static void check_against(const Access *a, const Epoch *e, const Epoch *beside, u32 lanes, bool is_repeated,
+                          const char *host) {
+    bool are_strong = is_strong(e) && is_strong(&a->epoch),
+         is_volatile = (a->s->sites[e->site].flags | a->site->flags) & IS_VOLATILE;
     Pair pair;
     if ((are_strong && !is_volatile && is_in_scope(a, e)) || !find_unordered(a, e, lanes, PLANE_ORDERED, &pair)) return;
-    if (are_strong) return is_in_scope(a, e) ? note(a, KIND_VOLATILE, REASON_UNORDERED, e, pair, host) : note(a, KIND_RACE, REASON_SCOPE, e, pair, host);
+    if (are_strong)
+        return is_in_scope(a, e) ? note(a, KIND_VOLATILE, REASON_UNORDERED, e, pair, host)
+                                 : note(a, KIND_RACE, REASON_SCOPE, e, pair, host);
     /* Any lane may speak for its warp's uses of an mbarrier, as in libcu++'s pipeline. */
     Epoch whole = {.warp = e->warp, .lanes = ~0u, .time = e->time};
-    if (a->site->effect == EFFECT_BARRIER_INIT && e->act == ACT_STRONG_READ && seen_by(a, &whole, pair.own, PLANE_ORDERED)) return;
+    if (a->site->effect == EFFECT_BARRIER_INIT && e->act == ACT_STRONG_READ &&
+        seen_by(a, &whole, pair.own, PLANE_ORDERED))
+        return;
     /* A strong write is ordered before all that follows a strong read of it. */
     bool was_read = e->act == ACT_STRONG_WRITE && beside && beside->lanes && beside->act == ACT_STRONG_READ;
     if (was_read && !find_unordered(a, beside, lanes, PLANE_ORDERED, &(Pair){0})) return;
-    if (is_repeated && e->act < ACT_STRONG_WRITE) note(a, KIND_SAME_VALUE, REASON_UNORDERED, e, pair, host);
-    else note_race(a, e, lanes, pair, host);
+    if (is_repeated && e->act < ACT_STRONG_WRITE)
+        note(a, KIND_SAME_VALUE, REASON_UNORDERED, e, pair, host);
+    else
+        note_race(a, e, lanes, pair, host);
 }
 
 static inline Epoch *cell_in(State *s, Page *page, u32 plane, u32 index) {
@@ -185,7 +206,8 @@ static inline bool supersedes(Epoch *e, const Access *a, u32 lanes) {
     if (!e->lanes) return put(e, a, lanes), true;
     if (e->act != a->epoch.act) return false;
     /* An atomic has read the writes before it, so whoever follows it follows them. */
-    bool has_read = e->act == ACT_STRONG_WRITE && a->site->flags & OBSERVES && !is_same_turn(e, &a->epoch) && is_in_scope(a, e);
+    bool has_read =
+        e->act == ACT_STRONG_WRITE && a->site->flags & OBSERVES && !is_same_turn(e, &a->epoch) && is_in_scope(a, e);
     if (has_read || is_plainly_before(e, a, lanes)) return put(e, a, lanes), true;
     return is_same_turn(e, &a->epoch) && !is_agent(e) && (e->lanes |= lanes);
 }
@@ -193,7 +215,8 @@ static inline bool supersedes(Epoch *e, const Access *a, u32 lanes) {
 static void visit(const Access *a, Page *page, u32 index, u32 lanes, const char *host) {
     u32 act = a->epoch.act;
     Epoch *write = page->planes[0] ? page->planes[0] + index : NULL;
-    Epoch *older = page->planes[1] ? page->planes[1] + index : NULL, *newer = page->planes[2] ? page->planes[2] + index : NULL;
+    Epoch *older = page->planes[1] ? page->planes[1] + index : NULL,
+          *newer = page->planes[2] ? page->planes[2] + index : NULL;
     bool is_repeated = false;
     if (write && UNLIKELY(!is_plainly_before(write, a, lanes) || (a->needs_proxy_fence && write->lanes)))
         is_repeated = check_against_write(a, write, lanes, host);
@@ -209,10 +232,13 @@ static void visit(const Access *a, Page *page, u32 index, u32 lanes, const char 
         if (newer) *newer = (Epoch){0};
         return;
     }
-    if (supersedes(older = cell_in(a->s, page, 1, index), a, lanes) || supersedes(newer = cell_in(a->s, page, 2, index), a, lanes)) return;
+    if (supersedes(older = cell_in(a->s, page, 1, index), a, lanes) ||
+        supersedes(newer = cell_in(a->s, page, 2, index), a, lanes))
+        return;
     /* Keep what is likelier to conflict later: another kind of access, or else another block's. */
     bool keeps_newer = newer->act != act ? older->act == act || older->act < newer->act
-                                         : older->act == act && !((older->warp ^ a->epoch.warp) >> UNIT_SHIFT) && (newer->warp ^ a->epoch.warp) >> UNIT_SHIFT;
+                                         : older->act == act && !((older->warp ^ a->epoch.warp) >> UNIT_SHIFT) &&
+                                               (newer->warp ^ a->epoch.warp) >> UNIT_SHIFT;
     put(keeps_newer ? older : newer, a, lanes);
 }
 
@@ -236,7 +262,8 @@ static void prepare_shared(const Warp *w, u32 act) {
 void race_range(Access *access, char *host, u32 size, u32 lanes, bool is_shared) {
     /* No barrier orders what an agent has written. */
     if (is_shared) prepare_shared(access->w, access->epoch.act);
-    if (is_shared && access->epoch.act >= ACT_STRONG_WRITE && is_agent(&access->epoch)) state_of(access->w)->block->has_agents = true;
+    if (is_shared && access->epoch.act >= ACT_STRONG_WRITE && is_agent(&access->epoch))
+        state_of(access->w)->block->has_agents = true;
     touch(access, host, size, lanes);
 }
 
@@ -258,14 +285,21 @@ static u32 sweep(const Access *given, Page *page, u32 index, u32 lane, u32 end) 
         for (u32 i = 0; page->planes[0] && i < end - lane; i++)
             if (!is_plainly_before(&page->planes[0][index + i], &a, 1u << (lane + i))) end = lane + i;
         Epoch *older = cell_in(a.s, page, 1, index), *newer = page->planes[2] ? page->planes[2] + index : NULL;
-        if (!newer) for (; lane < end && !older->lanes; lane++) put_lane(older++, &a.epoch, lane);
-        else for (; lane < end && (older->warp ^ a.epoch.warp) >> UNIT_SHIFT && older->lanes && !(older->act | newer->act); lane++, older++)
-            put_lane(newer++, &a.epoch, lane);
+        if (!newer)
+            for (; lane < end && !older->lanes; lane++) put_lane(older++, &a.epoch, lane);
+        else
+            for (;
+                 lane < end && (older->warp ^ a.epoch.warp) >> UNIT_SHIFT && older->lanes && !(older->act | newer->act);
+                 lane++, older++)
+                put_lane(newer++, &a.epoch, lane);
     } else if (a.epoch.act == ACT_WRITE) {
         Epoch *write = cell_in(a.s, page, 0, index), none[LANES];
         if (!page->planes[1] || !page->planes[2]) memset(none, 0, (end - lane) * sizeof(Epoch));
-        Epoch *older = page->planes[1] ? page->planes[1] + index : none, *newer = page->planes[2] ? page->planes[2] + index : none;
-        for (; lane < end && is_plainly_before(write, &a, 1u << lane) && is_plainly_before(older, &a, 1u << lane) && is_plainly_before(newer, &a, 1u << lane); lane++)
+        Epoch *older = page->planes[1] ? page->planes[1] + index : none,
+              *newer = page->planes[2] ? page->planes[2] + index : none;
+        for (; lane < end && is_plainly_before(write, &a, 1u << lane) && is_plainly_before(older, &a, 1u << lane) &&
+               is_plainly_before(newer, &a, 1u << lane);
+             lane++)
             put_lane(write++, &a.epoch, lane), *older++ = *newer++ = (Epoch){0};
         if (page->planes[1] && older == page->planes[1] + (PAGE_BYTES >> page->shift)) drop_empty_plane(a.s, page);
     }
@@ -280,9 +314,12 @@ static void touch_all(const Access *a, const Targets *targets, u32 offset, u32 s
         if (!offset && size == 1u << page->shift && !((u64)host & (size - 1)) && !is_strong(&a->epoch)) {
             u32 index = (u32)(u64)host % PAGE_BYTES >> page->shift, most = lane + (PAGE_BYTES >> page->shift) - index;
             u32 present = lane + (u32)__builtin_ctzll(~(u64)(lanes >> lane));
-            for (most = most < present ? most : present; end < most && targets->hosts[end] == targets->hosts[end - 1] + size;) end++;
+            for (most = most < present ? most : present;
+                 end < most && targets->hosts[end] == targets->hosts[end - 1] + size;)
+                end++;
             u32 stop = end > lane + 1 ? sweep(a, page, index, lane, end) : lane;
-            for (; end > lane + 1 && stop < end; stop++) visit(a, page, index + stop - lane, 1u << stop, targets->hosts[stop]);
+            for (; end > lane + 1 && stop < end; stop++)
+                visit(a, page, index + stop - lane, 1u << stop, targets->hosts[stop]);
             if (stop > lane) left &= (u32)(~0ull << stop);
         }
         if (left == lanes) {
@@ -310,11 +347,14 @@ struct NotedRead {
 WIDEST static bool note_read(const Step *step, const Targets *targets) {
     WarpState *own = state_of(step->w);
     BlockState *block = own->block;
-    if (targets->global || block->shared_written_at > block->synced || block->has_agents || step->w->block->cluster->size > 1) return false;
+    if (targets->global || block->shared_written_at > block->synced || block->has_agents ||
+        step->w->block->cluster->size > 1)
+        return false;
     if (block->noted_reads == MOST_NOTED_READS) settle_reads(step->w->block, false);
     if (!block->reads && !(block->reads = malloc(MOST_NOTED_READS * sizeof(struct NotedRead)))) give_up(step->s, NULL);
     struct NotedRead *read = &block->reads[block->noted_reads++];
-    read->w = step->w, read->site = step->site, read->lanes = targets->shared, read->time = block->cluster->now, read->warp_time = own->synced;
+    read->w = step->w, read->site = step->site, read->lanes = targets->shared, read->time = block->cluster->now,
+    read->warp_time = own->synced;
     for (u32 lane = 0; lane < LANES; lane++) read->hosts[lane] = (u32)(u64)targets->hosts[lane];
     return true;
 }
@@ -370,7 +410,9 @@ void check_products(const Step *step) {
         bool writes = i >= site->destinations;
         if (product >> 1 <= step->w->products || (product & 1 && !writes)) continue;
         const Site *other = step->s->sites + state_of(step->w)->product_sites[(product >> 1) % RECENT_PRODUCTS];
-        return report(step->s, KIND_RACE, REASON_IN_FLIGHT, party_of(step->w, site, lane, writes ? ACT_WRITE : ACT_READ),
-                      party_of(step->w, other, lane, product & 1 ? ACT_READ : ACT_WRITE), (Place){0, SPACE_GENERIC, step->operands[i].at});
+        return report(step->s, KIND_RACE, REASON_IN_FLIGHT,
+                      party_of(step->w, site, lane, writes ? ACT_WRITE : ACT_READ),
+                      party_of(step->w, other, lane, product & 1 ? ACT_READ : ACT_WRITE),
+                      (Place){0, SPACE_GENERIC, step->operands[i].at});
     }
 }

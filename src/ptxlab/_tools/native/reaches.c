@@ -50,7 +50,8 @@ static void check_ranges(State *s, Access *reader, Access *writer) {
         if (r->space != SPACE_GLOBAL && r->space != SPACE_SHARED && r->space != SPACE_TENSOR) continue;
         a->epoch.act = !r->writes ? ACT_READ : a->site->flags & IS_STRONG ? ACT_STRONG_WRITE : ACT_WRITE;
         a->needs_proxy_fence = a->site->flags & IS_ASYNC_PROXY && !r->writes && r->space != SPACE_TENSOR;
-        a->is_unchanged = r->writes && r->space != SPACE_TENSOR && r->size <= sizeof r->before && !memcmp(r->before, r->host, r->size);
+        a->is_unchanged = r->writes && r->space != SPACE_TENSOR && r->size <= sizeof r->before &&
+                          !memcmp(r->before, r->host, r->size);
         race_range(a, r->host, r->size, r->lanes, r->space == SPACE_SHARED);
     }
 }
@@ -64,7 +65,8 @@ static void count_ranges(State *s, const Site *site) {
         own->hosts[first(r->lanes)] = r->host;
         own->global |= r->space == SPACE_GLOBAL ? r->lanes : 0, own->shared |= r->space == SPACE_SHARED ? r->lanes : 0;
     }
-    for (u32 writes = 0; s->range_count && writes < 2; writes++) count_request(s, site, &targets[writes], s->ranges->size);
+    for (u32 writes = 0; s->range_count && writes < 2; writes++)
+        count_request(s, site, &targets[writes], s->ranges->size);
 }
 
 /* Of a handler that has done its work at once. */
@@ -130,16 +132,20 @@ Clock *end_completion(State *s, uint16_t *agents) {
         a.view = pending->view, a.epoch.lanes = step.lanes;
         if (deferred->queue == QUEUE_PIPELINE || (deferred->queue == QUEUE_SIGNALS && agents)) {
             uint16_t *agent = deferred->queue == QUEUE_PIPELINE ? &(uint16_t){PIPELINE_AGENT} : &agents[w->block->rank];
-            if (deferred->queue == QUEUE_SIGNALS && !*agent) *agent = (uint16_t)(own->block->agents++ % (MOST_AGENTS - 1) + 1);
-            a.epoch.warp = own->block->number << BLOCK_SHIFT | AGENTS | *agent / LANES, a.epoch.lanes = 1u << *agent % LANES;
+            if (deferred->queue == QUEUE_SIGNALS && !*agent)
+                *agent = (uint16_t)(own->block->agents++ % (MOST_AGENTS - 1) + 1);
+            a.epoch.warp = own->block->number << BLOCK_SHIFT | AGENTS | *agent / LANES,
+            a.epoch.lanes = 1u << *agent % LANES;
         }
         a.epoch.issuer = (w->index * LANES + first(step.lanes)) % 1024;
         Access writer = a;
-        if (deferred->queue == QUEUE_BULK && s->latest && s->latest->effect == EFFECT_BULK_WAIT && !(s->latest->flags & ACQUIRES))
+        if (deferred->queue == QUEUE_BULK && s->latest && s->latest->effect == EFFECT_BULK_WAIT &&
+            !(s->latest->flags & ACQUIRES))
             writer.epoch.warp |= STORING_AGENTS, writer.epoch.lanes = 1u << w->index, own->has_unfinished_stores = true;
         check_ranges(s, &a, &writer);
         if (agents) {
-            Clock *past = advanced(s, pending->clock, own->id, a.view.block_time, a.view.warp_time, step.lanes, a.view.own_time);
+            Clock *past =
+                advanced(s, pending->clock, own->id, a.view.block_time, a.view.warp_time, step.lanes, a.view.own_time);
             released = advanced(s, past, a.epoch.warp, 0, 0, a.epoch.lanes, tick(w));
             drop(s, past);
         }

@@ -19,7 +19,9 @@ void give_up(State *s, const char *unsupported) {
 
 static void add_chunk(State *s) {
     u64 size = !s->chunks ? FIRST_CHUNK : s->chunks->size < LARGEST_CHUNK ? 4 * s->chunks->size : LARGEST_CHUNK;
-    struct Chunk *chunk = size < HUGE_PAGE ? calloc(1, size) : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct Chunk *chunk = size < HUGE_PAGE
+                              ? calloc(1, size)
+                              : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (!chunk || chunk == MAP_FAILED) give_up(s, NULL);
     /* Faulting small pages in would take longer than all the checks. */
     if (size >= HUGE_PAGE) madvise(chunk, size, MADV_HUGEPAGE);
@@ -48,8 +50,10 @@ void *grown(State *s, void *array, u64 count, u64 size) {
 void close_storage(State *s) {
     for (struct Chunk *chunk = s->chunks, *next; chunk; chunk = next) {
         next = chunk->next;
-        if (chunk->size < HUGE_PAGE) free(chunk);
-        else munmap(chunk, chunk->size);
+        if (chunk->size < HUGE_PAGE)
+            free(chunk);
+        else
+            munmap(chunk, chunk->size);
     }
     Map *maps[] = {&s->findings, &s->pages, &s->locations, &s->barriers, &s->origin_numbers};
     for (u32 i = 0; i < sizeof maps / sizeof *maps; i++) free(maps[i]->entries);

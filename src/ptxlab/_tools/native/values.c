@@ -7,7 +7,9 @@
 typedef u64 Masks[LANES];
 
 /* A frame's shadows are followed by their masks. The first shadow is no register's, and its origin is their count. */
-static u64 *masks_of(const Step *step, const Operand *o) { return ((Masks *)(shadows_of(step) + step->site->shadows))[o->shadow]; }
+static u64 *masks_of(const Step *step, const Operand *o) {
+    return ((Masks *)(shadows_of(step) + step->site->shadows))[o->shadow];
+}
 static Shadow *shadow_of(const Step *step, const Operand *o) { return shadows_of(step) + o->shadow; }
 
 void reset_shadows(State *s, Frame *frame) {
@@ -22,18 +24,21 @@ Shadow *open_shadows(State *s, Frame *frame, const Site *site) {
     return reset_shadows(s, frame), frame->watched;
 }
 
-/* There is one for each site and act, which tells of the first lane of its latest run. When they run out, the last is shared. */
+/* There is one for each site and act, which tells of the first lane of its latest run. When they run out, the last is
+ * shared. */
 static u32 new_origin(const Step *step, u32 lane, u32 act, Place place) {
     State *s = step->s;
     u32 *number = map_make(s, &s->origin_numbers, (u64)number_of(s, step->site) << 8 | (act + 1), sizeof(u32));
     if (!*number) *number = s->origin_count += s->origin_count < DEFINED - 1;
-    if (s->origins[*number].step != s->steps) s->origins[*number] = (Origin){party_of(step->w, step->site, lane, act), place, s->steps};
+    if (s->origins[*number].step != s->steps)
+        s->origins[*number] = (Origin){party_of(step->w, step->site, lane, act), place, s->steps};
     return *number;
 }
 
 static __attribute__((noinline)) u32 origin_of(const Step *step, const Operand *o, u32 lane) {
     const Shadow *shadow = shadow_of(step, o);
-    return shadow->unset >> lane & 1 ? new_origin(step, lane, ACT_UNSET, (Place){0, SPACE_GENERIC, o->at}) : shadow->origin;
+    return shadow->unset >> lane & 1 ? new_origin(step, lane, ACT_UNSET, (Place){0, SPACE_GENERIC, o->at})
+                                     : shadow->origin;
 }
 
 static u64 mask_of(const Step *step, const Operand *o, u32 lane) {
@@ -42,7 +47,8 @@ static u64 mask_of(const Step *step, const Operand *o, u32 lane) {
 }
 
 /* Among the operands from `start` to `end`, the lanes with undefined bits, and the origin of one. */
-static inline __attribute__((always_inline)) u32 undefined_lanes(const Step *step, u32 start, u32 end, u32 among, u32 *origin) {
+static inline __attribute__((always_inline)) u32 undefined_lanes(const Step *step, u32 start, u32 end, u32 among,
+                                                                 u32 *origin) {
     u32 all = 0;
     for (const Operand *o = step->operands + start; o < step->operands + end; o++) {
         u32 lanes = shadow_of(step, o)->lanes & among;
@@ -65,7 +71,8 @@ static void taint(const Step *step, const Operand *o, u32 lane, u64 mask, u32 or
 }
 
 static void taint_all(const Step *step, u32 lanes, u32 origin) {
-    for (u32 i = step->site->destinations; i < step->site->end; i++) EACH_LANE(lane, lanes) taint(step, &step->operands[i], lane, ~0ull, origin);
+    for (u32 i = step->site->destinations; i < step->site->end; i++)
+        EACH_LANE(lane, lanes) taint(step, &step->operands[i], lane, ~0ull, origin);
 }
 
 static void report_use(const Step *step, u32 reason, u32 lane, u32 origin) {
@@ -84,8 +91,10 @@ static u32 register_bytes(const Operand *o) { return o->kind > OPERAND_NEGATED ?
 
 static void set_lane(const Step *step, const Operand *o, u32 lane, u64 value) {
     char *lanes = register_of(step, o);
-    if (o->bits == 1) *(u32 *)lanes = (*(u32 *)lanes & ~(1u << lane)) | (u32)value << lane;
-    else memcpy(lanes + lane * o->bits / 8, &value, o->bits / 8);
+    if (o->bits == 1)
+        *(u32 *)lanes = (*(u32 *)lanes & ~(1u << lane)) | (u32)value << lane;
+    else
+        memcpy(lanes + lane * o->bits / 8, &value, o->bits / 8);
 }
 
 /* Runs the instruction as it is, with each source's undefined bits flipped, and with all. What changes is undefined. */
@@ -100,19 +109,25 @@ static void flip_and_see(const Step *step, u32 lanes, Masks *changes) {
     for (u32 i = site->sources; i < site->end; i++) {
         memcpy(saved[i], register_of(step, &operands[i]), register_bytes(&operands[i]));
         if (i >= site->destinations || !(shadow_of(step, &operands[i])->lanes & lanes)) continue;
-        EACH_LANE(lane, lanes) flipped[i][lane] = value_of(step, &operands[i], lane) ^ mask_of(step, &operands[i], lane);
+        EACH_LANE(lane, lanes)
+            flipped[i][lane] = value_of(step, &operands[i], lane) ^ mask_of(step, &operands[i], lane);
         all |= passes[count++] = 1u << i;
     }
     if (count > 2) passes[count++] = all;
     for (u32 pass = 0; pass < count; pass++) {
-        EACH_LANE(i, passes[pass]) EACH_LANE(lane, lanes) set_lane(step, &operands[i], lane, flipped[i][lane]);
+        EACH_LANE(i, passes[pass])
+            EACH_LANE(lane, lanes) set_lane(step, &operands[i], lane, flipped[i][lane]);
         run_handlers(step->w, record, step->frame, lanes);
-        for (u32 i = site->destinations; i < site->end; i++) EACH_LANE(lane, lanes) {
-            u64 value = value_of(step, &operands[i], lane);
-            if (pass) changes[i][lane] |= value ^ usual[i][lane];
-            else usual[i][lane] = value, changes[i][lane] = 0;
-        }
-        for (u32 i = site->sources; i < site->end; i++) memcpy(register_of(step, &operands[i]), saved[i], register_bytes(&operands[i]));
+        for (u32 i = site->destinations; i < site->end; i++)
+            EACH_LANE(lane, lanes) {
+                u64 value = value_of(step, &operands[i], lane);
+                if (pass)
+                    changes[i][lane] |= value ^ usual[i][lane];
+                else
+                    usual[i][lane] = value, changes[i][lane] = 0;
+            }
+        for (u32 i = site->sources; i < site->end; i++)
+            memcpy(register_of(step, &operands[i]), saved[i], register_bytes(&operands[i]));
     }
 }
 
@@ -130,18 +145,23 @@ static void follow_bits(const Step *step, u32 lanes, u32 origin) {
         if (o->group >= site->data) steered |= shadow_of(step, o)->lanes & lanes;
     if (site->flags & IS_MOVE && site->end == site->sources + 2)
         EACH_LANE(lane, lanes) changes[site->destinations][lane] = mask_of(step, &step->operands[site->sources], lane);
-    else flip_and_see(step, lanes, changes);
+    else
+        flip_and_see(step, lanes, changes);
     define(step, step->active);
     origin |= steered || site->element > 1 ? COMPUTED : 0;
-    for (u32 i = site->destinations; i < site->end; i++) EACH_LANE(lane, lanes)
-        taint(step, &step->operands[i], lane, steered >> lane & 1 ? ~0ull : whole_elements(changes[i][lane], site->element), origin);
+    for (u32 i = site->destinations; i < site->end; i++)
+        EACH_LANE(lane, lanes)
+            taint(step, &step->operands[i], lane,
+                  steered >> lane & 1 ? ~0ull : whole_elements(changes[i][lane], site->element), origin);
 }
 
 static void follow_carries(const Step *step, u32 lanes, u32 origin) {
     Masks masks = {0};
-    for (u32 i = step->site->sources; i < step->site->destinations; i++) EACH_LANE(lane, lanes) masks[lane] |= mask_of(step, &step->operands[i], lane);
+    for (u32 i = step->site->sources; i < step->site->destinations; i++)
+        EACH_LANE(lane, lanes) masks[lane] |= mask_of(step, &step->operands[i], lane);
     define(step, step->active);
-    EACH_LANE(lane, lanes) taint(step, &step->operands[step->site->destinations], lane, masks[lane] | -masks[lane], origin | COMPUTED);
+    EACH_LANE(lane, lanes)
+        taint(step, &step->operands[step->site->destinations], lane, masks[lane] | -masks[lane], origin | COMPUTED);
 }
 
 /* The origin of a source that is undefined in every register and lane, or 0. */
@@ -159,7 +179,8 @@ static u32 undefined_operand(const Step *step) {
 static void follow_across(const Step *step) {
     const Site *site = step->site;
     u32 whole = step->s->poison = undefined_operand(step), addend = site->sources;
-    if (whole || !(site->flags & ADDS_LAST)) return define(step, step->active), taint_all(step, whole ? step->active : 0, whole | COMPUTED);
+    if (whole || !(site->flags & ADDS_LAST))
+        return define(step, step->active), taint_all(step, whole ? step->active : 0, whole | COMPUTED);
     while (step->operands[addend].group != site->data) addend++;
     for (u32 i = site->destinations, origin = 0; i < site->end; i++, addend++) {
         u32 lanes = undefined_lanes(step, addend, addend + 1, step->active, &origin);
@@ -175,14 +196,23 @@ void follow_values(const Step *step) {
     bool steers = site->effect != EFFECT_NONE || site->flow == FLOW_CONTROL;
     if (unsure && steers) report_use(step, REASON_BRANCH, first(unsure), guard_origin);
     if (step->active) {
-        require_defined(step, site->guards, site->sources, step->active & (site->effect == EFFECT_REACH ? site->mode : ~0u), REASON_ADDRESS);
-        u32 lanes = site->flow <= FLOW_BITS ? undefined_lanes(step, site->sources, site->destinations, step->active, &origin) : 0;
-        if (site->flow == FLOW_CONTROL) require_defined(step, site->sources, site->destinations, step->active, REASON_BRANCH);
-        else if (site->flow == FLOW_ACROSS) follow_across(step);
-        else if (site->flow == FLOW_BITS && lanes) follow_bits(step, lanes, origin);
-        else if (site->flow == FLOW_CARRIES && lanes) follow_carries(step, lanes, origin);
-        else if (site->flow != FLOW_OWN) define(step, step->active), taint_all(step, lanes, origin | COMPUTED);
-        else if (site->effect == EFFECT_PRODUCT && !value_of(step, &step->operands[site->mode], first(step->active))) define(step, step->active);
+        require_defined(step, site->guards, site->sources,
+                        step->active & (site->effect == EFFECT_REACH ? site->mode : ~0u), REASON_ADDRESS);
+        u32 lanes = site->flow <= FLOW_BITS
+                        ? undefined_lanes(step, site->sources, site->destinations, step->active, &origin)
+                        : 0;
+        if (site->flow == FLOW_CONTROL)
+            require_defined(step, site->sources, site->destinations, step->active, REASON_BRANCH);
+        else if (site->flow == FLOW_ACROSS)
+            follow_across(step);
+        else if (site->flow == FLOW_BITS && lanes)
+            follow_bits(step, lanes, origin);
+        else if (site->flow == FLOW_CARRIES && lanes)
+            follow_carries(step, lanes, origin);
+        else if (site->flow != FLOW_OWN)
+            define(step, step->active), taint_all(step, lanes, origin | COMPUTED);
+        else if (site->effect == EFFECT_PRODUCT && !value_of(step, &step->operands[site->mode], first(step->active)))
+            define(step, step->active);
     }
     if (unsure && !steers) define(step, unsure), taint_all(step, unsure, guard_origin | COMPUTED);
 }
@@ -211,7 +241,8 @@ static u32 origin_in(const Step *step, u32 lane, const char *host, u32 size, u32
     for (const char *at = host + size; at-- > host;)
         if (mark_at(at) != DEFINED) found = at, ++*count;
     if (!found) return 0;
-    return mark_at(found) ?: new_origin(step, lane, *count == size ? ACT_READ : ACT_PARTIAL_READ, place_of(step->w, found));
+    return mark_at(found)
+               ?: new_origin(step, lane, *count == size ? ACT_READ : ACT_PARTIAL_READ, place_of(step->w, found));
 }
 
 static void load(const Step *step, u32 lane, const char *host) {
@@ -242,7 +273,8 @@ static void store(const Step *step, u32 lane, char *host, bool is_global) {
     /* Bytes that a store of bit fields leaves as they were stay padding. One counts as defined once any bit is. */
     if (origin < COMPUTED && defined && step->s->origins[origin].party.act != ACT_SHUFFLE) origin = NEVER_WRITTEN;
     for (u32 at = 0; !is_global && at < site->size; at++)
-        if ((mask_of(step, &step->operands[site->sources + at / size], lane) >> at % size * 8 & 0xff) == 0xff) mark(step->s, host + at, 1, origin);
+        if ((mask_of(step, &step->operands[site->sources + at / size], lane) >> at % size * 8 & 0xff) == 0xff)
+            mark(step->s, host + at, 1, origin);
 }
 
 static void update(const Step *step, u32 lane, char *host, bool is_global, u32 origin) {
@@ -259,7 +291,8 @@ WIDEST static bool are_defined(const Targets *targets, u32 lanes, u32 size) {
     if (~lanes || size > sizeof all) return false;
     for (u32 lane = 0; lane < LANES; lane++) spread |= (u64)targets->hosts[lane] - low;
     if (spread >= 2 * MARKED_PAGE) return false;
-    const uint8_t *pages[] = {marks_at((char *)low), spread >= MARKED_PAGE ? marks_at((char *)low + MARKED_PAGE) : NULL};
+    const uint8_t *pages[] = {marks_at((char *)low),
+                              spread >= MARKED_PAGE ? marks_at((char *)low + MARKED_PAGE) : NULL};
     if (!pages[0] && !pages[1]) return true;
     if (!pages[0] || (spread >= MARKED_PAGE && !pages[1]) || size < 4) return false;
     u64 shifts[] = {(u64)pages[0] - low, (u64)pages[1] - low - MARKED_PAGE};
@@ -286,8 +319,10 @@ void follow_access(const Step *step, const Targets *targets) {
     EACH_LANE(lane, lanes) {
         char *host = targets->hosts[lane];
         if (site->effect == EFFECT_LOAD) {
-            if (host == clean || is_defined(host, site->size)) clean = host;
-            else load(step, lane, host);
+            if (host == clean || is_defined(host, site->size))
+                clean = host;
+            else
+                load(step, lane, host);
         } else if (site->effect == EFFECT_STORE) {
             if (!is_defined(host, site->size)) mark(step->s, host, site->size, DEFINED);
             if (undefined >> lane & 1) store(step, lane, host, targets->global >> lane & 1);
@@ -299,7 +334,8 @@ void follow_access(const Step *step, const Targets *targets) {
 
 static u32 source_lane(const Step *step, u32 lane) {
     const Operand *sources = step->operands + step->site->sources;
-    s32 b = value_of(step, &sources[1], lane) & 31, c = (s32)value_of(step, &sources[2], lane), own = (s32)lane, segment = c >> 8 & 31;
+    s32 b = value_of(step, &sources[1], lane) & 31, c = (s32)value_of(step, &sources[2], lane), own = (s32)lane,
+        segment = c >> 8 & 31;
     s32 bound = (own & segment) | (c & 31 & ~segment);
     s32 source = (s32[]){own - b, own + b, own ^ b, (own & segment) | (b & ~segment)}[step->site->mode];
     bool is_known = sources[1].kind != OPERAND_UNKNOWN && sources[2].kind != OPERAND_UNKNOWN;
@@ -312,9 +348,12 @@ void follow_shuffle(const Step *step, u32 present, bool are_all_members) {
     const Operand *value = step->operands + site->sources, *members = step->operands + site->destinations - 1;
     u32 origin = 0, origins[LANES];
     Masks masks;
-    if (!undefined_lanes(step, site->sources, site->sources + 1, step->active, &origin) && are_all_members) return define(step, step->active);
+    if (!undefined_lanes(step, site->sources, site->sources + 1, step->active, &origin) && are_all_members)
+        return define(step, step->active);
     EACH_LANE(lane, step->active) {
-        u32 source = source_lane(step, lane), among = site->flags & HAS_MEMBERS && members->kind != OPERAND_UNKNOWN ? (u32)value_of(step, members, lane) : ~0u;
+        u32 source = source_lane(step, lane), among = site->flags & HAS_MEMBERS && members->kind != OPERAND_UNKNOWN
+                                                          ? (u32)value_of(step, members, lane)
+                                                          : ~0u;
         bool is_absent = !((present & among) >> source & 1) && source != lane && step->s->tools & WATCH_SYNC;
         masks[lane] = is_absent ? ~0ull : step->active >> source & 1 ? mask_of(step, value, source) : 0;
         origins[lane] = is_absent ? new_origin(step, lane, ACT_SHUFFLE, (Place){0, SPACE_GENERIC, source}) : origin;

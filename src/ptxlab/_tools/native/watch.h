@@ -33,12 +33,12 @@ typedef struct {
 } Map;
 
 void **map_find(const Map *map, u64 key);
-void **map_add(Map *map, u64 key);                           /* NULL if the host has no memory. */
-void *map_make(State *s, Map *map, u64 key, u32 size);       /* Its value, which starts as zeros. */
-void *take(State *s, u32 size);                              /* Zeros that last as long as the launch. */
-void give_back(State *s, void *memory, u32 size);            /* Of at most LARGEST_REUSED bytes. */
-void *grown(State *s, void *array, u64 count, u64 size);     /* With room for one more. */
-_Noreturn void give_up(State *s, const char *unsupported);   /* With NULL, for want of memory. */
+void **map_add(Map *map, u64 key);                         /* NULL if the host has no memory. */
+void *map_make(State *s, Map *map, u64 key, u32 size);     /* Its value, which starts as zeros. */
+void *take(State *s, u32 size);                            /* Zeros that last as long as the launch. */
+void give_back(State *s, void *memory, u32 size);          /* Of at most LARGEST_REUSED bytes. */
+void *grown(State *s, void *array, u64 count, u64 size);   /* With room for one more. */
+_Noreturn void give_up(State *s, const char *unsupported); /* With NULL, for want of memory. */
 void close_storage(State *s);
 enum { LARGEST_REUSED = 8192, GRAIN = 16 };
 
@@ -61,8 +61,8 @@ typedef struct {
     bool has_clocks, has_fenced;
     u32 cluster_waiters;
     u32 products, product_sites[RECENT_PRODUCTS], products_done_at, warpgroup_seen_at;
-    u64 stored_at;             /* A bit for each site of a store since the last barrier, by a hash. */
-    u32 last_store[LANES];     /* Each lane's since the last barrier, as its site + 1. */
+    u64 stored_at;         /* A bit for each site of a store since the last barrier, by a hash. */
+    u32 last_store[LANES]; /* Each lane's since the last barrier, as its site + 1. */
     bool may_bypass, has_unfinished_stores;
     Clock *known[LANES];
     Clock *fenced[SCOPES][LANES]; /* What a relaxed write would release, with the lane's own past up to `fenced_at`. */
@@ -156,7 +156,9 @@ typedef struct {
 static inline WarpState *state_of(const Warp *w) { return w->watched; }
 static inline const Site *site_at(const State *s, const u64 *pc) { return s->sites + pc[-1]; }
 static inline u32 number_of(const State *s, const Site *site) { return (u32)(site - s->sites); }
-static inline char *register_of(const Step *step, const Operand *o) { return (char *)step->frame + FRAME_HEADER_BYTES + o->at; }
+static inline char *register_of(const Step *step, const Operand *o) {
+    return (char *)step->frame + FRAME_HEADER_BYTES + o->at;
+}
 static inline u64 all_bits(u32 bits) { return ~0ull >> (64 - bits); }
 
 static inline u32 truth_of(const Step *step, const Operand *o) {
@@ -166,7 +168,9 @@ static inline u32 truth_of(const Step *step, const Operand *o) {
 static inline u64 value_of(const Step *step, const Operand *o, u32 lane) {
     if (o->kind == OPERAND_UNKNOWN) return 0;
     if (o->kind > OPERAND_NEGATED) {
-        u64 base = o->kind == OPERAND_SHARED ? step->w->block->spaces[SPACE_SHARED].start : o->kind == OPERAND_LOCAL ? step->frame->locals : 0;
+        u64 base = o->kind == OPERAND_SHARED  ? step->w->block->spaces[SPACE_SHARED].start
+                   : o->kind == OPERAND_LOCAL ? step->frame->locals
+                                              : 0;
         return step->pc[1 + o->at] + base;
     }
     const char *lanes = register_of(step, o);
@@ -213,7 +217,8 @@ void absorb(State *s, Clock **into, Clock *clock); /* This one takes `clock` ove
 /* A warp's id is its unit << 5 | its index. Each block has two units: its threads, and its asynchronous agents. */
 enum { UNIT_SHIFT = 5, BLOCK_SHIFT = 6, AGENTS = 1 << UNIT_SHIFT };
 
-/* The last warp of agents has one for each warp's bulk stores that have only been read. The first is the tensor cores'. */
+/* The last warp of agents has one for each warp's bulk stores that have only been read. The first is the tensor cores'.
+ */
 enum { PIPELINE_AGENT = 0, STORING_AGENTS = AGENTS | (AGENTS - 1) };
 
 /* ordering.c */
@@ -275,7 +280,9 @@ bool copy_marks(char *to, const char *from, u64 size);
 
 /* values.c */
 Shadow *open_shadows(State *s, Frame *frame, const Site *site);
-static inline Shadow *shadows_of(const Step *step) { return step->frame->watched ?: open_shadows(step->s, step->frame, step->site); }
+static inline Shadow *shadows_of(const Step *step) {
+    return step->frame->watched ?: open_shadows(step->s, step->frame, step->site);
+}
 void reset_shadows(State *s, Frame *frame);
 void follow_values(const Step *step);
 void follow_access(const Step *step, const Targets *targets);

@@ -20,7 +20,9 @@ static void make_lock(void) {
 void lock_marks(void) { pthread_mutex_lock(&lock); }
 void unlock_marks(void) { pthread_mutex_unlock(&lock); }
 
-__attribute__((constructor)) static void start(void) { make_lock(), pthread_atfork(lock_marks, unlock_marks, make_lock); }
+__attribute__((constructor)) static void start(void) {
+    make_lock(), pthread_atfork(lock_marks, unlock_marks, make_lock);
+}
 
 const uint8_t *marks_at(const char *host) {
     u64 number = (u64)host / MARKED_PAGE;

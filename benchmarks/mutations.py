@@ -86,7 +86,7 @@ def forked(*arguments):
 
 
 def mutate(launch):
-    from ptxlab._isa.binder import bind
+    from ptxlab._validate.binder import bind
 
     program, checks = launch.function.program, ("race", "init", "sync")
     bound = bind(program.memory.module, program.kernel)

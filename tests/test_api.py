@@ -221,7 +221,7 @@ def test_the_hosts_rounding_mode_neither_matters_nor_changes():
 
 def test_importing_and_validating_load_neither_numpy_nor_llvm():
     code = """import sys, ptxlab
-from ptxlab._isa.binder import bind
+from ptxlab._validate.binder import bind
 from ptxlab._ptx.module import Module, Source
 module = Module(Source(sys.stdin.read(), "k"))
 assert bind(module, module.functions["k"]).steps

@@ -19,10 +19,10 @@ from ptxlab._engine.hot.fused import Fused
 from ptxlab._engine.hot.fuser import fuse
 from ptxlab._engine.hot.layout import Layout
 from ptxlab._floors.spelling import statement
-from ptxlab._isa.binder import bind
 from ptxlab._lanes.llvm import Processor, compile_object
 from ptxlab._ptx.module import Module
 from ptxlab._ptx.source import Source
+from ptxlab._validate.binder import bind
 
 PROCESSORS = {
     "EM_AARCH64": Processor("aarch64-unknown-linux-gnu"),

@@ -1,4 +1,3 @@
-import re
 from typing import TYPE_CHECKING, Any
 
 from ptxlab._api.kernel import Kernel
@@ -8,6 +7,7 @@ from ptxlab._engine.memory import Heap, ModuleMemory
 from ptxlab._engine.program import Program, preparing
 from ptxlab._errors import LaunchError, did_you_mean
 from ptxlab._ptx import module as syntax
+from ptxlab._ptx.mangling import plain_name
 from ptxlab._ptx.syntax import Variable
 from ptxlab._tools.settings import Settings
 
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
 _MOST_LISTED = 12
-_LENGTH = re.compile(r"L?([1-9][0-9]{0,3})")
 
 
 class Module:
@@ -77,26 +76,16 @@ class Module:
         if not isinstance(name, str):
             raise LaunchError(f"a {what}'s name must be a string, not {name!r}")
         plain, has_arguments, _ = name.partition("<")
-        found = [name] if name in names else [each for each in names if _plain_name(each) == plain]
+        found = [name] if name in names else [each for each in names if plain_name(each) == plain]
         if len(found) == 1 and not has_arguments:
             return found[0]
-        listed = ", ".join((found or names)[:_MOST_LISTED]) + ", ..." * (len(found or names) > _MOST_LISTED)
+        listed = ", ".join((found or names)[:_MOST_LISTED])
+        if len(found or names) > _MOST_LISTED:
+            listed += ", ..."
         if found:
             raise LaunchError(f"'{name}' could be any of: {listed}; use the mangled name")
-        hint = did_you_mean(name, map(_plain_name, names[:5000]))
+        hint = did_you_mean(name, map(plain_name, names[:5000]))
         raise LaunchError(f"{self._module.source.name} has no {what} '{name}' (it has {listed or 'none'}){hint}")
 
     def __repr__(self) -> str:
         return f"<ptxlab.Module {self._module.source.name} on {self._gpu}>"
-
-
-def _plain_name(symbol: str) -> str:
-    """`ns::f` for the mangled name of `ns::f<T>(...)`. Other names stay as they are."""
-    if not symbol.startswith("_Z"):
-        return symbol
-    is_nested = symbol.startswith("_ZN")
-    position, parts = 2 + is_nested, list[str]()
-    while (is_nested or not parts) and (length := _LENGTH.match(symbol, position)):
-        position = length.end() + int(length[1])
-        parts.append(symbol[length.end() : position])
-    return "::".join(part for part in parts if not part.startswith("_GLOBAL__N")) or symbol

@@ -10,10 +10,10 @@ from ptxlab._engine.handlers.store import HandlerStore
 from ptxlab._engine.ranks import Ranks
 from ptxlab._engine.watching import Watcher
 from ptxlab._isa import variants
-from ptxlab._isa.binder import Bound
 from ptxlab._isa.symbols import AddressOf, Field, Mark, Site, argument_offsets
 from ptxlab._isa.variants import Kind, Variant
 from ptxlab._ptx.syntax import Location
+from ptxlab._validate.binder import Bound
 
 _ENDS_BLOCK = ("bra", "brx", "ret", "exit", "trap")
 JUMP = variants.match("bra", None, (Kind("label"),), True).variant

@@ -4,14 +4,14 @@ import re
 from typing import NamedTuple
 
 from ptxlab._errors import SetupError, did_you_mean
+from ptxlab._isa.limits import MAX_BLOCK as MAX_BLOCK
+from ptxlab._isa.limits import MAX_CONSTANT_BYTES as MAX_CONSTANT_BYTES
+from ptxlab._isa.limits import MAX_GRID as MAX_GRID
+from ptxlab._isa.limits import MAX_PARAMETER_BYTES as MAX_PARAMETER_BYTES
+from ptxlab._isa.limits import MAX_THREADS as MAX_THREADS
 from ptxlab._ptx.target import Target
 
-MAX_BLOCK = (1024, 1024, 64)
-MAX_GRID = (2**31 - 1, 65535, 65535)
-MAX_THREADS = 1024
 PORTABLE_CLUSTER_BLOCKS = 8
-MAX_PARAMETER_BYTES = 32764
-MAX_CONSTANT_BYTES = 65536
 
 
 class Gpu(NamedTuple):

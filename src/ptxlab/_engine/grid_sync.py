@@ -2,10 +2,10 @@
 
 import functools
 
-from ptxlab._isa.binder import Bound, bind
 from ptxlab._isa.symbols import Shape
 from ptxlab._ptx.module import Module
 from ptxlab._ptx.source import Source
+from ptxlab._validate.binder import Bound, bind
 
 WORKSPACE_BYTES = 16
 """Cooperative groups keeps a size and its barrier in the first eight. The rest counts arrivals at this barrier."""

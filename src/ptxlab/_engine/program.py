@@ -17,11 +17,11 @@ from ptxlab._engine.memory import Heap, ModuleMemory
 from ptxlab._engine.native import C
 from ptxlab._engine.watching import Watcher
 from ptxlab._errors import Error, UnsupportedError
-from ptxlab._isa.binder import Bound, bind
 from ptxlab._isa.special import RESERVED_SHARED_BYTES
 from ptxlab._isa.symbols import AddressOf, Placed, Shape, Site, alignment, round_up, size_of
 from ptxlab._ptx.module import Function
 from ptxlab._ptx.syntax import Location, Variable
+from ptxlab._validate.binder import Bound, bind
 
 LOCK = threading.RLock()
 """Held while a kernel is prepared, since handlers and a module's memory are shared."""

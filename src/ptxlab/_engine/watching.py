@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from ptxlab._engine.memory import Allocation, Grants
 from ptxlab._errors import Error
-from ptxlab._isa.binder import Bound
+from ptxlab._validate.binder import Bound
 
 if TYPE_CHECKING:
     from ptxlab._engine.program import Program

@@ -9,11 +9,12 @@ from ptxlab._engine.memory import Allocation, Grants
 from ptxlab._engine.native import C
 from ptxlab._engine.program import Program
 from ptxlab._errors import Access, Hazard
-from ptxlab._isa.binder import Step
 from ptxlab._isa.definition import Form
-from ptxlab._isa.names import Usage
+from ptxlab._ptx.mangling import plain_name
 from ptxlab._tools.native import W
 from ptxlab._tools.suppressions import KINDS
+from ptxlab._validate.binder import Step
+from ptxlab._validate.names import Usage
 
 _ACTS = ("read", "atomic read", "atomic write", "write", "instruction", "read", "first use", "shuffle")
 _USES = {
@@ -83,15 +84,6 @@ def unflattened(number: int, shape: Sequence[int]) -> tuple[int, int, int]:
     return number % shape[0], number // shape[0] % shape[1], number // shape[0] // shape[1]
 
 
-def _plain_name(symbol: str) -> str:
-    """Of a C++ function's static variable."""
-    for found in re.finditer(r"E(\d{1,3})", symbol) if symbol.startswith("_ZZ") else ():
-        name, rest = symbol[found.end() :][: int(found[1])], symbol[found.end() + int(found[1]) :]
-        if len(name) == int(found[1]) and re.fullmatch(r"(_+\d+_?)?", rest):
-            return name
-    return symbol
-
-
 def folded(hazards: Iterable[Hazard]) -> list[Hazard]:
     """Those of an unrolled loop differ only in their lines of PTX."""
     first: dict[object, Hazard] = {}
@@ -137,7 +129,7 @@ class Scene(NamedTuple):
         places = [each._places() for each, _ in located]
         hazard._key = hazard.kind, finding.reason, hazard.kernel, *sorted(each[1:] or each for each in places)
         kernel = self.program.kernel.name
-        hazard._names = (kernel, _function_name(kernel), variable or "", *(name for each in places for name in each))
+        hazard._names = (kernel, plain_name(kernel), variable or "", *(name for each in places for name in each))
         return hazard
 
     def _located(self, party: Any, message: str, calls: list[int]) -> Hazard:
@@ -191,7 +183,7 @@ class Scene(NamedTuple):
             owner = f" of block {detail} in the cluster" * (self.launch.blocks != self.launch.clusters)
             variables = [(start, each.name) for each, start in self.program.shared.items() if start <= address]
             start, name = max(variables, default=(0, ""))
-            name = _plain_name(name)
+            name = plain_name(name)
             return name or None, f"offset {address - start:,} of shared {repr(name) if name else 'memory'}{owner}"
         near = self.grants.near(address) if self.grants else ()
         for each in (*self.arguments, *self.program.memory.allocations, *near):
@@ -246,8 +238,3 @@ class Scene(NamedTuple):
             finding.kind, "race"
         )
         return f"{title} on {place}: this {roles[0]} conflicts with the {roles[1]} by {who}; {advice}"
-
-
-def _function_name(symbol: str) -> str:
-    found = re.match(r"_Z(\d{1,4})", symbol)
-    return symbol[found.end() :][: int(found[1])] if found else symbol

@@ -11,11 +11,11 @@ from ptxlab._engine.handlers.store import handlers
 from ptxlab._engine.memory import Allocation, Grants
 from ptxlab._engine.program import Program
 from ptxlab._errors import Error, Hazard, LaunchError, UnsupportedError
-from ptxlab._isa.binder import Bound, Step
 from ptxlab._tools import findings, sites, trace
 from ptxlab._tools.native import W
 from ptxlab._tools.settings import Settings
 from ptxlab._tools.sites import Template
+from ptxlab._validate.binder import Bound, Step
 
 _TOOLS = {"race": W.WATCH_RACE, "init": W.WATCH_INIT, "sync": W.WATCH_SYNC}
 _OPERAND_WORDS = ctypes.sizeof(W.Operand) // 4

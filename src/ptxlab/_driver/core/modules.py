@@ -16,10 +16,10 @@ from ptxlab._engine.gpus import Gpu
 from ptxlab._engine.memory import ModuleMemory
 from ptxlab._engine.program import preparing
 from ptxlab._errors import Error, UnsupportedError
-from ptxlab._isa.binder import bind
 from ptxlab._ptx import linker
 from ptxlab._ptx import module as syntax
 from ptxlab._ptx.source import Source
+from ptxlab._validate.binder import bind
 
 _STATUSES: dict[type[Error], tuple[Status, Kind]] = {
     _containers.NoPtx: (Status.NO_BINARY_FOR_GPU, Kind.UNSUPPORTED),

@@ -14,8 +14,8 @@ from ptxlab._engine.hot.listing import Listing
 from ptxlab._engine.hot.machine import Job
 from ptxlab._engine.native import C
 from ptxlab._engine.program import Program, preparing
-from ptxlab._isa.binder import bind
 from ptxlab._lanes.builder import Code
+from ptxlab._validate.binder import bind
 
 
 class Fused:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from ptxlab._engine.code import JUMP, falls_through
 from ptxlab._engine.handlers.generator import has_second_edge
-from ptxlab._isa.binder import Bound
 from ptxlab._isa.variants import Variant
+from ptxlab._validate.binder import Bound
 
 _VARYING_SYMBOLS = ("global", "code")
 """Their addresses differ from one process to the next."""

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from ptxlab._isa.names import Names, Pending, Register
 from ptxlab._isa.symbols import Shape
 from ptxlab._isa.variants import Invalid
 from ptxlab._ptx import declarations
 from ptxlab._ptx.module import Function
 from ptxlab._ptx.syntax import Group, Instruction, Operand, Reference, Signature, Targets, Variable
+from ptxlab._validate.names import Names, Pending, Register
 
 
 class Call(NamedTuple):

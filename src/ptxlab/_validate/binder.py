@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 from ptxlab._errors import UnsupportedError, ValidationError
 from ptxlab._isa import chapters, variants  # noqa: F401 - importing the chapters registers the instructions
-from ptxlab._isa.calls import read_call
 from ptxlab._isa.floors import NEWEST_VERSION
-from ptxlab._isa.names import Names, Pending, Usage
 from ptxlab._isa.symbols import Field, Mark, Placed, Site, alignment, argument_offsets, round_up, size_of
 from ptxlab._isa.variants import Invalid, Kind, Match, Variant
 from ptxlab._ptx import limits
@@ -31,6 +29,8 @@ from ptxlab._ptx.syntax import (
     Variable,
 )
 from ptxlab._ptx.target import Target, Version
+from ptxlab._validate.calls import read_call
+from ptxlab._validate.names import Names, Pending, Usage
 
 Step = tuple[Variant, list[Field], int]
 _SITE = Kind("site")

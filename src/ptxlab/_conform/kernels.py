@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from ptxlab._conform import scaffold
 from ptxlab._conform.operation import Column, Operation
 from ptxlab._isa.definition import Form, Parameter
+from ptxlab._isa.effects import effects_of
 from ptxlab._isa.variants import find_forms
 from ptxlab._ptx.target import Target
 
 _OLDEST_TARGET = 35
 """Old enough for gpuocelot, and every driver compiles it for its own GPU."""
-_COLLECTIVES = ("shfl", "vote", "match", "redux", "elect", "activemask")
 _SELECTORS = {"": ("b0", "b3", "h1", "b2", "h0"), "2": ("h01", "h23", "h30", "h11"), "4": ("b0123", "b7531", "b4400")}
 _DESTINATION_SELECTORS = {"": _SELECTORS[""], "2": ("h0", "h1", "h10"), "4": ("b0", "b31", "b210", "b3210")}
 
@@ -30,6 +30,12 @@ def target_on(form: Form, sm: int | None) -> Target | None:
     return Target(sm, "a") if form.floor.only else Target(min(lowest_target(form).sm, sm))
 
 
+def members_column(form: Form) -> str:
+    """Of a collective. It has one even if no operand names its lanes, to say which are idle."""
+    place = effects_of(form).members
+    return "members" if place is None else form.flat_parameters[place].name
+
+
 def write(form: Form, target: Target, constants: Mapping[str, int]) -> Operation:
     """`constants` gives the operands that are written as immediates."""
     kernel = _Kernel(form, constants)
@@ -45,19 +51,21 @@ class _Kernel:
         self.before: list[str] = []
         self.after: list[str] = []
         self.declarations: list[str] = []
-        operands = [self._operand(parameter) for parameter in form.parameters if parameter.name[0] != "_"]
+        operands = [self._operand(parameter) for parameter in form.parameters if not parameter.is_ignored]
         self.instruction = f"{form} {', '.join(operands)};"
         is_plain = not constants and len(find_forms(str(form))) == 1 and "." not in "".join(operands)
         self.name = str(form) if is_plain else f"{form} {','.join(operands)}".replace("%", "").replace(", ", ",")
-        if form.name in ("addc", "subc", "madc") or "cc" in form:
+        asks = effects_of(form).asks
+        if asks & {"carry", "set_carry"}:
             self.inputs.append(Column("carry", "pred"))
             self.outputs.append(Column("carry_out", "u32"))
             self.before += ["selp.b32 %word0, 1, 0, %carry;", "add.cc.u32 %word0, %word0, -1;"]
             self.after.append("addc.u32 %carry_out, 0, 0;")
-        if form.name in _COLLECTIVES:
-            if Column("members", "b32") not in self.inputs:
-                self.inputs.append(Column("members", "b32"))
-            self.before += ["setp.eq.b32 %idle, %members, 0;", "@%idle bra DONE;"]
+        if asks & {"meet", "active"}:
+            members = members_column(form)
+            if members not in (column.name for column in self.inputs):
+                self.inputs.append(Column(members, "b32"))
+            self.before += [f"setp.eq.b32 %idle, %{members}, 0;", "@%idle bra DONE;"]
 
     def _operand(self, parameter: Parameter) -> str:
         if parameter.name in self.constants:
@@ -69,12 +77,12 @@ class _Kernel:
             text += "|" + self._registers(parameter.second, self.outputs)
         choice = zlib.crc32(f"{self.form} {parameter.name}".encode())
         if "~" in parameter.flags and (parameter.name == "d" or choice % 3):
-            lanes = self.form.name[-1] * self.form.name[-1].isdigit()
+            lanes = self.form.name[-1] if self.form.name[-1].isdigit() else ""
             selectors = (_DESTINATION_SELECTORS if parameter.name == "d" else _SELECTORS)[lanes]
             text += "." + selectors[choice // 3 % len(selectors)]
         # vmad may negate its product or its addend, but not both.
         is_negated = "-" in parameter.flags and parameter.name == " abc"[zlib.crc32(str(self.form).encode()) % 4]
-        return "-" * is_negated + text
+        return f"-{text}" if is_negated else text
 
     def _registers(self, parameter: Parameter, columns: list[Column], name: str = "") -> str:
         name, count = name or parameter.name, parameter.length or 1

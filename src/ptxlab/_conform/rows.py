@@ -6,9 +6,12 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from ptxlab._conform.kernels import members_column
 from ptxlab._conform.numbers import lowest_exponent
 from ptxlab._conform.operation import Bits, Column, Table, to_table
+from ptxlab._isa.chapters import movement
 from ptxlab._isa.definition import Form
+from ptxlab._isa.effects import ALL_LANES, effects_of
 from ptxlab._isa.types import DataType
 from ptxlab._lanes.formats import Format
 from ptxlab._lanes.values import WARP
@@ -30,7 +33,7 @@ def generate(form: Form, columns: tuple[Column, ...], rows: int) -> Table:
     floats = [column for column in columns if column.type.is_float]
     if len(floats) > 1 and result is None and floats[0].type == floats[-1].type:
         _relate(rng, floats[0].type, values[floats[0].name], values[floats[-1].name])
-    if "members" in values:
+    if members_column(form) in values:
         _diverge(rng, form, values)
     if "base" in values:
         values["base"] &= 31
@@ -138,18 +141,23 @@ def _relate(rng: Generator, type: DataType, first: Bits, last: Bits) -> None:
 
 def _diverge(rng: Generator, form: Form, values: dict[str, Bits]) -> None:
     """Split each warp into groups and idle lanes. A lane's `members` is its group, or 0 if it is idle."""
-    members = values["members"].reshape(-1, WARP)
+    effects, members = effects_of(form), values[members_column(form)].reshape(-1, WARP)
+    is_aimed = form.definition.meaning is movement.shuffle
+    if effects.exchanged is not None and not is_aimed:
+        # It may read any lane, and to read one that is no member is undefined.
+        members[:] = ALL_LANES
+        return
     lanes = np.arange(WARP, dtype=np.uint64)
     for index, warp in enumerate(members):
-        # Without .sync, the members are whichever lanes are active.
-        groups = index % 4 if "sync" in form else min(index % 2, 1)
+        # Without an operand for them, the members are whichever lanes are active.
+        groups = index % 4 if effects.members is not None else min(index % 2, 1)
         labels = rng.integers(groups + 1, size=WARP) if groups else np.ones(WARP, int)
         warp[:] = ((labels[:, None] == labels) << lanes).sum(1) * (labels != 0)
-    if form.name in ("match", "vote"):
+    if effects.traits.compared:
         # Equal values must be common, within a warp and across all of it.
-        a = values["a"].reshape(-1, WARP)
+        a = values[effects.traits.compared].reshape(-1, WARP)
         a[:] = np.take_along_axis(a, rng.integers(3, size=a.shape) * (np.arange(len(a)) % 3 != 0)[:, None], 1)
-    if form.name == "shfl":
+    if is_aimed:
         _aim_shuffles(rng, form, values)
 
 
@@ -159,9 +167,9 @@ def _aim_shuffles(rng: Generator, form: Form, values: dict[str, Bits]) -> None:
     lane, step = np.arange(rows) % WARP, rng.integers(WARP, size=rows) >> rng.integers(3, size=rows)
     segment = rng.choice([0, 0, 16, 24, 28, 30], rows)
     clamp = np.where(rng.random(rows) < 0.5, 0 if "up" in form else 31, rng.integers(WARP, size=rows))
-    source = {"up": lane - step, "down": lane + step, "bfly": lane ^ step, "idx": lane & segment | step & ~segment}
-    is_member = values["members"] >> (source[form.pick("up|down|bfly|idx")] % WARP).astype(np.uint64) & 1
-    step = np.where(is_member, step, lane * ("idx" in form))
+    source = movement.shuffle_source(form, lane, step, segment)
+    is_member = values["members"] >> (source % WARP).astype(np.uint64) & 1
+    step = np.where(is_member, step, lane if "idx" in form else 0)
     values["a"] = _random(rng, 32, rows)
     values["b"] = (step | rng.choice([0, 0, 32, 256], rows)).astype(np.uint64)
     values["c"] = (segment << 8 | clamp).astype(np.uint64)

@@ -21,11 +21,11 @@ from ptxlab._conform.operation import ROWS, Operation, Table
 from ptxlab._errors import SetupError
 from ptxlab._isa import chapters  # noqa: F401 - importing the chapters registers the instructions
 from ptxlab._isa.definition import DEFINITIONS, Definition, Form
+from ptxlab._isa.effects import effects_of
 from ptxlab._isa.floors import Floor
 
-_NOT_OF_VALUES = frozenset("alloca bar barrier createpolicy cvta isspacep ld ldu stacksave".split())
-_NOT_OF_VALUES |= set("clusterlaunchcontrol getctarank istypep mapa movmatrix multimem st suq txq".split())
-"""They have a destination, but it holds an address or comes from elsewhere."""
+_OF_VALUES = {"carry", "set_carry", "active", "meet", "took", "each_group", "update", "polled"}
+"""What a form may ask of its warp and still have results that follow from its operands and its memory's value."""
 _ORDERINGS = "relaxed|acquire|release|acq_rel|cta|cluster|gpu|sys|shared::cta|shared::cluster|L2::cache_hint"
 _MOST_FORMS = {"set": 12, "setp": 100, "cvt": 180}
 _MOST_VIDEO_FORMS = 20
@@ -68,18 +68,23 @@ def definitions() -> list[Definition]:
     return list(dict.fromkeys(itertools.chain.from_iterable(DEFINITIONS.values())))
 
 
+def _is_of_values(form: Form) -> bool:
+    effects = effects_of(form)
+    has_result = effects.access == "update" or any(each.role == "destination" for each in form.parameters)
+    return has_result and effects.asks <= _OF_VALUES and not effects.traits.is_opaque
+
+
 def value_forms(definition: Definition) -> list[Form]:
-    """Its forms whose results depend only on their operands."""
-    if _NOT_OF_VALUES.intersection(definition.names) or not definition.operands.startswith(("d", "p", "[a], b")):
-        return []
-    forms = definition.forms(without=_ORDERINGS.split("|"))
-    return [
+    """Its forms whose results depend only on their operands. They share a meaning, so the first speaks for all."""
+    forms = (
         form
-        for form in forms
-        if form.satisfies("!b128|async")
+        for form in definition.forms(without=_ORDERINGS.split("|"))
+        if "b128" not in form
         and not form.refusal
-        and (form.name not in ("atom", "red") or form.space != "generic")
-    ]
+        and all(form.space_of(each) != "generic" for each in form.parameters if each.role == "address")
+    )
+    first = next(forms, None)
+    return [first, *forms] if first and _is_of_values(first) else []
 
 
 def _chosen(definition: Definition) -> list[Form]:

@@ -10,12 +10,12 @@ from ptxlab._engine.handlers.store import HandlerStore
 from ptxlab._engine.ranks import Ranks
 from ptxlab._engine.watching import Watcher
 from ptxlab._isa import variants
+from ptxlab._isa.effects import effects_of, ends_block
 from ptxlab._isa.symbols import AddressOf, Field, Mark, Site, argument_offsets
 from ptxlab._isa.variants import Kind, Variant
 from ptxlab._ptx.syntax import Location
 from ptxlab._validate.binder import Bound
 
-_ENDS_BLOCK = ("bra", "brx", "ret", "exit", "trap")
 JUMP = variants.match("bra", None, (Kind("label"),), True).variant
 
 
@@ -88,10 +88,10 @@ class Code:
             previous = variant
         self.lines.extend([line for _, _, line in bound.steps])
         self.locations += [(first, None), *((first + step, location) for step, location in bound.locations)]
-        loads = [(step, mask) for step, mask in bound.used_bytes if bound.steps[step][0].form.name == "ld"]
-        self.used_bytes += [
-            (starts[first + step] + 2 * bool(sites and sites[step] is not None), mask) for step, mask in loads
-        ]
+        for step, mask in bound.used_bytes:
+            if effects_of(bound.steps[step][0].form).access == "load":
+                observer_words = 2 if sites and sites[step] is not None else 0
+                self.used_bytes.append((starts[first + step] + observer_words, mask))
         edges = _Edges(self, bound, targets, first) if targets else None
         for at, step in references:
             field = words[at]
@@ -115,7 +115,7 @@ class Code:
 
 
 def falls_through(variant: Variant) -> bool:
-    return variant.form.name not in _ENDS_BLOCK or (variant.guard is not None and not has_second_edge(variant))
+    return not ends_block(variant.form) or (variant.guard is not None and not has_second_edge(variant))
 
 
 def _targets(bound: Bound) -> dict[int, list[int]]:

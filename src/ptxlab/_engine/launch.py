@@ -84,8 +84,8 @@ class Plan:
         self._program, self._options, self._is_cooperative = program, options, is_cooperative
         self._blank = C.Launch(program.address, grid, block, shared, dynamic_shared, options.threads)
         self._blank.warps = -(-math.prod(block) // C.LANES)
-        can_pack = program.can_pack and not (shared or cluster or is_cooperative)
-        pack = packing.box(grid, math.prod(block)) if can_pack else (1, 1, 1)
+        can_pack = not (program.watcher or shared or cluster or is_cooperative)
+        pack = packing.box(program.variants, grid, math.prod(block)) if can_pack else packing.ALONE
         # Packed blocks are handed out as a cluster's are.
         counts = -(-grid[0] // (x * pack[0])), grid[1] // (y * pack[1]), grid[2] // (z * pack[2])
         self._blank.cluster_nctaid, self._blank.nclusterid, self._blank.pack = (x, y, z), counts, pack

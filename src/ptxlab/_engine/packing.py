@@ -2,33 +2,34 @@
 
 import functools
 import math
+from collections.abc import Iterable
 
+from ptxlab._isa.effects import effects_of
+from ptxlab._isa.special import SPECIALS
 from ptxlab._isa.variants import Variant
 from ptxlab._lanes.values import WARP
 
 Shape = tuple[int, int, int]
-_PRIVATE_CHAPTERS = (
-    *("approximate", "bit_fields", "comparison", "control_flow", "conversion", "extended_precision"),
-    *("floating_point", "integer", "logic", "memory", "movement", "video"),
-)
-_SPECIALS = ("%tid.", "%ntid.", "%ctaid.", "%nctaid.")
+ALONE = (1, 1, 1)
 
 
 @functools.cache
 def is_private(variant: Variant) -> bool:
     """Whether it gives a thread no way to learn who else is in its warp. The launch must have no shared memory."""
-    chapter = variant.form.definition.meaning.__module__.rpartition(".")[2]
     leaves = (leaf for kind in variant.operands if kind for leaf in kind.leaves())
-    return (
-        chapter in _PRIVATE_CHAPTERS
-        and variant.form.satisfies("!shfl|call|volatile|relaxed|acquire|release|cv")
-        and all(leaf.note.startswith(_SPECIALS) for leaf in leaves if leaf.what == "special")
-    )
+    specials = (SPECIALS[leaf.note] for leaf in leaves if leaf.what == "special")
+    return all(special.is_private for special in specials) and effects_of(variant.form).is_private
+
+
+def box(variants: Iterable[Variant], grid: Shape, threads: int) -> Shape:
+    """The blocks of one warp, for a kernel with these variants."""
+    best = _best_box(grid, threads)
+    return best if best != ALONE and all(map(is_private, variants)) else ALONE
 
 
 @functools.lru_cache(maxsize=256)
-def box(grid: Shape, threads: int) -> Shape:
-    """The blocks of one warp. Only in x may it leave a remainder, and only for a clear gain."""
+def _best_box(grid: Shape, threads: int) -> Shape:
+    """Only in x may it leave a remainder, and only for a clear gain."""
     most = max(WARP // threads, 1)
     boxes = [
         (x, y, z)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ptxlab._engine import grid_sync, packing
+from ptxlab._engine import grid_sync
 from ptxlab._engine.code import Code
 from ptxlab._engine.gpus import Gpu
 from ptxlab._engine.handlers.store import handlers
@@ -68,7 +68,8 @@ class Program:
         bound = bind(memory.module, kernel)
         self.parameters, self.local_bytes = bound.parameters, bound.local_bytes
         self.length = len(bound.steps)
-        self.can_pack = watcher is None and all(map(packing.is_private, {step[0] for step in bound.steps}))
+        self.variants = {step[0] for step in bound.steps}
+        """Of the kernel itself."""
         self.seconds = 0.0
         """That its launches have taken."""
         self.tierings: dict[object, Any] = {}

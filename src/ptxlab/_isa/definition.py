@@ -50,11 +50,71 @@ class Parameter(NamedTuple):
     """What a constant may be, such as `4/8/16`, `0-` or `24-256%8`."""
     is_fixed: bool = False
     """Its type is not one of the instruction's own."""
+    points_to: str = ""
+    """Of an address that is no ordinary one: `handle`, `cell`, `mbarrier`, or the `source` of a copy."""
+    is_ignored: bool = False
+    """It is checked, but the meaning does not get it."""
+
+    @property
+    def is_passed(self) -> bool:
+        return not self.is_ignored and (self.role != "destination" or "@" in self.flags)
 
     def admits(self, value: int) -> bool:
         if found := re.fullmatch(r"(\d+)-(\d*)(?:%(\d+))?", self.values):
             return int(found[1]) <= value <= int(found[2] or value) and value % int(found[3] or 1) == 0
         return not self.values or str(value) in self.values.split("/")
+
+
+Condition = bool | str
+"""Always, never, or for the forms that satisfy a text. In `Form.traits` it has been decided."""
+
+
+class Traits(NamedTuple):
+    """What running a meaning does not show. Most instructions need none of it. `effects.py` finds the rest."""
+
+    # How undefined bits pass through it. Otherwise any in a source make the whole result undefined.
+    is_move: Condition = False
+    is_bitwise: Condition = False
+    """Each bit of a result depends on a few bits of the sources."""
+    carries: Condition = False
+    """Each bit of its result depends only on the same and lower bits of the sources."""
+    overwrites: Condition = False
+    """An atomic that defines its word, whatever was there."""
+    copies: Condition = False
+    """Each run of bytes that it reaches to write gets the run that it then reaches to read."""
+
+    # The memory model, beyond what `.volatile`, `.relaxed`, `.acquire`, `.release` and `.aligned` say.
+    is_strong: Condition = False
+    acquires: Condition = False
+    releases: Condition = False
+    is_aligned: Condition = False
+    is_fence: Condition = False
+    is_proxy_fence: Condition = False
+    """Between the generic proxy and the asynchronous one."""
+    uses_async_proxy: Condition = False
+    reaches_again: Condition = False
+    """When it completes, so what it reaches at issue is only a check."""
+    allocates: Condition = False
+    """The cells that it reaches are new."""
+    resets_mbarrier: Condition = False
+
+    is_opaque: Condition = False
+    """Its result is an address or a token, whose bits are each implementation's own."""
+    is_long: Condition = False
+    """Its machine code is much longer than its IR."""
+
+    # Of its own operands.
+    first_chooser: str = ""
+    """In a bitwise instruction, this one and those after it choose among the bits of those before."""
+    addend: str = ""
+    """In a matrix product, the one whose registers are added to the results, one by one."""
+    adds_if: str = ""
+    """In a product that adds to its destination, the one that says whether it does."""
+    compared: str = ""
+    """In a collective, the one of which it matters whether lanes have equal values."""
+
+
+_NAMES_OPERAND = ("first_chooser", "addend", "adds_if", "compared")
 
 
 class Definition:
@@ -157,14 +217,16 @@ class Form:
 
     def space_of(self, address: Parameter) -> str:
         """As a `Pointer` names it. Of two spaces, the first is that of the destination."""
-        if address.type.bits == 32 or "&" in address.flags:
-            return "tensor" if self.name == "tcgen05" else "image"
+        if address.points_to == "cell":
+            return "tensor"
+        if address.points_to == "handle" or address.type.bits == 32:
+            return "image"
         words = [word for word in self.words if word.partition("::")[0] in _SPACES]
         if address.items or not words:
             return "generic"
-        if address.name == "barrier":
+        if address.points_to == "mbarrier":
             return "cluster" if self.pick("shared::cluster|cta_group::2") else "shared"
-        word = words[-1 if address.name == "from_" else 0]
+        word = words[-1 if address.points_to == "source" else 0]
         return "cluster" if word == "shared::cluster" else word.partition("::")[0]
 
     @cached_property
@@ -193,13 +255,33 @@ class Form:
         text = self.definition.operands_of(self) if self.definition.operands_of else self.definition.operands
         return [self._parameter(each) for each in text.split(", ")] if text else []
 
+    @property
+    def flat_parameters(self) -> list[Parameter]:
+        """What follows the base in an address comes as operands of its own."""
+        return [each for parameter in self.parameters for each in (parameter, *parameter.items)]
+
+    @property
+    def traits(self) -> Traits:
+        """Those that its definition declares."""
+        declared: dict[str, Any] = dict(getattr(self.definition.meaning, "traits", {}))
+        for name, condition in declared.items():
+            if isinstance(condition, str) and name not in _NAMES_OPERAND:
+                declared[name] = self.satisfies(condition)
+        return Traits(**declared)
+
     def _parameter(self, text: str, is_second: bool = False) -> Parameter:
         if text[0] == "[":
             base, *items = text[1:-1].split(",")
-            name, _, type_name = base.partition(":")
-            flags = "&" * (type_name == "handle")
+            name, _, what = base.partition(":")
             return Parameter(
-                name, "address", TYPES.get(type_name, TYPES["u64"]), None, flags, None, (*map(self._parameter, items),)
+                name,
+                "address",
+                TYPES.get("u32" if what == "cell" else what, TYPES["u64"]),
+                None,
+                "&" if what == "handle" else "",
+                items=tuple(map(self._parameter, items)),
+                points_to="" if what in TYPES else what,
+                is_ignored=name.startswith("_"),
             )
         text, _, second = text.partition("|")
         match = _OPERAND.fullmatch(text)
@@ -214,7 +296,8 @@ class Form:
         role = "destination" if is_second or name in _DESTINATIONS else "source"
         elements = self.vector if count == "v" else int(count) if count else None
         other = self._parameter(second, is_second=True) if second else None
-        return Parameter(name, role, type, elements, flags + optional, other, (), values or "", type_name in TYPES)
+        found = Parameter(name, role, type, elements, flags + optional, other, (), values or "", type_name in TYPES)
+        return found._replace(is_ignored=True) if name.startswith("_") else found
 
 
 class Note(NamedTuple):
@@ -233,6 +316,12 @@ class Op(Form):
     def __init__(self, form: Form, notes: Mapping[str, Note], warp: Callable[[], Warp], sm: int) -> None:
         vars(self).update(vars(form))
         self.notes, self._warp, self._sm = notes, warp, sm
+
+    def run(self, operands: Mapping[str, Any]) -> Any:
+        """The results of the meaning. The operands come by their names, and in order."""
+        if self.definition.operands_of:
+            return self.definition.meaning(self, **operands)
+        return self.definition.meaning(self, *operands.values())
 
     @property
     def sm(self) -> int:
@@ -291,6 +380,22 @@ def declare(pattern: str, floor: str, higher: Mapping[str, str] | None = None, *
 
 def _not_run(op: Op) -> None:
     raise NotImplementedError(str(op))
+
+
+def only_if(condition: object, *operands: str) -> list[str]:
+    """For lists of operands that depend on the form."""
+    return list(operands) if condition else []
+
+
+def traits(**declared: Condition) -> Callable[[_M], _M]:
+    """Declare fields of `Traits` for the decorated meaning."""
+    assert set(declared) <= set(Traits._fields), declared
+
+    def attach(meaning: _M) -> _M:
+        meaning.traits = declared  # type: ignore[attr-defined]
+        return meaning
+
+    return attach
 
 
 def varies_by_gpu(meaning: _M) -> _M:

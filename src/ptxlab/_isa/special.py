@@ -15,6 +15,8 @@ class Special(NamedTuple):
     floor: str
     read: _Reader | None
     """None if ptxlab has no value for it."""
+    is_private: bool = False
+    """It is right too where several blocks share a warp."""
 
 
 def _fixed(number: int, type: Type = U32) -> _Reader:
@@ -83,7 +85,7 @@ SPECIALS = {
 }
 for _axis, _suffix in enumerate("xyz"):
     SPECIALS |= {
-        f"%{n}.{_suffix}": Special(U32, "1.0", _block_id(_axis) if n == "ctaid" else _geometry(n, _axis))
+        f"%{n}.{_suffix}": Special(U32, "1.0", _block_id(_axis) if n == "ctaid" else _geometry(n, _axis), True)
         for n in ("tid", "ntid", "ctaid", "nctaid")
     }
     SPECIALS |= {

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from ptxlab._lanes.memory import Field
-from ptxlab._lanes.values import U32, U64, Type, Value
+from ptxlab._lanes.operations import gather
+from ptxlab._lanes.values import U32, U64, Type, Value, select
 
 RANK_SHIFT = 24
 """A shared address is its block's rank in the cluster, shifted by this, and an offset."""
@@ -18,6 +19,10 @@ class Pointer(NamedTuple):
     """`global`, `shared`, `cluster`, `local`, `const`, `param` or `generic`; or `tensor` or `image`."""
     address: Value
     """A u64, or a u32 in a space that is no wider."""
+
+    @staticmethod
+    def address_type(space: str) -> Type:
+        return U64 if space in ("global", "generic", "image") else U32
 
     def moved(self, offset: Value | int) -> "Pointer":
         return Pointer(self.space, self.address + (offset if isinstance(offset, int) else offset.to(self.address.type)))
@@ -176,6 +181,9 @@ class Warp(Protocol):
         Returns the members that have not exited, and the value that each lane brought.
         """
 
+    def took(self, value: Value, source: Value, is_present: Value) -> None:
+        """Each lane has a value from the lane `source`, if that one is present. Definitions call `exchange`."""
+
     def barrier(self, number: Value, threads: Value | None, *, wait: bool) -> None: ...
 
     def count_at_barrier(self, number: Value, threads: Value | None, truth: Value) -> Value:
@@ -189,3 +197,13 @@ class Warp(Protocol):
 
     def finish(self, how: str) -> None:
         """`ret`, `exit` or `trap`."""
+
+
+def exchange(warp: Warp, members: Value, value: Value, source: Value) -> Value:
+    """Meet the lanes in `members`, and give each lane the value that its `source`, from 0 to 31, has brought."""
+    members, values = warp.meet(members, value)
+    is_present = (members >> source & 1) != 0
+    # What a lane that takes no part supplies is undefined. As 0, it does not depend on the tier.
+    taken = select(is_present, gather(values, source), 0)
+    warp.took(taken, source, is_present)
+    return taken

@@ -58,8 +58,8 @@ def current() -> Builder:
 
 @contextmanager
 def building() -> Iterator[Builder]:
-    _building.builder = Builder()
+    outer, _building.builder = getattr(_building, "builder", None), Builder()
     try:
         yield current()
     finally:
-        del _building.builder
+        _building.builder = outer

@@ -10,6 +10,7 @@ from ptxlab._engine.native import C
 from ptxlab._engine.program import Program
 from ptxlab._errors import Access, Hazard
 from ptxlab._isa.definition import Form
+from ptxlab._isa.effects import Effects, effects_of
 from ptxlab._ptx.mangling import plain_name
 from ptxlab._tools.native import W
 from ptxlab._tools.suppressions import KINDS
@@ -23,13 +24,15 @@ _USES = {
     W.REASON_STORE: "is stored to global memory",
 }
 _WAITS = {
-    "wgmma": "`wgmma.wait_group`",
-    "tcgen05 st": "`tcgen05.wait::st`",
-    "tcgen05": "a wait on the mbarrier of its `tcgen05.commit`",
-    "bulk_group": "`cp.async.bulk.wait_group` after its commit",
-    "cp async !bulk": "`cp.async.wait_group` after its commit",
-    "bulk|async !release": "a wait on its mbarrier",
+    "products": "`wgmma.wait_group`",
+    "stores": "`tcgen05.wait::st`",
+    "pipeline": "a wait on the mbarrier of its `tcgen05.commit`",
+    "bulk": "`cp.async.bulk.wait_group` after its commit",
+    "copies": "`cp.async.wait_group` after its commit",
+    "signals": "a wait on its mbarrier",
+    "after_copies": "a wait on its mbarrier",
 }
+"""For each queue, what completes its operations."""
 _MISUSES = {
     W.REASON_DIVERGENT: (
         "threads meet at two different aligned barriers; take it out of the branch, or use `barrier.sync`",
@@ -73,6 +76,10 @@ class Known(NamedTuple):
     def form(self) -> Form:
         return self.step[0].form
 
+    @property
+    def effects(self) -> Effects:
+        return effects_of(self.form)
+
     def register_at(self, offset: int) -> str:
         for offsets, name in self.usage.registers.items():
             if offset in offsets:
@@ -82,6 +89,11 @@ class Known(NamedTuple):
 
 def unflattened(number: int, shape: Sequence[int]) -> tuple[int, int, int]:
     return number % shape[0], number // shape[0] % shape[1], number // shape[0] // shape[1]
+
+
+def _can_hand_over(effects: Effects) -> bool:
+    """It uses an mbarrier, or is an atomic that reads, so its kernel may be meant to do without barriers."""
+    return effects.asks >= {"update", "polled"} or not effects.asks.isdisjoint(("signalled", "awaited"))
 
 
 def folded(hazards: Iterable[Hazard]) -> list[Hazard]:
@@ -155,18 +167,14 @@ class Scene(NamedTuple):
         form = self.sites[party.site].form
         if party.act > W.ACT_WRITE:
             return _ACTS[party.act]
-        if party.act == W.ACT_STRONG_READ and not form.satisfies("ld"):
+        if party.act == W.ACT_STRONG_READ and not effects_of(form).access:
             return "use of an mbarrier"
         role = _ACTS[party.act].replace("atomic", "volatile" if "volatile" in form else "atomic")
         return f"asynchronous {role}" if self._wait_for(party) else role
 
     def _wait_for(self, party: Any) -> str:
         """What completes it, if it is asynchronous."""
-        form = self.sites[party.site].form
-        is_immediate = (
-            party.act == W.ACT_STRONG_READ or form.satisfies("tcgen05 ld|alloc|dealloc") or form.satisfies("st bulk")
-        )
-        return "" if is_immediate else next((wait for rule, wait in _WAITS.items() if form.satisfies(rule)), "")
+        return "" if party.act == W.ACT_STRONG_READ else _WAITS.get(self.sites[party.site].effects.queue, "")
 
     def _place(self, finding: Any) -> tuple[str | None, str]:
         """The variable, and the words for the place in it."""
@@ -222,7 +230,7 @@ class Scene(NamedTuple):
             cure = f"{cure}: before the operation issues, or else after {wait}"
         elif wait:
             cure = f"{wait} in this thread" if "mbarrier" in wait else f"{cure}, after {wait}"
-        if any(each.form.satisfies("mbarrier|atom") for each in self.sites) and not wait and own.block == other.block:
+        if not wait and own.block == other.block and any(_can_hand_over(each.effects) for each in self.sites):
             cure += ", or a release and an acquire"
         acts = {own.act, other.act}
         if not wait and W.ACT_STRONG_WRITE in acts:

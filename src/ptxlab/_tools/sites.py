@@ -1,56 +1,29 @@
 """Tells the native checkers what kind of instruction a variant is, and where its operands are."""
 
 import functools
+from array import array
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ptxlab._engine import native
 from ptxlab._engine.handlers.generator import has_second_edge
-from ptxlab._engine.handlers.observed import is_plain_access, reaches_memory
 from ptxlab._isa.definition import REFERENCES, Form, Parameter
+from ptxlab._isa.effects import Effects, effects_of
 from ptxlab._isa.variants import Kind, Variant
 from ptxlab._tools.native import W
 
-_ALL_LANES = (1 << 32) - 1
 _HIGH_HALF = 8 * 32
-_BITWISE = {"mov": 9, "and": 9, "or": 9, "xor": 9, "not": 9, "brev": 9, "cvt": 9, "lop3": 9}
-_BITWISE |= {"shl": 2, "shr": 2, "szext": 2, "bfe": 2, "shf": 3, "prmt": 3, "bfi": 3, "selp": 3, "slct": 3}
-"""With the first operand that only chooses among the bits of those before it."""
-_EFFECTS = {
-    "fence|membar async|async::generic": W.EFFECT_PROXY_FENCE,
-    "fence|membar !proxy !alias !wgmma": W.EFFECT_FENCE,
-    "barrier cluster arrive": W.EFFECT_CLUSTER_ARRIVE,
-    "barrier cluster wait": W.EFFECT_CLUSTER_WAIT,
-    "bar warp": W.EFFECT_WARP_BARRIER,
-    "bar|barrier": W.EFFECT_BARRIER,
-    "cp bulk wait_group": W.EFFECT_BULK_WAIT,
-    "shfl": W.EFFECT_SHUFFLE,
-    "vote|match|redux|elect": W.EFFECT_VOTE,
-    "bra|brx": W.EFFECT_BRANCH,
-    "mbarrier init|inval": W.EFFECT_BARRIER_INIT,
-    "wgmma mma_async": W.EFFECT_PRODUCT,
+_ACCESSES = {"load": W.EFFECT_LOAD, "store": W.EFFECT_STORE, "update": W.EFFECT_UPDATE}
+_REQUESTS = {
+    "cluster arrive": W.EFFECT_CLUSTER_ARRIVE,
+    "cluster wait": W.EFFECT_CLUSTER_WAIT,
+    "barrier sync": W.EFFECT_BARRIER,
+    "barrier arrive": W.EFFECT_BARRIER,
+    "count_at_barrier": W.EFFECT_BARRIER,
+    "branch": W.EFFECT_BRANCH,
+    "branch_indexed": W.EFFECT_BRANCH,
 }
-_FLAGS = {
-    W.IS_STRONG: ["ld|st volatile|relaxed|acquire|release", "atom|red", "cp reduce|relaxed"],
-    W.IS_VOLATILE: ["volatile"],
-    W.ACQUIRES: [
-        "acquire|acq_rel",
-        "fence|membar !release",
-        "mbarrier test_wait|try_wait !relaxed",
-        "wait_group !read",
-    ],
-    W.RELEASES: ["release|acq_rel", "fence|membar !acquire", "mbarrier|barrier arrive|arrive_drop !relaxed !cp"],
-    W.OBSERVES: ["ld|atom"],
-    W.IS_ALIGNED: ["aligned|bar|wmma"],
-    W.IS_DEFERRED: ["cp|wgmma|clusterlaunchcontrol", "tcgen05 mma|shift|st|commit", "st|red async !release"],
-    W.IS_ASYNC_PROXY: ["cp bulk", "wgmma", "tcgen05 mma|cp"],
-    W.REACHES_AGAIN: ["tcgen05|tensor"],
-    W.IS_COPY: ["cp async !tensor"],
-    W.OVERWRITES: ["exch|and"],
-    W.IS_MOVE: ["mov"],
-    W.ALLOCATES: ["tcgen05 alloc"],
-    W.ADDS_LAST: ["mma !tcgen05"],
-}
+_SCOPES = {"cta": W.SCOPE_CTA, "cluster": W.SCOPE_CLUSTER, "": W.SCOPE_GPU}
 
 
 class Leaf(NamedTuple):
@@ -86,67 +59,104 @@ def _leaves(kind: Kind, parameter: Parameter | None, field: int, group: int) -> 
         field += leaf.fields
 
 
-def _effect(variant: Variant) -> int:
-    form = variant.form
-    if is_plain_access(variant):
-        return int({"ld": W.EFFECT_LOAD, "ldu": W.EFFECT_LOAD, "st": W.EFFECT_STORE}.get(form.name, W.EFFECT_UPDATE))
-    usual = W.EFFECT_REACH if reaches_memory(variant) else W.EFFECT_NONE
-    return int(next((effect for condition, effect in _EFFECTS.items() if form.satisfies(condition)), usual))
+def _effect(effects: Effects, has_results: bool) -> int:
+    traits = effects.traits
+    kinds = [
+        (effects.access, _ACCESSES.get(effects.access, W.EFFECT_NONE)),
+        (traits.is_proxy_fence, W.EFFECT_PROXY_FENCE),
+        (traits.is_fence, W.EFFECT_FENCE),
+        (traits.resets_mbarrier, W.EFFECT_BARRIER_INIT),
+        (traits.adds_if, W.EFFECT_PRODUCT),
+        (effects.awaited_queue == "bulk", W.EFFECT_BULK_WAIT),
+        # A meeting that gives nothing is there to order memory.
+        (effects.is_collective, W.EFFECT_COLLECTIVE if has_results else W.EFFECT_WARP_BARRIER),
+        *((request in effects.asks, effect) for request, effect in _REQUESTS.items()),
+        (effects.reaches_memory, W.EFFECT_REACH),
+    ]
+    return int(next((effect for holds, effect in kinds if holds), W.EFFECT_NONE))
 
 
-def _flow(form: Form, effect: int, count: int) -> int:
-    if effect in (W.EFFECT_LOAD, W.EFFECT_STORE, W.EFFECT_UPDATE, W.EFFECT_SHUFFLE, W.EFFECT_PRODUCT):
+def _flow(effects: Effects, is_packed: bool, has_results: bool, leaves: int) -> int:
+    traits = effects.traits
+    if effects.access or effects.exchanged is not None or traits.adds_if:
         return int(W.FLOW_OWN)
-    if form.satisfies("bra|brx|call|ret|exit|trap"):
+    if effects.steers:
         return int(W.FLOW_CONTROL)
-    if form.satisfies("tex|tld4|suld"):
-        return int(W.FLOW_WHOLE)
-    if effect or form.satisfies("mma|wmma|movmatrix"):
+    if effects.works_between_lanes or (effects.reaches_memory and not has_results):
         return int(W.FLOW_ACROSS)
-    is_packed = any(each.type.length > 1 for each in form.parameters[:1])
-    is_rounded = form.satisfies("cvt") and (any(type.is_float for type in form.types) or "sat" in form)
-    if (is_packed or (form.name in _BITWISE and not is_rounded)) and count <= W.MOST_FLIPPED_OPERANDS:
+    # To see what flipped bits change, the instruction is run again, which must then have no other effect.
+    if (is_packed or traits.is_bitwise) and not effects.asks and leaves <= W.MOST_FLIPPED_OPERANDS:
         return int(W.FLOW_BITS)
-    carries = form.satisfies("add|sub|mul|mad|neg !hi !sat !cc") and not form.types[0].is_float
-    return int(W.FLOW_CARRIES if carries else W.FLOW_WHOLE)
+    return int(W.FLOW_CARRIES if traits.carries else W.FLOW_WHOLE)
 
 
-def _mode(form: Form, leaves: list[Leaf]) -> int:
-    if form.name == "shfl":
-        return int(getattr(W, f"SHUFFLE_{form.words[-2].upper()}"))
-    if "mma_async" in form:
-        group = [each.name for each in form.parameters].index("accumulates")
-        return next(index for index, leaf in enumerate(leaves) if leaf.group == group)
-    if form.name in ("ldmatrix", "stmatrix"):
-        return (1 << 8 * int(form.pick("x1|x2|x4")[1])) - 1
-    return _ALL_LANES * (not form.satisfies("prefetch|prefetchu|applypriority|discard|createpolicy"))
+def _flags(form: Form, effects: Effects, has_results: bool, adds_last: bool) -> int:
+    traits = effects.traits
+    flags = {
+        W.IS_STRONG: traits.is_strong,
+        W.IS_VOLATILE: "volatile" in form,
+        W.ACQUIRES: traits.acquires,
+        W.RELEASES: traits.releases,
+        W.OBSERVES: effects.access and has_results,
+        W.IS_ALIGNED: traits.is_aligned,
+        W.IS_DEFERRED: effects.queue,
+        W.IS_ASYNC_PROXY: traits.uses_async_proxy,
+        W.REACHES_AGAIN: traits.reaches_again,
+        W.IS_COPY: traits.copies,
+        W.HAS_MEMBERS: effects.members is not None,
+        W.OVERWRITES: traits.overwrites,
+        W.IS_MOVE: traits.is_move or effects.passes_exchanged_on,
+        W.ADDS_LAST: adds_last,
+        W.ALLOCATES: traits.allocates,
+    }
+    return sum(flag for flag, holds in flags.items() if holds)
 
 
 @functools.cache
 def template(variant: Variant) -> Template:
-    form, field = variant.form, int(variant.guard is not None)
+    form, effects, field = variant.form, effects_of(variant.form), int(variant.guard is not None)
     parts: dict[str, list[Leaf]] = {"guard": [], "address": [], "source": [], "destination": []}
-    parts["guard"] += _leaves(variant.guard, None, 0, 0) if variant.guard else ()
+    if variant.guard:
+        parts["guard"] += _leaves(variant.guard, None, 0, 0)
     for group, (parameter, kind) in enumerate(variant.flat_operands()):
-        if kind and parameter.role not in REFERENCES and (parameter.role != "source" or parameter.name[0] != "_"):
+        if kind and parameter.role not in REFERENCES and not (parameter.role == "source" and parameter.is_ignored):
             parts[parameter.role] += _leaves(kind, parameter, field, group)
         field += kind.fields if kind else 0
-    leaves = [leaf for part in parts.values() for leaf in part]
-    sources, inputs = len(parts["guard"]) + len(parts["address"]), len(leaves) - len(parts["destination"])
-    effect, names = _effect(variant), [each.name for each in form.parameters]
-    flags = sum(flag for flag, conditions in _FLAGS.items() if any(map(form.satisfies, conditions)))
-    flags += W.HAS_MEMBERS * ("members" in names)
+    leaves, results = [leaf for part in parts.values() for leaf in part], len(parts["destination"])
+    sources, inputs = len(parts["guard"]) + len(parts["address"]), len(leaves) - results
+
+    def source_in(group: int | None) -> int:
+        return next((index for index in range(sources, inputs) if leaves[index].group == group), 0)
+
     space, size, element = 0, 0, 1
-    if is_plain_access(variant):
+    is_packed = bool(form.parameters) and form.parameters[0].type.length > 1
+    if effects.access:
         address = next(kind for kind in variant.operands if kind and kind.what == "address")
         space, element = native.constant("space", address.note), min(form.types[0].bits, 64)
         size = form.types[0].bits * form.vector // 8
-    elif form.parameters and form.parameters[0].type.length > 1:
+    elif is_packed:
         element = form.parameters[0].type.bits // form.parameters[0].type.length
-    scope = {"cta": W.SCOPE_CTA, "cluster": W.SCOPE_CLUSTER}.get(form.pick("cta|cluster"), W.SCOPE_GPU)
-    data = names.index("c") if flags & W.ADDS_LAST else _BITWISE.get(form.name, len(names))
-    if flags & W.ADDS_LAST and sum(leaf.group == data for leaf in leaves) != len(parts["destination"]):
-        flags -= W.ADDS_LAST
-    bounds = len(parts["guard"]), sources, inputs, len(leaves)
-    kinds = effect, _flow(form, effect, len(leaves)), flags, field + has_second_edge(variant)
-    return Template(leaves, (*bounds, *kinds, scope, space, size, element, data, _mode(form, leaves)), effect, inputs)
+
+    traits, names = effects.traits, [each.name for each in form.flat_parameters]
+    special = traits.first_chooser or traits.addend or traits.adds_if
+    group = names.index(special) if special else len(names)
+    adds_last = bool(traits.addend) and sum(leaf.group == group for leaf in leaves) == results
+    site = W.Site(
+        guards=len(parts["guard"]),
+        sources=sources,
+        destinations=inputs,
+        end=len(leaves),
+        effect=_effect(effects, results > 0),
+        flow=_flow(effects, is_packed, results > 0, len(leaves)),
+        flags=_flags(form, effects, results > 0, adds_last),
+        fields=field + has_second_edge(variant),
+        scope=_SCOPES[form.pick("cta|cluster")],
+        space=space,
+        size=size,
+        element=element,
+        choosers=group,
+        key_source=source_in(group if effects.exchanged is None else effects.exchanged),
+        members=source_in(effects.members),
+        addressing_lanes=effects.addressing_lanes,
+    )
+    return Template(leaves, tuple(array("I", bytes(site)[W.Site.guards.offset :])), site.effect, inputs)

@@ -24,7 +24,7 @@ _LONG = 90
 
 def has_second_edge(variant: Variant) -> bool:
     """Whether the record ends with one more field: the edge for lanes that do not take the branch."""
-    return variant.form.name == "bra" and variant.guard is not None
+    return variant.guard is not None and any(each.role == "label" for each in variant.form.parameters)
 
 
 def entry_code() -> Code:
@@ -50,7 +50,7 @@ def stop_code() -> Code:
 def handler_code(variant: Variant, sm: int, is_observed: bool = False) -> Code:
     whole = _Generator(variant, sm, C.LANES, ObservedWarp if is_observed else HandlerWarp)
     code = whole.build()
-    is_long = whole.definition_lines > _LONG or variant.form.satisfies("div|rem u64|s64")
+    is_long = whole.definition_lines > _LONG or variant.form.traits.is_long
     return _Generator(variant, sm, _PART, HandlerWarp).build() if is_long and not whole.uses_warp else code
 
 

@@ -1,25 +1,19 @@
-"""The same warp, for handlers that tell a watcher what they reach.
+"""The same warp, for handlers that tell a watcher what they reach, and which lanes they read.
 
 Plain loads, stores and atomics need none of this, since the watcher reads their operands itself.
 """
 
 from ptxlab._engine.handlers.warp import HandlerWarp
+from ptxlab._isa.effects import effects_of
 from ptxlab._isa.variants import Variant
 from ptxlab._isa.warp import Pointer
 from ptxlab._lanes.memory import Field
-from ptxlab._lanes.values import U32, Value, as_value
+from ptxlab._lanes.values import U32, Value, as_value, ballot
 
 
-def is_plain_access(variant: Variant) -> bool:
-    form = variant.form
-    is_access = form.name in ("ld", "ldu", "st", "atom", "red") and "bulk" not in form
-    return is_access and all(each.name != "barrier" for each in form.parameters)
-
-
-def reaches_memory(variant: Variant) -> bool:
-    """In any other way."""
-    has_address = any(each.role == "address" for each in variant.form.parameters)
-    return (has_address or variant.form.name in ("wgmma", "tcgen05")) and not is_plain_access(variant)
+def tells_watcher(variant: Variant) -> bool:
+    effects = effects_of(variant.form)
+    return effects.reaches_memory or "took" in effects.asks
 
 
 class ObservedWarp(HandlerWarp):
@@ -46,3 +40,7 @@ class ObservedWarp(HandlerWarp):
 
     def awaited(self, word: Field, lanes: Value) -> None:
         self._call("awaited", self.context.pc, lanes, word.address)
+
+    def took(self, value: Value, source: Value, is_present: Value) -> None:
+        sources = self.context.stash(source.to(U32))
+        self._tell("took", self.context.frame, sources.address, ballot(is_present))

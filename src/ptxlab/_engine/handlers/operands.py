@@ -44,7 +44,7 @@ class Operands(ABC):
     def read(self, parameter: Parameter, kind: Kind, fields: Iterator[int]) -> Any:
         if parameter.role == "address":
             # Addresses are cut to the width of their space.
-            type = U64 if kind.note in ("global", "generic", "image") else U32
+            type = Pointer.address_type(kind.note)
             parts = [part for leaf in kind.items if (part := self._leaf(leaf, type, fields)) is not None]
             return Pointer(kind.note, parts[0] + parts[1] if len(parts) == 2 else parts[0])
         values = [self._leaf(leaf, parameter.type.lanes_type, fields) for leaf in kind.leaves()]
@@ -81,21 +81,20 @@ class Operands(ABC):
 def run_definition(variant: Variant, operands: Operands, sm: int) -> int:
     """Reads the sources, and writes what the definition makes of them. Returns the lines that it took itself."""
     form, field = variant.form, int(variant.guard is not None)
-    arguments, notes, destinations = list[tuple[str, Any]](), {}, []
+    arguments, notes, destinations = dict[str, Any](), {}, []
     for parameter, kind in variant.flat_operands():
         fields = itertools.count(field)
         if kind:
             field += kind.fields
-            selector, space = (kind.note * (kind.what == what) for what in ("register", "symbol"))
+            selector = kind.note if kind.what == "register" else ""
+            space = kind.note if kind.what == "symbol" else ""
             notes[parameter.name] = Note(selector, kind.prefix == "-", space)
-        if parameter.role == "destination" and "@" not in parameter.flags:
+        if parameter.is_passed:
+            arguments[parameter.name] = operands.read(parameter, kind, fields) if kind else None
+        elif parameter.role == "destination":
             destinations.append((parameter, kind, fields))
-        elif not parameter.name.startswith("_"):
-            arguments.append((parameter.name, operands.read(parameter, kind, fields) if kind else None))
-    op, meaning, before = Op(form, notes, operands.warp, sm), form.definition.meaning, size()
-    result = (
-        meaning(op, **dict(arguments)) if form.definition.operands_of else meaning(op, *(each for _, each in arguments))
-    )
+    before = size()
+    result = Op(form, notes, operands.warp, sm).run(arguments)
     lines = size() - before
     for (parameter, kind, fields), value in zip(destinations, result if destinations[1:] else [result], strict=False):
         if kind:

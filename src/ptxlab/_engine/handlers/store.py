@@ -6,7 +6,7 @@ from collections.abc import Callable
 from ptxlab._engine import native
 from ptxlab._engine.handlers import generator
 from ptxlab._engine.handlers.cache import Cache
-from ptxlab._engine.handlers.observed import reaches_memory
+from ptxlab._engine.handlers.observed import tells_watcher
 from ptxlab._isa.variants import Variant
 from ptxlab._lanes.builder import Code
 
@@ -56,8 +56,12 @@ class HandlerStore(dict[Variant, int]):
         self.stop = stop_handler() if is_observed else 0
 
     def __missing__(self, variant: Variant) -> int:
-        tells = self._is_observed and reaches_memory(variant)
-        key = variant.key + f" on sm_{self._sm}" * variant.form.definition.varies_by_gpu + ", observed" * tells
+        tells = self._is_observed and tells_watcher(variant)
+        key = variant.key
+        if variant.form.definition.varies_by_gpu:
+            key += f" on sm_{self._sm}"
+        if tells:
+            key += ", observed"
         address = self[variant] = loader().load(key, lambda: generator.handler_code(variant, self._sm, tells))
         return address
 

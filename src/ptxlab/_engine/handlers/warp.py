@@ -239,6 +239,9 @@ class HandlerWarp:
                 self.context.ask("meet", key=zlib.crc32(str(self._form).encode()))
         return present, deposit.get(C.LANES).view(value.type)
 
+    def took(self, value: Value, source: Value, is_present: Value) -> None:
+        """Only a watcher cares."""
+
     def _arrive(self, request: str, number: Value, threads: Value | None) -> None:
         self.context.ask(request, key=self._first(number), threads=0 if threads is None else self._first(threads))
 

@@ -149,6 +149,9 @@ class _Warp:
     def store(self, pointer: Pointer, type: Type, values: Sequence[Value | None]) -> None:
         self._segment.accesses.store(self._use, pointer, type, values)
 
+    def took(self, value: Value, source: Value, is_present: Value) -> None:
+        """Only a watcher cares."""
+
     def meet(self, members: Value, value: Value) -> tuple[Value, Value]:
         present = members & self._segment.live
         if not self._use.is_by_all:

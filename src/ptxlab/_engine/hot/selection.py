@@ -6,6 +6,7 @@ from ptxlab._engine.hot.listing import Record
 from ptxlab._engine.hot.machine import Machine
 from ptxlab._engine.hot.registers import State
 from ptxlab._engine.native import C
+from ptxlab._isa.effects import effects_of
 from ptxlab._isa.variants import Variant
 from ptxlab._lanes import control
 
@@ -15,20 +16,20 @@ _verdicts: dict[tuple[Variant, int], bool] = {}
 
 
 def is_plain_barrier(record: Record) -> bool:
-    variant = record.variant
-    if variant.guard or not variant.form.satisfies("bar|barrier sync !warp|cluster") or variant.operands[1]:
+    """One that waits for the whole block, and whose number is its only operand, a constant."""
+    if record.variant.guard or effects_of(record.variant.form).asks != {"barrier sync"}:
         return False
     return not record.reads and len(record.fields) == 1 and record.fields[0] in range(C.BARRIERS)
 
 
 def is_control(record: Record) -> bool:
-    return record.variant.form.name in ("bra", "ret", "exit") or is_plain_barrier(record)
+    return effects_of(record.variant.form).asks in ({"branch"}, {"end"}) or is_plain_barrier(record)
 
 
 def _can_fuse(machine: Machine, record: Record) -> bool:
     """By trying, since only its definition knows what it needs of the warp."""
     form, bits = record.variant.form, machine.job.listing.bits
-    if any(bits[each] > 64 for each in record.reads + record.writes) or "b128" in form:
+    if any(bits[each] > 64 for each in record.reads + record.writes) or any(type.bits > 64 for type in form.types):
         return False
     if any("@" in each.flags for each in form.parameters):
         return False

@@ -21,6 +21,7 @@ _CALLED_BY_HANDLERS = (
     *("translate", "complain", "polled", "stall", "blocked", "grow_stack", "nanoseconds"),
     *("defer", "wait_for_groups", "wait_for_all", "complete_next", "cancel_cluster", "open_tensor_memory"),
     *("is_ahead_of_warpgroup", "observe", "reached", "reached_cells", "reached_barrier", "signalled", "awaited"),
+    "took",
 )
 _FROM_LIBC = (
     "memcpy",

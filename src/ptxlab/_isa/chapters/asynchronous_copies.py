@@ -10,7 +10,7 @@ from ptxlab._isa.chapters import mbarrier
 from ptxlab._isa.chapters.atomics import combined
 from ptxlab._isa.chapters.mbarrier import BYTES, MULTICAST, MULTICAST_FLOORS, each_receiver, mask
 from ptxlab._isa.chapters.memory import OWN_SHARED, SCOPES, order_before
-from ptxlab._isa.definition import Form, Op, instruction, per_thread
+from ptxlab._isa.definition import Form, Op, instruction, only_if, per_thread, traits
 from ptxlab._isa.floors import ONLY_RUBIN, RUBIN
 from ptxlab._isa.types import TYPES
 from ptxlab._isa.warp import RANK_SHIFT, Bytes, Pointer, Warp
@@ -29,7 +29,7 @@ _ALIGNMENT = 16
 
 
 def policy(form: Form) -> list[str]:
-    return ["_policy:b64^"] * ("L2::cache_hint" in form)
+    return only_if("L2::cache_hint" in form, "_policy:b64^")
 
 
 def _hosts(table: Value) -> tuple[Field, Field, Field]:
@@ -47,6 +47,7 @@ def _complete_small(warp: Warp, table: Bytes, size: Value) -> None:
         memory.copy(to, source, filled)
 
 
+@traits(copies=True)
 def copy_small(op: Op, to: Pointer, from_: Pointer, size: Value, **limit: Value | None) -> None:
     warp, table, filled = op.warp, buffer(20 * WARP), limit.get("filled")
     if (ignores := limit.get("ignores")) is not None:
@@ -72,6 +73,7 @@ def copy_small(op: Op, to: Pointer, from_: Pointer, size: Value, **limit: Value 
 @instruction("cp.async.bulk.commit_group", HOPPER)
 @instruction("cp.async.bulk.wait_group.read? count:u32#=0-", HOPPER)
 @instruction("cp.async.bulk.wait_group.sync_restrict::proxy::async count:u32#=0-", "9.5 sm_90")
+@traits(acquires="wait_group !read")
 def group(op: Op, count: Value | None = None) -> None:
     queue = "bulk" if "bulk" in op else "copies"
     if count is None:
@@ -129,6 +131,7 @@ def check_same_block(warp: Warp, to: Pointer, barrier: Pointer, blocks: int = 1)
     warp.require((ranks[0] ^ ranks[1]) < blocks, "the data goes to block {}, but the mbarrier is in block {}", *ranks)
 
 
+@traits(copies=True, uses_async_proxy=True, is_strong="reduce|relaxed")
 @per_thread
 def copy_bulk(
     op: Op, to: Pointer, from_: Pointer, size: Value, barrier: Pointer | None = None, **extras: Value
@@ -170,7 +173,9 @@ def hint(op: Op, **operands: object) -> None:
 
 
 def _small_copy(form: Form, extra: list[str]) -> str:
-    return ", ".join(["[to]", "[from_]", f"size:u32#={'16' if 'cg' in form else '4/8/16'}", *extra, *policy(form)])
+    return ", ".join(
+        ["[to]", "[from_:source]", f"size:u32#={'16' if 'cg' in form else '4/8/16'}", *extra, *policy(form)]
+    )
 
 
 _SMALL_FLOORS = {"L2::cache_hint|L2::64B|L2::128B|L2::256B": "7.4", "shared::cta": "7.0 (7.8)"}
@@ -182,9 +187,13 @@ for _extra, _version in ((["filled:u32=0-16?"], "7.0"), (["ignores:pred!"], "7.5
 
 
 def bulk_operands(form: Form) -> str:
-    operands = ["[to]", "[from_]", SIZE, *["left:u32=0-15", "right:u32=0-15"] * ("ignore_oob" in form)]
+    operands = ["[to]", "[from_:source]", SIZE, *only_if("ignore_oob" in form, "left:u32=0-15", "right:u32=0-15")]
     return ", ".join(
-        operands + ["[barrier]"] * (BYTES in form) + mask(form) + policy(form) + ["bytes:b16^"] * ("cp_mask" in form)
+        operands
+        + only_if(BYTES in form, "[barrier:mbarrier]")
+        + mask(form)
+        + policy(form)
+        + only_if("cp_mask" in form, "bytes:b16^")
     )
 
 
@@ -246,11 +255,12 @@ SCALARS = f"b8|b16|u8|u16|s8|s16|{_WORDS}"
 
 
 @instruction(
-    f"st.async.weak?.cluster?.shared::cluster?.{BYTES}.v2|v4?.{_WORDS}|b128 [a], b*v, [barrier]",
+    f"st.async.weak?.cluster?.shared::cluster?.{BYTES}.v2|v4?.{_WORDS}|b128 [a], b*v, [barrier:mbarrier]",
     "8.1 sm_90",
     {"b128": "9.2"},
     never=["weak cluster", "b128 v2|v4", "v4 b64|u64|s64|f64"],
 )
+@traits(is_strong="red")
 @per_thread
 def store_remotely(op: Op, a: Pointer, b: Value | list[Value], barrier: Pointer) -> None:
     parts = b if isinstance(b, list) else [b]
@@ -268,9 +278,9 @@ def store_remotely(op: Op, a: Pointer, b: Value | list[Value], barrier: Pointer)
 
 
 for _syntax in _REMOTE_REDUCTIONS:
-    instruction(f"red.async.relaxed.cluster.shared::cluster?.{BYTES}.{_syntax} [a], b, [barrier]", "8.1 sm_90")(
-        store_remotely
-    )
+    instruction(
+        f"red.async.relaxed.cluster.shared::cluster?.{BYTES}.{_syntax} [a], b, [barrier:mbarrier]", "8.1 sm_90"
+    )(store_remotely)
 
 
 @instruction(f"st.async.mmio?.release.gpu|sys.global?.{SCALARS} [a], b", "8.7 sm_100", never=["mmio gpu"])

@@ -5,7 +5,7 @@ import functools
 from ptxlab._isa.chapters.floating_point import HALVES, extreme_of
 from ptxlab._isa.chapters.logic import combine
 from ptxlab._isa.chapters.memory import SCOPES, SHARED, SPACE_FLOORS, is_in, order_after, order_before
-from ptxlab._isa.definition import Meaning, Op, instruction
+from ptxlab._isa.definition import Meaning, Op, instruction, traits
 from ptxlab._isa.types import DataType
 from ptxlab._isa.warp import Pointer
 from ptxlab._lanes import arithmetic
@@ -89,6 +89,8 @@ def _ordered(op: Op, a: Pointer, operands: list[list[Value]], combine: Meaning) 
     return old
 
 
+# With `and`, cooperative groups clears the bits that it uses of a word that was never written.
+@traits(overwrites="exch|and")
 def update(op: Op, a: Pointer, b: list[Value]) -> list[Value]:
     combine = functools.partial(combined, op.pick(_OPERATIONS), op.types[0])
     if not op.satisfies("f32 !noftz"):
@@ -104,6 +106,7 @@ for _update in _UPDATES:
 
 
 @instruction(f"{_ATOM}.exch.L2::cache_hint?.b128 d, [a], b, _policy:b64^?", "8.3", _FLOORS, never=_CONFLICTS)
+@traits(overwrites=True)
 def exchange_128(op: Op, a: Pointer, b: list[Value]) -> list[Value]:
     return _ordered(op, a, [b], lambda _old, *halves: join(halves))
 
@@ -125,6 +128,7 @@ def compare_and_swap(op: Op, a: Pointer, expected: list[Value], new: list[Value]
 @instruction("fence.alias.sync_restrict::read.release.sys", "9.5 sm_90")
 @instruction("fence.acquire.sync_restrict::shared::cluster.cluster", "8.6 sm_90")
 @instruction("fence.release.sync_restrict::shared::cta.cluster", "8.6 sm_90")
+@traits(is_fence="!alias", acquires="!release", releases="!acquire")
 def fence(op: Op) -> None:
     if "cta" not in op:
         op.warp.fence("seq_cst")
@@ -138,5 +142,6 @@ def fence(op: Op) -> None:
 @instruction("fence.proxy.async::generic.acquire.sync_restrict::shared::cluster.cluster", "8.6 sm_90")
 @instruction("fence.proxy.async::generic.release.sync_restrict::shared::cta.cluster", "8.6 sm_90")
 @instruction("fence.proxy.async::generic.release.sync_restrict::shared::cluster::read.cta|cluster", "9.4 sm_90")
+@traits(is_proxy_fence="async|async::generic", is_fence="mbarrier_init")
 def proxy_fence(op: Op) -> None:
     """All proxies see the same memory here."""

@@ -1,6 +1,6 @@
 """Counting, finding and moving bits: the second half of the chapter on integer arithmetic."""
 
-from ptxlab._isa.definition import Op, instruction
+from ptxlab._isa.definition import Op, instruction, traits
 from ptxlab._lanes.operations import absolute, count_ones, extend, leading_zeros, low_bits, minimum, reverse_bits
 from ptxlab._lanes.values import U32, Value, constant, select
 
@@ -16,6 +16,7 @@ def count_leading_zeros(op: Op, a: Value) -> Value:
 
 
 @instruction("brev.b32|b64 d, a", "2.0 sm_20")
+@traits(is_bitwise=True)
 def reverse(op: Op, a: Value) -> Value:
     return reverse_bits(a)
 
@@ -49,6 +50,7 @@ def _field(width: int, start: Value, length: Value) -> tuple[Value, Value]:
 
 
 @instruction("bfe.u32|u64|s32|s64 d, a, start:u32=0-255, length:u32=0-255", "2.0 sm_20")
+@traits(is_bitwise=True, first_chooser="start")
 def extract(op: Op, a: Value, start: Value, length: Value) -> Value:
     is_empty = (length & (0xFF if a.type.bits == 32 else -1)) == 0
     start, length = _field(a.type.bits, start, length)
@@ -57,6 +59,7 @@ def extract(op: Op, a: Value, start: Value, length: Value) -> Value:
 
 
 @instruction("bfi.b32|b64 d, a, b, start:u32=0-255, length:u32=0-255", "2.0 sm_20")
+@traits(is_bitwise=True, first_chooser="start")
 def insert(op: Op, a: Value, b: Value, start: Value, length: Value) -> Value:
     start, length = _field(a.type.bits, start, length)
     field = low_bits(a.type, length) << start
@@ -68,6 +71,7 @@ def clamp_or_wrap(op: Op, count: Value) -> Value:
 
 
 @instruction("szext.clamp|wrap.u32|s32 d, a, bits:u32", "7.6 sm_70")
+@traits(is_bitwise=True, first_chooser="bits")
 def extend_from(op: Op, a: Value, bits: Value) -> Value:
     return extend(a, clamp_or_wrap(op, bits))
 

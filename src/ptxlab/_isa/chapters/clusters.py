@@ -1,7 +1,7 @@
 """Clusters, and what else a kernel can say about its own launch."""
 
 from ptxlab._isa.chapters import mbarrier
-from ptxlab._isa.definition import Op, instruction, per_thread
+from ptxlab._isa.definition import Op, instruction, per_thread, traits
 from ptxlab._isa.floors import BLACKWELL
 from ptxlab._isa.warp import OFFSET_MASK, RANK_SHIFT, Pointer, Warp
 from ptxlab._lanes.control import buffer, counting
@@ -18,16 +18,19 @@ _RESPONSE_BYTES = 16
 
 @instruction("barrier.cluster.arrive.release|relaxed?.aligned?", _FIRST, _ORDERED)
 @instruction("barrier.cluster.wait.acquire?.aligned?", _FIRST, _ORDERED)
+@traits(releases="arrive !relaxed")
 def cluster_barrier(op: Op) -> None:
     op.warp.cluster_barrier(op.pick("arrive|wait"))
 
 
 @instruction("mapa.shared::cluster?.u32|u64 d, a&, rank:u32", _FIRST)
+@traits(is_opaque=True)
 def map_address(op: Op, a: Value, rank: Value) -> Value:
     return a & ~(U32.highest ^ OFFSET_MASK) | (rank << RANK_SHIFT).to(a.type)
 
 
 @instruction("getctarank.shared::cluster?.u32|u64 d:u32, a&", _FIRST)
+@traits(is_opaque=True)
 def rank_of(op: Op, a: Value) -> Value:
     return a.to(U32) >> RANK_SHIFT
 
@@ -38,7 +41,8 @@ def _respond(warp: Warp, to: Pointer, response: Value, barrier: Pointer) -> None
 
 
 @instruction(
-    f"clusterlaunchcontrol.try_cancel.async.shared::cta?.{mbarrier.BYTES}.multicast::cluster::all?.b128 [a], [barrier]",
+    f"clusterlaunchcontrol.try_cancel.async.shared::cta?.{mbarrier.BYTES}.multicast::cluster::all?.b128 "
+    "[a], [barrier:mbarrier]",
     _CANCELLING,
     {"multicast::cluster::all": f"8.6 {BLACKWELL}"},
 )
@@ -57,6 +61,7 @@ def try_cancel(op: Op, a: Pointer, barrier: Pointer) -> None:
 @instruction(f"{_QUERY}.is_canceled.pred.b128 p, response:2", _CANCELLING)
 @instruction(f"{_QUERY}.get_first_ctaid.v4.b32.b128 d*v, response:2", _CANCELLING)
 @instruction(f"{_QUERY}.get_first_ctaid::x|get_first_ctaid::y|get_first_ctaid::z.b32.b128 d, response:2", _CANCELLING)
+@traits(is_opaque=True)
 def read_response(op: Op, response: list[Value]) -> Value | list[Value]:
     words = [word for half in response for word in split(half, U32)]
     return words[3] != 0 if "is_canceled" in op else words if "v4" in op else words["xyz".index(op.words[1][-1])]

@@ -5,7 +5,7 @@ import operator
 from ptxlab._isa.chapters.floating_point import FLUSHING, HALVES, numbers
 from ptxlab._isa.chapters.integer import INTEGERS
 from ptxlab._isa.chapters.logic import BITS, combine
-from ptxlab._isa.definition import Form, Op, instruction, packed
+from ptxlab._isa.definition import Form, Op, instruction, packed, traits
 from ptxlab._lanes.formats import SINGLE
 from ptxlab._lanes.operations import is_nan
 from ptxlab._lanes.values import Type, Value, constant, select
@@ -82,12 +82,14 @@ instruction(f"set.{_TESTS}.u8x4|s8x4|u16x2|s16x2 d, a, b", "9.4 sm_107f", when=_
 
 
 @instruction(f"selp.{_SCALARS} d, a, b, c:pred", "1.0", FLUSHING)
+@traits(is_bitwise=True, first_chooser="c")
 def select_by_predicate(op: Op, a: Value, b: Value, c: Value) -> Value:
     return select(c, a, b)
 
 
 @instruction(f"slct.{_SCALARS}.s32 d, a, b, c:2", "1.0", FLUSHING)
 @instruction(f"slct.ftz?.{_SCALARS}.f32 d, a, b, c:2", "1.0", FLUSHING)
+@traits(is_bitwise=True, first_chooser="c")
 def select_by_sign(op: Op, a: Value, b: Value, c: Value) -> Value:
     if op.types[1].is_float:
         c = SINGLE.decode(SINGLE.flush(c) if "ftz" in op else c)

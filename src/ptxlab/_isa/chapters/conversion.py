@@ -1,7 +1,7 @@
 """`cvt`, between integers and floats of every width."""
 
 from ptxlab._isa.chapters.floating_point import FLUSHING, ROUNDING
-from ptxlab._isa.definition import Form, Op, instruction
+from ptxlab._isa.definition import Form, Op, instruction, traits
 from ptxlab._isa.types import DataType
 from ptxlab._lanes import arithmetic
 from ptxlab._lanes.control import rarely
@@ -30,6 +30,7 @@ def _can_saturate(form: Form) -> bool:
 
 
 @instruction(f"cvt.sat?.{_INTEGERS}.{_INTEGERS} d+, a:2+", when=_can_saturate)
+@traits(is_bitwise="!sat")
 def integer_to_integer(op: Op, a: Value) -> Value:
     to = op.result.lanes_type
     return (saturate(a, to) if "sat" in op else a).to(to)

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 
-from ptxlab._isa.definition import Form, Op, instruction
+from ptxlab._isa.definition import Form, Op, instruction, only_if
 from ptxlab._isa.image import filtering, mipmaps
 from ptxlab._isa.image.cubemaps import Projection
 from ptxlab._isa.image.descriptor import FACES, Image, Role, each_image, image_at, is_in_table
@@ -31,10 +31,10 @@ def located(form: Form, type: str) -> str:
 
 def _fetch(form: Form, extras: str, is_sparse: bool) -> str:
     count = _OFFSETS.get(form.pick(_GEOMETRY), 2)
-    operands = ["d*v" + "|p:pred" * is_sparse, located(form, "2"), *["level:2"] * ("level" in form)]
-    operands += [f"across:f32*{count}", f"down:f32*{count}"] * ("grad" in form)
+    operands = ["d*v" + "|p:pred" * is_sparse, located(form, "2"), *only_if("level" in form, "level:2")]
+    operands += only_if("grad" in form, f"across:f32*{count}", f"down:f32*{count}")
     return ", ".join(
-        operands + [f"offsets:s32*{count}"] * ("offsets" in extras) + ["reference:f32"] * ("depth" in extras)
+        operands + only_if("offsets" in extras, f"offsets:s32*{count}") + only_if("depth" in extras, "reference:f32")
     )
 
 

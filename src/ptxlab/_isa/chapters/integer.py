@@ -1,6 +1,6 @@
 """Integer arithmetic."""
 
-from ptxlab._isa.definition import Op, instruction, packed
+from ptxlab._isa.definition import Op, instruction, packed, traits
 from ptxlab._lanes.affine import constant_of
 from ptxlab._lanes.control import Variable, counting
 from ptxlab._lanes.elementary import ROUNDER
@@ -23,6 +23,7 @@ _QUARTERS = "9.2 sm_107f sm_120f"
 
 @instruction(f"add.{INTEGERS}|u16x2|s16x2|u8x4|s8x4 d, a, b", "1.0", {"u16x2|s16x2": _HALVES, "u8x4|s8x4": _QUARTERS})
 @instruction("add.sat.s32|u32|u16x2|s16x2|u8x4|s8x4 d, a, b", "1.0", {"!s32": _QUARTERS})
+@traits(carries="!sat")
 @packed
 def add(op: Op, a: Value, b: Value) -> Value:
     return add_saturating(a, b) if "sat" in op else a + b
@@ -30,6 +31,7 @@ def add(op: Op, a: Value, b: Value) -> Value:
 
 @instruction(f"sub.{INTEGERS}|u8x4|s8x4 d, a, b", "1.0", {"u8x4|s8x4": _QUARTERS})
 @instruction("sub.sat.s32|u8x4|s8x4 d, a, b", "1.0", {"!s32": _QUARTERS})
+@traits(carries="!sat")
 @packed
 def subtract(op: Op, a: Value, b: Value) -> Value:
     return subtract_saturating(a, b) if "sat" in op else a - b
@@ -45,6 +47,7 @@ def _high_product_64(a: Value, b: Value) -> Value:
 
 @instruction(f"mul.lo|hi.{INTEGERS} d, a, b")
 @instruction("mul.wide.u16|u32|s16|s32 d:wide, a, b")
+@traits(carries="!hi")
 def multiply(op: Op, a: Value, b: Value) -> Value:
     bits = a.type.bits
     if "lo" in op:
@@ -58,6 +61,7 @@ def multiply(op: Op, a: Value, b: Value) -> Value:
 @instruction(f"mad.lo|hi.{INTEGERS} d, a, b, c")
 @instruction("mad.hi.sat.s32 d, a, b, c")
 @instruction("mad.wide.u16|u32|s16|s32 d:wide, a, b, c:wide")
+@traits(carries="!hi")
 def multiply_add(op: Op, a: Value, b: Value, c: Value) -> Value:
     product = multiply(op, a, b)
     return add_saturating(product, c) if "sat" in op else product + c
@@ -92,6 +96,7 @@ def add_absolute_difference(op: Op, a: Value, b: Value, c: Value) -> Value:
 
 
 @instruction(f"div|rem.{INTEGERS} d, a, b")
+@traits(is_long="u64|s64")
 def divide(op: Op, a: Value, b: Value) -> Value:
     """Towards zero. The manual leaves division by zero open; here it gives all ones."""
     if constant_of(b) not in (None, 0, -1):
@@ -116,6 +121,7 @@ def magnitude(op: Op, a: Value) -> Value:
 
 
 @instruction("neg.s16|s32|s64|s8x4 d, a", "1.0", {"s8x4": _QUARTERS})
+@traits(carries=True)
 @packed
 def negate(op: Op, a: Value) -> Value:
     return -a

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ptxlab._isa.chapters.memory import OWN_SHARED
-from ptxlab._isa.definition import Form, Meaning, Op, instruction
+from ptxlab._isa.definition import Form, Meaning, Op, instruction, only_if, traits
 from ptxlab._isa.floors import RUBIN
 from ptxlab._isa.warp import OFFSET_MASK, Pointer, Warp
 from ptxlab._lanes.control import Variable, buffer, each_lane, loop, when
@@ -23,7 +23,7 @@ MULTICAST_FLOORS = {"multicast::cluster::16b": "9.4", "multicast::cluster::32b":
 
 def mask(form: Form) -> list[str]:
     """The operand that names the blocks of a multicast."""
-    return [f"mask:b{32 if 'multicast::cluster::32b' in form else 16}^"] * bool(form.pick(MULTICAST))
+    return only_if(form.pick(MULTICAST), f"mask:b{32 if 'multicast::cluster::32b' in form else 16}^")
 
 
 @contextmanager
@@ -38,8 +38,9 @@ def each_receiver(warp: Warp, mask: Value) -> Iterator[Value]:
 def describe(bits: int) -> str:
     pending, expected = (bits >> at & _MOST for at in (0, _EXPECTED))
     owed = (bits >> _OWED & _MOST) - (bits >> _OWED & _MOST + 1)
-    lacks = [f"lacks {pending} of {expected} arrivals"] * (pending > 0 or not owed)
-    lacks += [f"awaits {owed:,} bytes" if owed > 0 else f"has had {-owed:,} bytes more than it expects"] * bool(owed)
+    lacks = [f"lacks {pending} of {expected} arrivals"] if pending > 0 or not owed else []
+    if owed:
+        lacks.append(f"awaits {owed:,} bytes" if owed > 0 else f"has had {-owed:,} bytes more than it expects")
     return f"in a phase of parity {bits >> _PHASE} {' and '.join(lacks)}"
 
 
@@ -75,6 +76,7 @@ def _settle(warp: Warp, barrier: Pointer) -> None:
         end.goto()
 
 
+@traits(resets_mbarrier=True)
 def initialise(op: Op, barrier: Pointer, count: Value | None = None) -> None:
     with op.warp.each_thread() as lane:
         own, bits = barrier._replace(address=barrier.address.lane(lane)), constant(U64, 0)
@@ -97,12 +99,14 @@ def _update(op: Op, barrier: Pointer, count: Value, owed: Value) -> Value:
             pending = word.get() & _MOST
             warp.require(pending >= count.to(U64), "{} arrivals at an mbarrier that lacks only {}", count, pending)
     before = word.get()
-    _change(warp, word, count * arrives, owed if "complete_tx" in op else -owed, count * ("arrive_drop" in op))
+    received, dropped = owed if "complete_tx" in op else -owed, count if "arrive_drop" in op else 0
+    _change(warp, word, count if arrives else 0, received, dropped)
     if "noComplete" in op:
         warp.require((before ^ word.get()) >> _PHASE == 0, "this arrival completes the phase, in spite of .noComplete")
     return before
 
 
+@traits(releases="arrive|arrive_drop !relaxed")
 def arrive(op: Op, barrier: Pointer, mask: Value | None = None, **amounts: Value) -> Value:
     states = Field(buffer(8 * WARP), U64)
     op.warp.progressed()
@@ -119,6 +123,7 @@ def arrive(op: Op, barrier: Pointer, mask: Value | None = None, **amounts: Value
     return states.get(WARP)
 
 
+@traits(acquires="!relaxed")
 def test(op: Op, barrier: Pointer, **named: Value) -> Value:
     """It completes only as much as it takes to pass."""
     warp, passed = op.warp, Variable.of(constant(U32, 0))
@@ -138,6 +143,7 @@ def test(op: Op, barrier: Pointer, **named: Value) -> Value:
     return Mask(passed.get())
 
 
+@traits(acquires="!relaxed")
 def test_with_report(op: Op, barrier: Pointer, **phase: Value) -> tuple[tuple[Value, Value], Value]:
     """Only operations that do not run here can make a report."""
     return (test(op, barrier, **phase), constant(BOOL, 0)), constant(U8, 0)
@@ -148,11 +154,14 @@ def has_layout(op: Op, barrier: Pointer) -> Value:
     return (word >> _LAYOUT & 3) == 1 + ("layout::v1" in op)
 
 
+@traits(is_opaque=True)
 def pending_count(op: Op, state: Value) -> Value:
     return state.to(U32) & _MOST
 
 
-@instruction(f"cp.async.mbarrier.arrive.noinc?.{OWN_SHARED}?.b64 [barrier]", "7.0 sm_80", {"shared::cta": "7.8"})
+@instruction(
+    f"cp.async.mbarrier.arrive.noinc?.{OWN_SHARED}?.b64 [barrier:mbarrier]", "7.0 sm_80", {"shared::cta": "7.8"}
+)
 def arrive_after_copies(op: Op, barrier: Pointer) -> None:
     with op.warp.each_group(barrier.address) as address:
         own, count = barrier._replace(address=address), count_ones(op.warp.active)
@@ -190,33 +199,38 @@ def _barrier(meaning: Meaning, syntax: str, operands: str, floor: str = "7.0 sm_
 _ANYWHERE = f"cta|cluster?.{OWN_SHARED}|shared::cluster?"
 _WIDE_MULTICAST = "multicast::cluster::32b?"
 _COUNT = "count:u32=1-1048575"
-_barrier(initialise, f"init.layout::v0|layout::v1?.{OWN_SHARED}?", f"[barrier], {_COUNT}")
-_barrier(initialise, f"inval.{OWN_SHARED}?", "[barrier]")
-_barrier(has_layout, f"check_layout.layout::v0|layout::v1.{OWN_SHARED}?", "p:pred, [barrier]")
+_barrier(initialise, f"init.layout::v0|layout::v1?.{OWN_SHARED}?", f"[barrier:mbarrier], {_COUNT}")
+_barrier(initialise, f"inval.{OWN_SHARED}?", "[barrier:mbarrier]")
+_barrier(has_layout, f"check_layout.layout::v0|layout::v1.{OWN_SHARED}?", "p:pred, [barrier:mbarrier]")
 _barrier(pending_count, "pending_count.layout::v0?", "d:u32, state^")
-_barrier(arrive, f"expect_tx|complete_tx.relaxed?.{_ANYWHERE}.{_WIDE_MULTICAST}", "[barrier], bytes:u32", "8.0 sm_90")
-_barrier(arrive, f"arrive|arrive_drop.release|relaxed?.{_ANYWHERE}.{_WIDE_MULTICAST}", "{state}, [barrier]")
+_barrier(
+    arrive,
+    f"expect_tx|complete_tx.relaxed?.{_ANYWHERE}.{_WIDE_MULTICAST}",
+    "[barrier:mbarrier], bytes:u32",
+    "8.0 sm_90",
+)
+_barrier(arrive, f"arrive|arrive_drop.release|relaxed?.{_ANYWHERE}.{_WIDE_MULTICAST}", "{state}, [barrier:mbarrier]")
 _barrier(
     arrive,
     f"arrive|arrive_drop.release|relaxed?.{_ANYWHERE}.{_WIDE_MULTICAST}",
-    f"{{state}}, [barrier], {_COUNT}",
+    f"{{state}}, [barrier:mbarrier], {_COUNT}",
     "7.8 sm_90",
 )
 _barrier(
     arrive,
     f"arrive|arrive_drop.expect_tx.release|relaxed?.{_ANYWHERE}.{_WIDE_MULTICAST}",
-    "{state}, [barrier], bytes:u32",
+    "{state}, [barrier:mbarrier], bytes:u32",
 )
-_barrier(arrive, f"arrive|arrive_drop.noComplete.release?.cta?.{OWN_SHARED}?", f"d^, [barrier], {_COUNT}")
+_barrier(arrive, f"arrive|arrive_drop.noComplete.release?.cta?.{OWN_SHARED}?", f"d^, [barrier:mbarrier], {_COUNT}")
 for _wait, _hint in (("test_wait", ""), ("try_wait", ", _nanoseconds:u32?")):
     _rest = f"acquire|relaxed?.cta|cluster?.{OWN_SHARED}?"
     _barrier(
         test,
         f"{_wait}.parity?.phase_type::primary|phase_type::conditional?.{_rest}",
-        f"p:pred, [barrier], {{phase}}{_hint}",
+        f"p:pred, [barrier:mbarrier], {{phase}}{_hint}",
     )
     _barrier(
         test_with_report,
         f"{_wait}.parity?.phase_type::primary.{_rest}",
-        f"p:pred|q:pred, d2:b8?, [barrier], {{phase}}{_hint}",
+        f"p:pred|q:pred, d2:b8?, [barrier:mbarrier], {{phase}}{_hint}",
     )

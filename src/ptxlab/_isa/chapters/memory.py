@@ -1,6 +1,6 @@
 """Loads, stores, addresses and the stack. Cache modifiers are hints, and change nothing."""
 
-from ptxlab._isa.definition import Op, instruction
+from ptxlab._isa.definition import Op, instruction, traits
 from ptxlab._isa.warp import RANK_SHIFT, Pointer, Warp
 from ptxlab._lanes.operations import maximum, minimum
 from ptxlab._lanes.values import BOOL, U32, U64, Value, constant
@@ -151,6 +151,7 @@ _PRIORITIES = "L2::evict_last|L2::evict_normal|L2::evict_first|L2::evict_unchang
 @instruction(f"createpolicy.range.global?.{_PRIORITIES}.b64 d^, [_a], _primary:u32, _total:u32", "7.4 sm_80")
 @instruction(f"createpolicy.fractional.{_PRIORITIES}.b64 d^, _fraction:f32?", "7.4 sm_80")
 @instruction("createpolicy.cvt.L2.b64 d^, _property^", "7.4 sm_80")
+@traits(is_opaque=True)
 def create_policy(op: Op) -> Value:
     """A policy is opaque, and only hints read it."""
     return constant(U64, 0)

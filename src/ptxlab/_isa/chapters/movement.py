@@ -1,10 +1,13 @@
 """Moving data between registers and lanes."""
 
+from typing import Any
+
 from ptxlab._isa.chapters.floating_point import DOUBLES
 from ptxlab._isa.chapters.integer import INTEGERS
 from ptxlab._isa.chapters.logic import BITS
-from ptxlab._isa.definition import Op, instruction
-from ptxlab._lanes.operations import gather, join, split
+from ptxlab._isa.definition import Form, Op, instruction, traits
+from ptxlab._isa.warp import exchange
+from ptxlab._lanes.operations import join, split
 from ptxlab._lanes.values import U32, WARP, Value, constant, per_lane, select
 
 LANE = per_lane(U32, range(WARP))
@@ -21,14 +24,17 @@ _PERMUTATIONS = {
 
 @instruction(f"mov.pred|{BITS}|{INTEGERS}|f32|f64|b128 d, a", "1.0", {"f64": DOUBLES, "b128": _WIDEST})
 @instruction(f"mov.v2|v4.{BITS}|{INTEGERS}|f32|f64 d*v, a*v", never=["v4 b64|u64|s64|f64"])
+@traits(is_move=True, is_bitwise=True)
 def move(op: Op, a: Value | list[Value]) -> Value | list[Value]:
     return a
 
 
+@traits(is_bitwise=True)
 def pack(op: Op, parts: list[Value]) -> Value | list[Value]:
     return [join(parts[: len(parts) // 2]), join(parts[len(parts) // 2 :])] if "b128" in op else join(parts)
 
 
+@traits(is_bitwise=True)
 def unpack(op: Op, a: Value | list[Value]) -> list[Value]:
     return [part for word in (a if isinstance(a, list) else [a]) for part in split(word, op.result.lanes_type)]
 
@@ -40,6 +46,7 @@ for _bits, _count in ((16, 2), (32, 2), (32, 4), (64, 2), (64, 4), (128, 2), (12
 
 
 @instruction(f"prmt.b32.{'|'.join(_PERMUTATIONS)}? d, a, b, control", "2.0 sm_20")
+@traits(is_bitwise=True, first_chooser="control")
 def permute_bytes(op: Op, a: Value, b: Value, control: Value) -> Value:
     """Each nibble of the control picks a byte of b:a, or with its top bit that byte's sign."""
     if mode := op.pick("|".join(_PERMUTATIONS)):
@@ -54,14 +61,19 @@ def permute_bytes(op: Op, a: Value, b: Value, control: Value) -> Value:
     return result
 
 
+def shuffle_source(form: Form, lane: Any, step: Any, segment: Any) -> Any:
+    """Before it is clamped. The conformance suite aims its inputs by this too, with arrays."""
+    if "idx" in form:
+        return lane & segment | step & ~segment
+    return lane - step if "up" in form else lane + step if "down" in form else lane ^ step
+
+
 @instruction("shfl.sync.up|down|bfly|idx.b32 d|p:pred?, a, b, c, members^", "6.0 sm_30")
 @instruction("shfl.up|down|bfly|idx.b32 d|p:pred?, a, b, c", "3.0 sm_30", withdrawn="6.4 sm_70")
 def shuffle(op: Op, a: Value, b: Value, c: Value, members: Value | None = None) -> tuple[Value, Value]:
-    members, values = op.warp.meet(op.warp.active if members is None else members, a)
-    lane, b, segment = LANE.signed, (b & 31).signed, (c >> 8 & 31).signed
+    lane, segment = LANE.signed, (c >> 8 & 31).signed
     bound = lane & segment | c.signed & 31 & ~segment
-    source = {"up": lane - b, "down": lane + b, "bfly": lane ^ b, "idx": lane & segment | b & ~segment}[op.words[-2]]
+    source = shuffle_source(op, lane, (b & 31).signed, segment)
     in_range = source >= bound if "up" in op else source <= bound
-    source = select(in_range, source, lane)
-    # What a lane that takes no part supplies is undefined. As 0, it does not depend on the tier.
-    return select((members >> source & 1) != 0, gather(values, source), 0), in_range
+    members = op.warp.active if members is None else members
+    return exchange(op.warp, members, a, select(in_range, source, lane)), in_range

@@ -6,7 +6,7 @@ from ptxlab._isa.chapters import asynchronous_copies as copies
 from ptxlab._isa.chapters.asynchronous_copies import SIZE, policy
 from ptxlab._isa.chapters.memory import SCOPES
 from ptxlab._isa.chapters.tensor_copies import DIMENSIONS, OVERRIDES, TENSOR_CONFLICTS, tensor
-from ptxlab._isa.definition import Form, declare
+from ptxlab._isa.definition import Form, declare, only_if
 from ptxlab._isa.floors import BLACKWELL
 
 _declare = functools.partial(declare, reason="it needs the fabric between GPUs")
@@ -67,12 +67,16 @@ def _transfer(form: Form) -> str:
     offsets = "offset:b64^!" + ",counter:b64^!" * ("counted::bytes" in form)
     remote = tensor(form, f"endpoint:b32^!,{offsets}") if "tensor" in form else f"[endpoint:u32,{offsets}]"
     if "try_atom" in form:
-        operands = [remote, "[to]", "[from_]"]
+        operands = [remote, "[to]", "[from_:source]"]
     elif form.pick("try_get|try_pullred"):
-        operands = ["[to]", remote, *[SIZE] * ("tensor" not in form)]
+        operands = ["[to]", remote, *only_if("tensor" not in form, SIZE)]
     else:
-        operands = [remote, "[from_]", SIZE]
-    operands += ["[barrier]", *["members:b32#=4294967295"] * ("sync" in form), *["bytes:b16^"] * ("cp_mask" in form)]
+        operands = [remote, "[from_:source]", SIZE]
+    operands += [
+        "[barrier:mbarrier]",
+        *only_if("sync" in form, "members:b32#=4294967295"),
+        *only_if("cp_mask" in form, "bytes:b16^"),
+    ]
     return ", ".join(operands + policy(form))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ptxlab._isa.chapters.floating_point import order
 from ptxlab._isa.chapters.movement import LANE
-from ptxlab._isa.definition import Op, instruction
+from ptxlab._isa.definition import Op, instruction, traits
 from ptxlab._lanes.control import Variable
 from ptxlab._lanes.formats import SINGLE
 from ptxlab._lanes.operations import reduce, trailing_zeros
@@ -19,6 +19,7 @@ _ALWAYS_ALIGNED = ["bar aligned"]
 @instruction(
     f"{_BARRIER}.arrive.aligned? number:u32=0-15, threads:u32=0-%32", "2.0 sm_20", _FLOORS, never=_ALWAYS_ALIGNED
 )
+@traits(is_aligned="bar")
 def barrier(op: Op, number: Value, threads: Value | None) -> None:
     op.warp.barrier(number, threads, wait="sync" in op)
 
@@ -29,6 +30,7 @@ def barrier(op: Op, number: Value, threads: Value | None) -> None:
     _FLOORS,
     never=[*_ALWAYS_ALIGNED, "popc pred", "and|or u32"],
 )
+@traits(is_aligned="bar")
 def reducing_barrier(op: Op, number: Value, threads: Value | None, c: Value) -> Value:
     count = op.warp.count_at_barrier(number, threads, ~c if "and" in op else c)
     return count == 0 if "and" in op else count != 0 if "or" in op else count
@@ -48,6 +50,7 @@ def active_mask(op: Op) -> Value:
 @instruction("vote.sync.ballot.b32 d, a:pred, members:b32^", "6.0 sm_30")
 @instruction("vote.all|any|uni.pred d, a", "1.2 sm_12", withdrawn="6.4 sm_70")
 @instruction("vote.ballot.b32 d, a:pred", "2.0 sm_20", withdrawn="6.4 sm_70")
+@traits(compared="a")
 def vote(op: Op, a: Value, members: Value | None = None) -> Value:
     members, votes = op.warp.meet(op.warp.active if members is None else members, a.to(U32))
     ayes = ballot(votes != 0) & members
@@ -64,12 +67,14 @@ def _by_group(op: Op, keys: Value, result: Callable[[Value], Value]) -> Value:
 
 
 @instruction("match.any.sync.b32|b64 d:b32^, a, members:b32^", "6.0 sm_70")
+@traits(compared="a")
 def match_any(op: Op, a: Value, members: Value) -> Value:
     members, values = op.warp.meet(members, a)
     return _by_group(op, values, lambda key: ballot(values == key)) & members
 
 
 @instruction("match.all.sync.b32|b64 d:b32^|p:pred?, a, members:b32^", "6.0 sm_70")
+@traits(compared="a")
 def match_all(op: Op, a: Value, members: Value) -> tuple[Value, Value]:
     members, values = op.warp.meet(members, a)
     agree = (_by_group(op, values, lambda key: ballot(values == key)) & members) == members

@@ -22,7 +22,7 @@ from ptxlab._isa.chapters.asynchronous_copies import (
 from ptxlab._isa.chapters.floating_point import OUT_OF_BOUNDS_NAN
 from ptxlab._isa.chapters.mbarrier import BYTES, MULTICAST, each_receiver, mask
 from ptxlab._isa.chapters.tensor_memory import GROUP
-from ptxlab._isa.definition import Form, Op, instruction, per_thread
+from ptxlab._isa.definition import Form, Op, instruction, only_if, per_thread, traits
 from ptxlab._isa.floors import DATA_CENTRE, LEFT_OPEN, ONLY_RUBIN, RUBIN
 from ptxlab._isa.tensor_map import ELEMENTS, PADDED_4, PADDED_6
 from ptxlab._isa.warp import RANK_SHIFT, Bytes, Pointer, Warp
@@ -261,6 +261,7 @@ def _box(op: Op, map: Pointer, at: list[Value], offsets: list[Value]) -> tuple[_
     return box, Bytes(host, tensor_map.SIZE)
 
 
+@traits(uses_async_proxy=True, reaches_again=True)
 @per_thread
 def load_box(
     op: Op,
@@ -289,6 +290,7 @@ def load_box(
         issue(to.in_block(rank), barrier.in_block(signalled))
 
 
+@traits(uses_async_proxy=True, reaches_again=True, is_strong="reduce")
 @per_thread
 def store_box(op: Op, map: Pointer, at: list[Value], from_: Pointer) -> None:
     (box, copy), operation = _box(op, map, at, []), op.pick("add|min|max|inc|dec|and|or|xor")
@@ -329,9 +331,9 @@ _REFUSED = {
 
 def tensor(form: Form, base: str = "base:b64") -> str:
     """A tensor map, what overrides it, and coordinates."""
-    rank, parts = int(form.pick(DIMENSIONS)[0]), ["map", *[base] * ("override::global_address" in form)]
-    parts += [f"sizes:b16*{rank}"] * bool(form.pick("override::global_dim|override::global_dim_stride"))
-    parts += [f"strides:b32*{rank - 1}", "upper:b16"] * ("override::global_dim_stride" in form)
+    rank, parts = int(form.pick(DIMENSIONS)[0]), ["map", *only_if("override::global_address" in form, base)]
+    parts += only_if(form.pick("override::global_dim|override::global_dim_stride"), f"sizes:b16*{rank}")
+    parts += only_if("override::global_dim_stride" in form, f"strides:b32*{rank - 1}", "upper:b16")
     return f"[{','.join(parts)},at:s32*{5 if form.pick('tile::gather4|tile::scatter4') else rank}]"
 
 
@@ -341,11 +343,11 @@ def _tensor_operands(form: Form) -> str:
     places = (
         [tensor(form)]
         if is_hint
-        else ["[to]", tensor(form), "[barrier]"]
+        else ["[to]", tensor(form), "[barrier:mbarrier]"]
         if BYTES in form
-        else [tensor(form), "[from_]"]
+        else [tensor(form), "[from_:source]"]
     )
-    return ", ".join(places + [f"offsets:b16*{count}^"] * bool(count) + mask(form) + policy(form))
+    return ", ".join(places + only_if(count, f"offsets:b16*{count}^") + mask(form) + policy(form))
 
 
 for _syntax, _floor in (

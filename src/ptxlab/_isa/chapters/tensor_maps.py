@@ -46,7 +46,7 @@ declare(f"tensormap.query.alloc_class_large.{_MAP} p:pred, [map]", f"9.5 {_MAPS}
 
 @instruction(
     f"tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.{SCOPES}.sync.aligned "
-    "[to], [from_], _size:u32#=128",
+    "[to], [from_:source], _size:u32#=128",
     "8.3 sm_90",
 )
 def publish(op: Op, to: Pointer, source: Pointer) -> None:

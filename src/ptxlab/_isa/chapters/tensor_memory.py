@@ -10,7 +10,7 @@ from ptxlab._isa.chapters import mbarrier
 from ptxlab._isa.chapters.compression import repeated, repeats
 from ptxlab._isa.chapters.floating_point import extreme_of
 from ptxlab._isa.chapters.mbarrier import MULTICAST, MULTICAST_FLOORS, each_receiver, mask
-from ptxlab._isa.definition import Form, Op, declare, instruction, per_thread
+from ptxlab._isa.definition import Form, Op, declare, instruction, only_if, per_thread, traits
 from ptxlab._isa.floors import DATA_CENTRE, ONLY_RUBIN, RUBIN
 from ptxlab._isa.matrix.descriptors import CHUNK, in_containers, layout_of
 from ptxlab._isa.warp import Bytes, Pointer, Registers, Warp
@@ -67,6 +67,7 @@ def blocks_of(form: Form) -> int:
     DATA_CENTRE,
     {"exclusive": "9.4"},
 )
+@traits(allocates=True)
 def allocate(op: Op, a: Pointer, columns: Value) -> None:
     """The first block of a pair to ask allocates for both, since a product may use the other's columns at once."""
     warp = op.warp
@@ -236,6 +237,7 @@ def _complete_store(warp: Warp, details: tuple[str, bool, Value, Value, Value], 
                 run.at(LANES).set(word >> 16)
 
 
+@traits(reaches_again=True)
 def store_cells(op: Op, a: Pointer, r: Registers, offset: Value | None = None) -> None:
     details, count = _describe(op, a, offset), op.parameters[-1].length or 1
     _Transfer(op.warp, *details, writes=True)
@@ -262,6 +264,7 @@ def _complete_copy(warp: Warp, blocks: int, words: tuple[str, ...], address: Val
                 corner.at(((byte >> 2) + part) * LANES + lane + spread).set(chunk.view(U32).lane(part))
 
 
+@traits(uses_async_proxy=True)
 @per_thread
 def copy_cells(op: Op, a: Pointer, descriptor: Value) -> None:
     words = op.words[2], op.pick("warpx4|warpx2::02_13|warpx2::01_23"), op.pick("b6x16_p32|b4x16_p64")
@@ -277,7 +280,7 @@ def shift_down(warp: Warp, blocks: int, address: Value, quarters: int = 1) -> No
             run.set(pick([run.get(WARP)], [(0, min(each + 1, WARP - 1)) for each in range(WARP)]))
 
 
-@instruction(f"tcgen05.shift.{GROUP}.down [a:u32]", EXACT)
+@instruction(f"tcgen05.shift.{GROUP}.down [a:cell]", EXACT)
 @per_thread
 def shift(op: Op, a: Pointer) -> None:
     op.warp.require(
@@ -290,7 +293,7 @@ def shift(op: Op, a: Pointer) -> None:
     f"tcgen05.commit.{GROUP}.mbarrier::arrive::one.sync_restrict::shared::read::mma::a?.shared::cluster?.{MULTICAST}?.b64",
     DATA_CENTRE,
     MULTICAST_FLOORS | {"sync_restrict::shared::read::mma::a": RUBIN},
-    operands=lambda form: ", ".join(["[barrier]", *mask(form)]),
+    operands=lambda form: ", ".join(["[barrier:mbarrier]", *mask(form)]),
 )
 @per_thread
 def commit(op: Op, barrier: Pointer, mask: Value | None = None) -> None:
@@ -306,18 +309,18 @@ def commit(op: Op, barrier: Pointer, mask: Value | None = None) -> None:
 
 for _shape in ("128x256b|4x256b|128x128b", "64x128b.warpx2::02_13|warpx2::01_23", "32x128b.warpx4"):
     for _formats in ("", ".b8x16.b6x16_p32|b4x16_p64"):
-        instruction(f"tcgen05.cp.{GROUP}.{_shape}{_formats} [a:u32], descriptor:b64^", DATA_CENTRE)(copy_cells)
+        instruction(f"tcgen05.cp.{GROUP}.{_shape}{_formats} [a:cell], descriptor:b64^", DATA_CENTRE)(copy_cells)
 
 
 def _transfer(form: Form) -> str:
     count, offset = (
         repeats(form) * (2 if "16x128b" in form else 4 if "16x256b" in form else 1),
-        ["offset:u32#"] * ("16x32bx2" in form),
+        only_if("16x32bx2" in form, "offset:u32#"),
     )
     if "st" in form:
-        return ", ".join(["[a:u32]", *offset, f"r:b32*{count}!@"])
+        return ", ".join(["[a:cell]", *offset, f"r:b32*{count}!@"])
     data = [f"d:b32*{-(-count // 32)}", f"d2:b32*{count // 2}"] if "spcompress" in form else [f"d:b32*{count}@"]
-    return ", ".join([*data, *["d3:1%"] * ("red" in form), "[a:u32]", *offset])
+    return ", ".join([*data, *only_if("red" in form, "d3:1%"), "[a:cell]", *offset])
 
 
 _TRANSFER = f"sync.aligned.{_SHAPES}.{repeated(128)}"

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from ptxlab._isa.chapters.tensor_memory import EXACT, GROUP, LANES, blocks_of, cells, first_block, shift_down
-from ptxlab._isa.definition import Form, Op, instruction, per_thread
+from ptxlab._isa.definition import Form, Op, instruction, only_if, per_thread, traits
 from ptxlab._isa.floors import DATA_CENTRE, ONLY_RUBIN, RUBIN
 from ptxlab._isa.matrix import numerics, tiles
 from ptxlab._isa.matrix.descriptors import layout_of, read_tile
@@ -238,6 +238,7 @@ def _complete(warp: Warp, product: _Product) -> None:
             _add(product, a, right, corner, count, Mask(kept, ROWS))
 
 
+@traits(uses_async_proxy=True)
 @per_thread
 def multiply(
     op: Op, d: Pointer, a: Value | Pointer, b: Value, instruction: Value, accumulates: Value, **extras: Any
@@ -255,15 +256,15 @@ def multiply(
 
 def _operands(form: Form, a: str, has_mask: bool, is_scaled: bool) -> str:
     operands = [
-        "[d:u32]",
+        "[d:cell]",
         a,
         "b:b64^",
-        *["[metadata:u32]"] * bool(form.pick("sp|decompress::lut::b")),
+        *only_if(form.pick("sp|decompress::lut::b"), "[metadata:cell]"),
         "instruction:b32^",
     ]
-    operands += ["[scale_a:u32]", "[scale_b:u32]"] * ("block_scale" in form)
-    operands += [f"disabled:b32*{8 if 'cta_group::2' in form else 4}!"] * has_mask + ["accumulates:pred"]
-    return ", ".join(operands + ["scale:u32#=0-15"] * is_scaled + ["zeroed:b64^?"] * ("ws" in form))
+    operands += only_if("block_scale" in form, "[scale_a:cell]", "[scale_b:cell]")
+    operands += [*only_if(has_mask, f"disabled:b32*{8 if 'cta_group::2' in form else 4}!"), "accumulates:pred"]
+    return ", ".join(operands + only_if(is_scaled, "scale:u32#=0-15") + only_if("ws" in form, "zeroed:b64^?"))
 
 
 def _collector(*buffers: str) -> str:
@@ -294,7 +295,7 @@ _CONFLICTS = [
 
 
 def _products(syntax: str, floor: str = DATA_CENTRE, has_mask: bool = False, is_scaled: bool = False) -> None:
-    for a, never in (("a:b64^", [*_CONFLICTS, "ashift"]), ("[a:u32]", _CONFLICTS)):
+    for a, never in (("a:b64^", [*_CONFLICTS, "ashift"]), ("[a:cell]", _CONFLICTS)):
         operands = functools.partial(_operands, a=a, has_mask=has_mask, is_scaled=is_scaled)
         refused = {"kind::ti16|decompress::lut::b": ONLY_RUBIN}
         instruction(f"tcgen05.mma.{syntax}", floor, _FLOORS, never=never, operands=operands, refused=refused)(multiply)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ptxlab._isa.definition import Form, Op, instruction, varies_by_gpu
+from ptxlab._isa.definition import Form, Op, instruction, only_if, traits, varies_by_gpu
 from ptxlab._isa.floors import BLACKWELL
 from ptxlab._isa.matrix import fragments, numerics, tiles
 from ptxlab._isa.matrix.fragments import Place, fragment, shape_of
@@ -121,6 +121,7 @@ def _multiply_by_quads(op: Op, a: list[Value], b: list[Value], c: list[Value]) -
     return fragments.registers(fragments.collect(8, _quad_place(d_type), column), d_type)
 
 
+@traits(addend="c")
 @varies_by_gpu
 def multiply(op: Op, a: list[Value], b: list[Value], c: list[Value], **extras: Any) -> list[Value]:
     op.warp.gather()
@@ -142,8 +143,8 @@ def _mma_operands(form: Form) -> str:
         fragment("c", c, copies * m * n),
     ]
     choices = 512 // (k * bits) * 2 if a.name in ("f16", "bf16", "tf32") else 512 // (k * bits)
-    operands += ["metadata:b32!", f"selector:u32#=0-{choices - 1}"] * is_sparse
-    return ", ".join(operands + ["scale_a:b32!, ids_a:u16*2, scale_b:b32!, ids_b:u16*2"] * ("block_scale" in form))
+    operands += only_if(is_sparse, "metadata:b32!", f"selector:u32#=0-{choices - 1}")
+    return ", ".join(operands + only_if("block_scale" in form, "scale_a:b32!, ids_a:u16*2, scale_b:b32!, ids_b:u16*2"))
 
 
 def _mma(syntax: str, floor: str, higher: dict[str, str] | None = None, never: tuple[str, ...] = ()) -> None:

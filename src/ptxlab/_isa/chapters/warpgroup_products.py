@@ -4,7 +4,7 @@ import functools
 from typing import NamedTuple
 
 from ptxlab._isa.chapters.warp_products import FP8, INT8
-from ptxlab._isa.definition import Form, Op, instruction
+from ptxlab._isa.definition import Form, Op, instruction, only_if, traits
 from ptxlab._isa.matrix import fragments, numerics, tiles
 from ptxlab._isa.matrix.descriptors import layout_of, read_tile
 from ptxlab._isa.matrix.fragments import fragment, shape_of
@@ -74,6 +74,7 @@ def _complete(
                 store(address, value)
 
 
+@traits(uses_async_proxy=True, adds_if="accumulates")
 def multiply(op: Op, d: Registers, a: Value | list[Value], b: Value, accumulates: Value, **extras: Value) -> None:
     def multiplicand(name: str, type: int, source: Value | list[Value]) -> _Multiplicand:
         sign = extras.get(f"scale_{name}", constant(U32, 0)).unsigned & 1 << 31
@@ -95,9 +96,11 @@ def multiply(op: Op, d: Registers, a: Value | list[Value], b: Value, accumulates
 def _wgmma_operands(form: Form, a_in_registers: bool) -> str:
     (m, n, _), (d, a, _) = shape_of(form), form.types
     operands = [fragment("d", d, m * n // 4) + "@", fragment("a", a, 4096, 1) if a_in_registers else "a:b64^", "b:b64^"]
-    operands += ["metadata:b32!", f"selector:u32#=0-{int(a.bits > 8)}"] * ("sp" in form) + ["accumulates:pred=0-1"]
-    operands += ["scale_a:s32#=-1/1", "scale_b:s32#=-1/1"] * a.is_float
-    return ", ".join(operands + ["transposes_a:u32#=0-1", "transposes_b:u32#=0-1"][a_in_registers:] * (a.bits == 16))
+    operands += [*only_if("sp" in form, "metadata:b32!", f"selector:u32#=0-{int(a.bits > 8)}"), "accumulates:pred=0-1"]
+    operands += only_if(a.is_float, "scale_a:s32#=-1/1", "scale_b:s32#=-1/1")
+    if a.bits == 16:
+        operands += [*only_if(not a_in_registers, "transposes_a:u32#=0-1"), "transposes_b:u32#=0-1"]
+    return ", ".join(operands)
 
 
 _ANY_WIDTH, _INTEGER_WIDTHS = range(8, 257, 8), (8, 24, *range(16, 257, 16))

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from ptxlab._isa.chapters.memory import OWN_SHARED
 from ptxlab._isa.chapters.warp_products import INT4, INT8, multiply_fragments
-from ptxlab._isa.definition import Form, Meaning, Op, instruction, varies_by_gpu
+from ptxlab._isa.definition import Form, Meaning, Op, instruction, traits, varies_by_gpu
 from ptxlab._isa.matrix import fragments
 from ptxlab._isa.matrix.fragments import fragment, shape_of
 from ptxlab._isa.types import TYPES, DataType
@@ -76,6 +76,7 @@ def access(op: Op, a: Pointer, stride: Value | None, r: list[Value] | None = Non
     return []
 
 
+@traits(addend="c")
 @varies_by_gpu
 def multiply(op: Op, a: list[Value], b: list[Value], c: list[Value]) -> list[Value]:
     op.warp.gather()

@@ -123,25 +123,27 @@ void on_completed(Deferred *deferred) {
 }
 
 static u32 members_for(const Step *step, u32 lane) {
-    const Operand *members = step->operands + step->site->destinations - 1;
+    const Operand *members = step->operands + step->site->members;
     return step->site->flags & HAS_MEMBERS && members->kind != OPERAND_UNKNOWN ? (u32)value_of(step, members, lane)
                                                                                : step->active;
 }
 
-/* A collective takes effect for its active lanes, now that all in `present` have come. */
+/* A collective orders its active lanes, now that all in `present` have come. */
 static void meet(const Step *step, u32 present) {
-    u32 common = present;
-    for (u32 lanes = step->active, members; lanes; lanes &= ~members) {
-        common &= members = (members_for(step, first(lanes)) & present) | (lanes & -lanes);
-        if (step->s->tools & WATCH_RACE)
-            (step->site->effect == EFFECT_WARP_BARRIER ? sync_lanes : pool_knowledge)(step->w, members);
+    u32 lanes = step->active;
+    while (lanes) {
+        u32 members = (members_for(step, first(lanes)) & present) | (lanes & -lanes);
+        if (step->site->effect == EFFECT_WARP_BARRIER)
+            sync_lanes(step->w, members);
+        else
+            pool_knowledge(step->w, members);
+        lanes &= ~members;
     }
-    if (step->site->effect == EFFECT_SHUFFLE && step->s->tracks_values) follow_shuffle(step, present, common == ~0u);
 }
 
 void on_meeting(Warp *w, u32 lanes) {
-    for (Path *path = w->path;
-         is_on(w->block->launch, WATCH_RACE | WATCH_INIT | WATCH_SYNC) && path < w->path + w->paths; path++)
+    if (!is_on(w->block->launch, WATCH_RACE)) return;
+    for (Path *path = w->path; path < w->path + w->paths; path++)
         if (path->lanes & lanes) {
             Step step = step_at(w, path->frame, path->parked_at, path->lanes & lanes);
             meet(&step, lanes);
@@ -149,10 +151,17 @@ void on_meeting(Warp *w, u32 lanes) {
 }
 
 static void come_to_collective(const Step *step) {
-    u32 wanted = 0;
     if (step->s->tools & WATCH_SYNC && step->site->flags & HAS_MEMBERS) check_members(step);
+    if (!(step->s->tools & WATCH_RACE)) return;
+    u32 wanted = 0;
     EACH_LANE(lane, step->active) wanted |= members_for(step, lane);
     if (!(wanted & step->w->live & ~step->active)) meet(step, step->active);
+}
+
+EXPORTED u32 ptxlab_took(Warp *w, u64 *pc, u32 lanes, Frame *frame, const u32 *sources, u32 served) {
+    Step step = step_at(w, frame, pc, lanes);
+    if (step.s->tracks_values && step.site->flow == FLOW_OWN) follow_exchange(&step, sources, served);
+    return 0;
 }
 
 static inline __attribute__((always_inline)) void find_addresses(const Step *step, u64 *addresses) {
@@ -262,7 +271,7 @@ static __attribute__((noinline)) bool observe(Warp *w, u64 *pc, u32 lanes) {
     if (!step.active) return true;
     if (own->products != w->products && s->tools & WATCH_RACE) check_products(&step);
     if (is_access) return watch_access(&step);
-    if (effect >= EFFECT_WARP_BARRIER && effect <= EFFECT_VOTE)
+    if (effect == EFFECT_WARP_BARRIER || effect == EFFECT_COLLECTIVE)
         come_to_collective(&step);
     else if (effect && s->tools & WATCH_RACE)
         order_step(&step);

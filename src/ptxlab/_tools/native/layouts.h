@@ -19,7 +19,7 @@ enum {
     FLOW_BITS,    /* As running it with those bits flipped shows. */
     FLOW_ACROSS,  /* Between lanes, so only an operand that is undefined throughout counts. */
     FLOW_CONTROL, /* They steer the thread. */
-    FLOW_OWN,     /* Its effect decides. */
+    FLOW_OWN,     /* Its effect decides, or its handler tells which lanes it reads. */
 };
 
 enum {
@@ -37,31 +37,28 @@ enum {
     EFFECT_CLUSTER_ARRIVE,
     EFFECT_CLUSTER_WAIT,
     EFFECT_WARP_BARRIER,
-    EFFECT_SHUFFLE,
-    EFFECT_VOTE,
+    EFFECT_COLLECTIVE,
     EFFECT_BRANCH,
 };
 
+/* `Traits` in `_isa/definition.py` describes most of these. */
 enum {
     IS_STRONG = 1,
     IS_VOLATILE = 2,
     ACQUIRES = 4,
     RELEASES = 8,
-    OBSERVES = 16, /* It reads, as `red` does not. */
+    OBSERVES = 16, /* An access that gives what it reads, as a reduction does not. */
     IS_ALIGNED = 32,
     IS_DEFERRED = 64,
     IS_ASYNC_PROXY = 128,
-    REACHES_AGAIN = 256, /* When it completes, so what it reaches at issue is only a check. */
+    REACHES_AGAIN = 256,
     IS_COPY = 512,
-    HAS_MEMBERS = 1024, /* In its last source. */
-    OVERWRITES =
-        2048, /* An atomic that defines its word. With `and`, cooperative groups clears the bits that it uses. */
-    IS_MOVE = 4096,
-    ADDS_LAST = 8192, /* Its destinations, one by one, take in the sources of the group `data`. */
+    HAS_MEMBERS = 1024,
+    OVERWRITES = 2048,
+    IS_MOVE = 4096,   /* Its result has the bits of a source, of its own lane or the one that it reads. */
+    ADDS_LAST = 8192, /* Its destinations, one by one, take in the sources from `key_source` on. */
     ALLOCATES = 16384,
 };
-
-enum { SHUFFLE_UP, SHUFFLE_DOWN, SHUFFLE_BFLY, SHUFFLE_IDX };
 
 struct Operand {
     u32 shadow; /* A register's place among a frame's shadows. All else has 0, which is always defined. */
@@ -86,10 +83,12 @@ struct Site {
     u32 fields;
     u32 scope;
     u32 space;
-    u32 size;    /* Of an access. */
-    u32 element; /* The bits of each part of an access, or of a packed result. */
-    u32 data;    /* Groups from this one on choose among the bits of the others. */
-    u32 mode;    /* Of a shuffle; or the lanes whose addresses are used; or which source turns a product's sum on. */
+    u32 size;             /* Of an access. */
+    u32 element;          /* The bits of each part of an access, or of a packed result. */
+    u32 choosers;         /* Groups from this one on choose among the bits of the others. */
+    u32 key_source;       /* The one that comes from another lane, or is a product's addend, or turns its sum on. */
+    u32 members;          /* The source that names a collective's lanes. */
+    u32 addressing_lanes; /* Those whose addresses are used. */
 };
 
 enum { KIND_RACE, KIND_INIT, KIND_SYNC, KIND_SAME_VALUE, KIND_VOLATILE };

@@ -6,7 +6,7 @@ static void complain(const Warp *w, u32 reason, Party found, Party other, u32 de
 }
 
 void check_members(const Step *step) {
-    const Operand *members = step->operands + step->site->destinations - 1;
+    const Operand *members = step->operands + step->site->members;
     u32 agreed = 0;
     if (members->kind == OPERAND_UNKNOWN) return;
     for (u32 lanes = step->active; lanes; lanes &= ~agreed) {

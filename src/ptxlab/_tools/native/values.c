@@ -142,7 +142,7 @@ static void follow_bits(const Step *step, u32 lanes, u32 origin) {
     Masks changes[MOST_FLIPPED_OPERANDS];
     u32 steered = 0;
     for (const Operand *o = step->operands + site->sources; o < step->operands + site->destinations; o++)
-        if (o->group >= site->data) steered |= shadow_of(step, o)->lanes & lanes;
+        if (o->group >= site->choosers) steered |= shadow_of(step, o)->lanes & lanes;
     if (site->flags & IS_MOVE && site->end == site->sources + 2)
         EACH_LANE(lane, lanes) changes[site->destinations][lane] = mask_of(step, &step->operands[site->sources], lane);
     else
@@ -178,10 +178,9 @@ static u32 undefined_operand(const Step *step) {
 
 static void follow_across(const Step *step) {
     const Site *site = step->site;
-    u32 whole = step->s->poison = undefined_operand(step), addend = site->sources;
+    u32 whole = step->s->poison = undefined_operand(step), addend = site->key_source;
     if (whole || !(site->flags & ADDS_LAST))
         return define(step, step->active), taint_all(step, whole ? step->active : 0, whole | COMPUTED);
-    while (step->operands[addend].group != site->data) addend++;
     for (u32 i = site->destinations, origin = 0; i < site->end; i++, addend++) {
         u32 lanes = undefined_lanes(step, addend, addend + 1, step->active, &origin);
         Shadow *shadow = shadow_of(step, &step->operands[i]);
@@ -196,8 +195,7 @@ void follow_values(const Step *step) {
     bool steers = site->effect != EFFECT_NONE || site->flow == FLOW_CONTROL;
     if (unsure && steers) report_use(step, REASON_BRANCH, first(unsure), guard_origin);
     if (step->active) {
-        require_defined(step, site->guards, site->sources,
-                        step->active & (site->effect == EFFECT_REACH ? site->mode : ~0u), REASON_ADDRESS);
+        require_defined(step, site->guards, site->sources, step->active & site->addressing_lanes, REASON_ADDRESS);
         u32 lanes = site->flow <= FLOW_BITS
                         ? undefined_lanes(step, site->sources, site->destinations, step->active, &origin)
                         : 0;
@@ -211,7 +209,8 @@ void follow_values(const Step *step) {
             follow_carries(step, lanes, origin);
         else if (site->flow != FLOW_OWN)
             define(step, step->active), taint_all(step, lanes, origin | COMPUTED);
-        else if (site->effect == EFFECT_PRODUCT && !value_of(step, &step->operands[site->mode], first(step->active)))
+        else if (site->effect == EFFECT_PRODUCT &&
+                 !value_of(step, &step->operands[site->key_source], first(step->active)))
             define(step, step->active);
     }
     if (unsure && !steers) define(step, unsure), taint_all(step, unsure, guard_origin | COMPUTED);
@@ -332,34 +331,35 @@ void follow_access(const Step *step, const Targets *targets) {
     }
 }
 
-static u32 source_lane(const Step *step, u32 lane) {
-    const Operand *sources = step->operands + step->site->sources;
-    s32 b = value_of(step, &sources[1], lane) & 31, c = (s32)value_of(step, &sources[2], lane), own = (s32)lane,
-        segment = c >> 8 & 31;
-    s32 bound = (own & segment) | (c & 31 & ~segment);
-    s32 source = (s32[]){own - b, own + b, own ^ b, (own & segment) | (b & ~segment)}[step->site->mode];
-    bool is_known = sources[1].kind != OPERAND_UNKNOWN && sources[2].kind != OPERAND_UNKNOWN;
-    return is_known && (step->site->mode == SHUFFLE_UP ? source >= bound : source <= bound) ? (u32)source : lane;
-}
-
-/* `present` are the lanes that have come to it, here or elsewhere. */
-void follow_shuffle(const Step *step, u32 present, bool are_all_members) {
+/* Each active lane has taken a value from the lane in `sources`. For those in `served`, that lane was there. */
+void follow_exchange(const Step *step, const u32 *sources, u32 served) {
     const Site *site = step->site;
-    const Operand *value = step->operands + site->sources, *members = step->operands + site->destinations - 1;
+    const Operand *value = step->operands + site->key_source;
     u32 origin = 0, origins[LANES];
+    u32 undefined = undefined_lanes(step, site->key_source, site->key_source + 1, step->active, &origin);
+    u32 unserved = step->s->tools & WATCH_SYNC ? step->active & ~served : 0;
+    if (!undefined && !unserved) {
+        define(step, step->active);
+        return;
+    }
     Masks masks;
-    if (!undefined_lanes(step, site->sources, site->sources + 1, step->active, &origin) && are_all_members)
-        return define(step, step->active);
     EACH_LANE(lane, step->active) {
-        u32 source = source_lane(step, lane), among = site->flags & HAS_MEMBERS && members->kind != OPERAND_UNKNOWN
-                                                          ? (u32)value_of(step, members, lane)
-                                                          : ~0u;
-        bool is_absent = !((present & among) >> source & 1) && source != lane && step->s->tools & WATCH_SYNC;
-        masks[lane] = is_absent ? ~0ull : step->active >> source & 1 ? mask_of(step, value, source) : 0;
-        origins[lane] = is_absent ? new_origin(step, lane, ACT_SHUFFLE, (Place){0, SPACE_GENERIC, source}) : origin;
+        u32 source = sources[lane];
+        if (unserved >> lane & 1 && source != lane) {
+            masks[lane] = ~0ull;
+            origins[lane] = new_origin(step, lane, ACT_SHUFFLE, (Place){0, SPACE_GENERIC, source});
+        } else {
+            masks[lane] = undefined >> source & 1 ? mask_of(step, value, source) : 0;
+            origins[lane] = origin;
+        }
     }
     define(step, step->active);
-    EACH_LANE(lane, step->active) taint(step, &step->operands[site->destinations], lane, masks[lane], origins[lane]);
+    EACH_LANE(lane, step->active) {
+        if (site->flags & IS_MOVE)
+            taint(step, &step->operands[site->destinations], lane, masks[lane], origins[lane]);
+        else if (masks[lane])
+            taint_all(step, 1u << lane, origins[lane] | COMPUTED);
+    }
 }
 
 static bool is_tracked(const Range *r) { return r->space == SPACE_GLOBAL || r->space == SPACE_SHARED; }

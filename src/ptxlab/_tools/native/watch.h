@@ -286,7 +286,7 @@ static inline Shadow *shadows_of(const Step *step) {
 void reset_shadows(State *s, Frame *frame);
 void follow_values(const Step *step);
 void follow_access(const Step *step, const Targets *targets);
-void follow_shuffle(const Step *step, u32 present, bool are_all_members);
+void follow_exchange(const Step *step, const u32 *sources, u32 served);
 void follow_ranges(const Step *step, const Range *ranges, u64 count, u32 poison);
 
 /* reaches.c */

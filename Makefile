@@ -6,9 +6,9 @@ BUILT_FROM := pyproject.toml setup.py $(C_FILES) $(wildcard src/ptxlab/*/native/
 PROBED := 11.8 12.0 12.1 12.2 12.3 12.4 12.5 12.6 12.8 12.9 13.0 13.1 13.2 13.3 13.4 13.5
 TESTED := 11.8,12.0,12.4,12.6,12.8,12.9,13.0,13.1,13.2,13.3,13.4,13.5
 # Tests of the tools around the engine, of the checks, and those that choose their own tier or processor.
-NOT_OF_KERNELS := clients floors hazards plugin tiers conform/test_bounds.py conform/test_evidence_page.py \
+NOT_OF_KERNELS := clients docs floors hazards plugin tiers conform/test_bounds.py conform/test_evidence_page.py \
 	conform/test_re* driver/test_builds.py driver/test_ex* test_bad_input.py test_cache.py test_containers.py \
-	test_portability.py arithmetic/test_hosts.py
+	test_portability.py test_skip_count.py arithmetic/test_hosts.py
 NEWEST := $(lastword $(PROBED))
 
 .PHONY: demo test test-toolkits check-catalog catalog clients lint bench compare docs record setup clean
@@ -16,9 +16,10 @@ NEWEST := $(lastword $(PROBED))
 demo: $(VENV)/.nvrtc
 	$(BIN)/python examples/demo.py
 
+# The run of all tests comes last, so that its count of those skipped for want of outside data ends the output.
 test: setup
-	PTXLAB_TIER=1 $(BIN)/pytest -n auto $(TEST_FLAGS)
 	PTXLAB_TIER=2 $(BIN)/pytest -n auto $(NOT_OF_KERNELS:%=--ignore-glob='tests/%')
+	PTXLAB_TIER=1 $(BIN)/pytest -n auto $(TEST_FLAGS)
 
 # The same, with the tests that use a toolkit repeated over twelve.
 test-toolkits: setup
@@ -26,17 +27,17 @@ test-toolkits: setup
 	$(BIN)/ptxlab toolkit install 12.9 --with nvrtc
 	$(BIN)/ptxlab toolkit install 13.1 13.2 --with tileiras
 	$(BIN)/ptxlab toolkit install 13.3 13.4 13.5 --with nvrtc,tileiras
-	$(MAKE) test TEST_FLAGS="--ptxlab-toolkit=$(TESTED) --ptxlab-require=host,assembler"
+	$(MAKE) test TEST_FLAGS="--ptxlab-toolkit=$(TESTED) --ptxlab-require=host,assembler $(TEST_FLAGS)"
 
 check-catalog: setup
 	$(BIN)/ptxlab toolkit install 12.9 $(NEWEST)
-	$(BIN)/ptxlab catalog --check --toolkit 12.9,$(NEWEST) --page docs/catalog.md
+	$(BIN)/ptxlab catalog --check --toolkit 12.9,$(NEWEST) --page docs/reference/catalog.md
 
 # CATALOG_FLAGS=--only-new is enough after adding forms.
 catalog: setup
 	$(BIN)/ptxlab toolkit install $(PROBED)
 	$(BIN)/ptxlab toolkit install $(NEWEST) --with nvvm,nvjitlink
-	$(BIN)/ptxlab catalog $(PROBED:%=--toolkit %) --assemble --routes sm_80 --page docs/catalog.md $(CATALOG_FLAGS)
+	$(BIN)/ptxlab catalog $(PROBED:%=--toolkit %) --assemble --routes sm_80 --page docs/reference/catalog.md $(CATALOG_FLAGS)
 
 clients:
 	tests/clients/install $(VENV)/clients
@@ -57,14 +58,14 @@ compare: $(VENV)/pocl
 	tests/clients/install $(VENV)/clients
 	$(VENV)/clients/bin/pip install --quiet --disable-pip-version-check pyopencl
 	PYTHONPATH=benchmarks OCL_ICD_VENDORS=$(abspath $<)/etc/OpenCL/vendors \
-		$(VENV)/clients/bin/python -m peers --chart docs/speed.svg
+		$(VENV)/clients/bin/python -m peers --chart docs/evidence/speed.svg
 
 $(VENV)/pocl: | $(BIN)/pip
 	micromamba create --yes --quiet --prefix $(abspath $@) --channel conda-forge pocl-cpu
 
 docs: setup
 	$(BIN)/python tests/evidence_page.py
-	$(BIN)/ptxlab catalog --page docs/catalog.md
+	$(BIN)/ptxlab catalog --page docs/reference/catalog.md
 
 # All that is wanted from a GPU. It needs only Python, NumPy and the driver, and resumes if it is interrupted.
 NAME ?= gpu

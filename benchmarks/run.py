@@ -1,4 +1,4 @@
-"""Prints the figures of docs/performance.md that need no peer beside their targets, and fails if one is missed.
+"""Prints the figures of docs/evidence/performance.md that need no peer beside their targets, and fails on a miss.
 
 Those that use outside kernels need PTXLAB_SHARED, and the comparison with C also needs nvcc and cc.
 """

@@ -1,10 +1,11 @@
 import importlib.util
-import os
 import signal
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+pytest_plugins = ["outside_data"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
@@ -17,12 +18,3 @@ def ptxas():
     """NVIDIA's assembler, from the wheel in the `dev` extra."""
     roots = importlib.util.find_spec("nvidia").submodule_search_locations
     return next(path for root in roots for path in Path(root).glob("cu13/bin/ptxas"))
-
-
-@pytest.fixture(scope="session")
-def shared_data():
-    """The folder of outside kernels and cases."""
-    folder = os.environ.get("PTXLAB_SHARED")
-    if not folder:
-        pytest.skip("PTXLAB_SHARED does not name the folder of outside test data")
-    return Path(folder)

@@ -1,4 +1,4 @@
-"""Writes docs/instructions.md from the definitions, the oracles, the bounds and the recordings: `make docs`."""
+"""Writes docs/reference/instructions.md from the definitions, oracles, bounds and recordings: `make docs`."""
 
 import collections
 import itertools
@@ -12,7 +12,7 @@ from ptxlab._conform.bounds import approximate, rounded
 from ptxlab._conform.recording import Recording
 
 ROOT = Path(__file__).parents[1]
-PAGE = ROOT / "docs/instructions.md"
+PAGE = ROOT / "docs/reference/instructions.md"
 INTRODUCTION = """# Instructions
 
 What ptxlab runs, and the evidence for the values that it gives. `make docs` generates this page.
@@ -23,7 +23,7 @@ What ptxlab runs, and the evidence for the values that it gives. `make docs` gen
 | exact oracle | The tests compare its bits with MPFR, ml_dtypes or Python's integers. |
 | exact reference | `ptxlab conform bounds` compares its rounded forms with exact arithmetic. |
 | within bounds | `ptxlab conform bounds` holds its approximate forms to the manual's bounds. |
-| published rows | The tests match [dot products that others recorded](tensor-cores.md#accumulation) on five GPUs. |
+| published rows | The tests match [dot products recorded](../evidence/numerics.md#tensor-cores) on five GPUs. |
 | manual only | Written from the PTX manual, and tested with kernels whose answers follow from it. |
 """
 

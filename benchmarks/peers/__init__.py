@@ -1,1 +1,1 @@
-"""Times ptxlab beside other ways to run GPU kernels on a CPU. docs/performance.md gives the method."""
+"""Times ptxlab beside other ways to run GPU kernels on a CPU. docs/evidence/performance.md gives the method."""

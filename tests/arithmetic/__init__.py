@@ -1,1 +1,1 @@
-"""Every arithmetic instruction against an oracle that shares no code with ptxlab. docs/numerics.md has the outline."""
+"""Every arithmetic instruction against an oracle that shares no code with ptxlab: see docs/evidence/numerics.md."""

@@ -1,4 +1,4 @@
-"""The choices that docs/numerics.md lists, as plain examples."""
+"""The choices that docs/reference/numerics.md lists, as plain examples."""
 
 import pytest
 

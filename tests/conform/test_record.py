@@ -26,7 +26,7 @@ def statuses(path):
 def test_what_a_recording_holds(conform, driver):
     result = conform("record", "a.ptxrec", "--libcuda", driver, *only("mul.wide.u32", "add.bf16"))
     assert "1 operations ran, the GPU lacks 1, and 0 failed" in result.stdout
-    # Read as docs/recordings.md says, with none of our code.
+    # Read as docs/reference/recordings.md says, with none of our code.
     archive = zipfile.ZipFile("a.ptxrec")
     manifest = json.loads(archive.read("manifest.json"))
     expected = {"format": "ptxlab-recording", "version": 1, "gpu": "Test <b>GPU</b>", "sm": 86, "is_hardware": True}

@@ -10,7 +10,7 @@ from forms import ALL_DEFINITIONS, sample
 from ptxlab._floors import entries, page, records, survey
 from ptxlab._isa.floors import Floor
 
-PAGE = Path(__file__).parents[2] / "docs/catalog.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/catalog.md"
 
 
 def test_every_toolkit_was_asked_about_every_entry():

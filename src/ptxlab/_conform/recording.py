@@ -1,4 +1,4 @@
-"""The recording format, version 1. docs/recordings.md specifies it.
+"""The recording format, version 1. docs/reference/recordings.md specifies it.
 
 A recording may come from a stranger, so reading trusts nothing: not sizes, not types, and not names.
 """

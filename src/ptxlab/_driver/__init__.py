@@ -1,1 +1,1 @@
-"""Stands in for NVIDIA's driver and runtime, and for gpuocelot. docs/architecture.md has the design."""
+"""Stands in for NVIDIA's driver and runtime, and for gpuocelot. docs/internals/architecture.md has the design."""

@@ -3,7 +3,8 @@
     @instruction("shf.l|r.clamp|wrap.b32 d, a, b, count:u32", "3.1 sm_32")
 
 Each dotted part of the pattern is a choice between `|`-separated words, and a final `?` makes it optional. Types
-must come in order; as in ptxas, other modifiers may come in any. docs/adding-an-instruction.md has the operands.
+must come in order; as in ptxas, other modifiers may come in any.
+docs/internals/adding-an-instruction.md has the operands.
 """
 
 import itertools

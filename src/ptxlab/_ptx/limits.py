@@ -1,4 +1,4 @@
-"""How much ptxlab accepts. Each limit is far beyond what compilers emit; docs/limits.md lists them."""
+"""How much ptxlab accepts. Each limit is far beyond what compilers emit; docs/reference/limits.md lists them."""
 
 SOURCE_BYTES = 256 << 20
 NESTING = 100

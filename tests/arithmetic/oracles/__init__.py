@@ -1,4 +1,4 @@
-"""What each instruction should give, written from the PTX manual and from docs/numerics.md."""
+"""What each instruction should give, written from the PTX manual and from docs/reference/numerics.md."""
 
 from arithmetic.oracles import approximate, comparison, conversion, floating_point, integer, logic, video  # noqa: F401
 from arithmetic.oracles.registry import ORACLES

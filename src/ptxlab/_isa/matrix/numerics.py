@@ -1,4 +1,4 @@
-"""How tensor cores add up products. docs/tensor-cores.md has the model and its evidence."""
+"""How tensor cores add up products. docs/reference/tensor-cores.md has the model and its evidence."""
 
 from typing import NamedTuple
 

@@ -22,6 +22,10 @@ from ptxlab._engine.program import Program
 from ptxlab._errors import LaunchError, MemoryFault
 
 Shape = tuple[int, int, int]
+PATIENCE = 1 << 26
+"""The instructions after which a block that has not ended lets others run. Once all have, the launch gives way."""
+_LESS_PATIENCE = 16
+"""By which that is divided from then on, since a kernel that waits gets a turn after each other operation."""
 _NEGLIGIBLE_SECONDS = 0.002
 _grid_ids = itertools.count(1)
 _pack_allocation = struct.Struct("3Q16x").pack
@@ -90,7 +94,7 @@ class Plan:
         counts = -(-grid[0] // (x * pack[0])), grid[1] // (y * pack[1]), grid[2] // (z * pack[2])
         self._blank.cluster_nctaid, self._blank.nclusterid, self._blank.pack = (x, y, z), counts, pack
         self._blank.blocks, self._blank.clusters = math.prod(grid), math.prod(counts)
-        self._blank.is_explicit_cluster = cluster is not None
+        self._blank.is_explicit_cluster, self._blank.patience = cluster is not None, PATIENCE
         self._shape = grid, block, pack, x * y * z > 1
         self._tiering: Tiering | None = None
 
@@ -109,7 +113,7 @@ class Plan:
     def turns(
         self, parameters: bytes | bytearray, arguments: Sequence[Allocation], grants: Grants | None = None
     ) -> Generator[Any, None, bool]:
-        """Yields the `C.Launch` every few milliseconds. Returns whether memory of unknown extent was used."""
+        """Yields whenever the kernel gives way. Returns whether memory of unknown extent was used."""
         program, library = self._program, native.library()
         memory, variables = program.memory, program.memory.table
         if workspace := Buffer(WORKSPACE_BYTES) if self._is_cooperative else None:
@@ -151,7 +155,10 @@ class Plan:
                     launch.hot = tiering.update(now - started, launch.finished_blocks / launch.blocks)
                     compiling += time.monotonic() - now
                 timed_out = timeout is not None and time.monotonic() - started - compiling > timeout
-                yield launch
+                if launch.has_given_way and not timed_out:
+                    launch.patience, paused = self._blank.patience // _LESS_PATIENCE, time.monotonic()
+                    yield launch
+                    started += time.monotonic() - paused
         finally:
             # Helper threads must be gone before the memory that they use is.
             if launch.crew:

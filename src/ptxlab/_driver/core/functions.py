@@ -1,7 +1,6 @@
 """A kernel in a context, and a launch of it."""
 
 import contextlib
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +13,7 @@ from ptxlab._driver.core.contexts import Context
 from ptxlab._driver.core.handles import OPEN, Handle
 from ptxlab._driver.core.memory import SPACE
 from ptxlab._driver.core.modules import Kernel, Module, loading
-from ptxlab._driver.core.work import PATIENCE, Action, NodeType, Steps
+from ptxlab._driver.core.work import Action, NodeType, Steps
 from ptxlab._driver.journal import Kind
 from ptxlab._driver.status import Failure, Status, require
 from ptxlab._engine import gpus
@@ -193,7 +192,6 @@ class Launch(Action):
         home = self.function.module.context
         with journal.launch(), SPACE.granted(sum({peer.device.bit for peer in (home, *home.peers)})) as grants:
             turns = self.plan.turns(self.parameters, self.lent, grants)
-            finished, since = 0, time.monotonic()
             with contextlib.closing(turns):
                 while True:
                     try:
@@ -207,13 +205,11 @@ class Launch(Action):
                         if fault := journal.report_hazards(error):
                             raise _failure(fault) from None
                         return
-                    if launch.finished_blocks > finished:
-                        finished, since = launch.finished_blocks, time.monotonic()
                     # A program that hands over its own arrays reads them next, with no call in between.
                     is_blocking = (
                         self.lent or launch.host_memory == C.HOST_MEMORY_USED or settings.current().launches_block
                     )
-                    yield not is_blocking and time.monotonic() - since > PATIENCE
+                    yield not is_blocking
 
 
 def _failure(error: Error) -> Failure:

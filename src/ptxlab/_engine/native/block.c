@@ -79,7 +79,7 @@ void block_start(Block *block, const u32 *corner, u32 number) {
         w->hot_lanes = w->live = lanes, w->point = is_hot, w->paths = !is_hot, w->frame = w->root;
         w->stalled = 0, w->blocked_at = NULL;
         memset(&w->loss, 0, offsetof(Warp, index) - offsetof(Warp, loss));
-        if (!is_hot) w->path[0] = (Path){.pc = kernel->entry, .frame = w->root, .lanes = lanes}, w->has_yielded = 0;
+        if (!is_hot) w->path[0] = (Path){.pc = kernel->entry, .frame = w->root, .lanes = lanes};
         for (u32 lane = 0; w->local && lane < LANES; lane++) w->stack_top[lane] = top;
     }
 }

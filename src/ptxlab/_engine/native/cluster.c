@@ -29,6 +29,7 @@ void cluster_start(Cluster *cluster, u64 index) {
     if (index != cluster->index + 1 || (corner[0] += launch->cluster_nctaid[0] * launch->pack[0]) >= launch->nctaid[0])
         place_cluster(launch, index, corner);
     cluster->index = index;
+    cluster->effort = 0;
     cluster->fruitless_rounds = cluster->stalled_rounds = cluster->has_arrivals = 0;
     EACH_BLOCK(block, cluster) block_start(block, corner, (u32)index * cluster->size + block->rank);
     EVENT(cluster->launch, cluster_start(cluster, index));
@@ -64,27 +65,36 @@ static enum Outcome finish(Cluster *cluster) {
     return FINISHED;
 }
 
-/* Gives each warp that can run a turn, and adds roughly the instructions run to `work`. */
-enum Outcome cluster_run(Cluster *cluster, u64 *work) {
+/* Gives each warp that can run a turn. */
+enum Outcome cluster_run(Cluster *cluster, Round *round) {
     Launch *launch = cluster->launch;
     if (launch->random && cluster->signals.first) complete_at_random(cluster);
-    Round round = {0};
     u32 live_warps = 0;
     EACH_BLOCK(block, cluster) {
         keep_up(block);
-        if (!block_run(block, &round)) return FAULTED;
+        if (!block_run(block, round)) return FAULTED;
         live_warps += block->live_warps;
     }
-    bool stalled = round.has_stalled;
-    *work += round.work;
     if (!live_warps) return finish(cluster);
-    cluster->fruitless_rounds = round.has_progressed ? 0 : cluster->fruitless_rounds + 1;
-    if (!round.has_run || cluster->fruitless_rounds > FRUITLESS_ROUNDS) return report_deadlock(cluster), FAULTED;
+    cluster->effort += round->effort;
+    cluster->fruitless_rounds = round->has_progressed ? 0 : cluster->fruitless_rounds + 1;
+    if (!round->has_run || cluster->fruitless_rounds > FRUITLESS_ROUNDS) {
+        report_deadlock(cluster);
+        return FAULTED;
+    }
+    if (!round->has_stalled) {
+        if (!launch->random) cluster->stalled_rounds = 0;
+        /* Only the cluster itself can end a wait at an mbarrier, so that is no reason to give way. */
+        round->has_worked |= !round->has_progressed && round->effort;
+        return RAN;
+    }
     /* A thread may also watch memory for what an operation will write. */
-    cluster->stalled_rounds = stalled || launch->random ? cluster->stalled_rounds + stalled : 0;
-    if (cluster->stalled_rounds > STALLED_ROUNDS && cluster->deferred_count)
-        complete_everything(cluster), cluster->stalled_rounds = 0;
-    return stalled ? STALLED : RAN;
+    round->has_worked |= cluster->deferred_count != 0;
+    if (++cluster->stalled_rounds > STALLED_ROUNDS && cluster->deferred_count) {
+        complete_everything(cluster);
+        cluster->stalled_rounds = 0;
+    }
+    return STALLED;
 }
 
 /* Some thread of an unfinished cluster, by preference one that is running. */

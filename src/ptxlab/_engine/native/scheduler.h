@@ -96,11 +96,18 @@ void publish(Launch *launch, const Fault *fault);
 void print(Launch *launch, const char *text, size_t size);
 
 /* cluster.c */
+typedef struct {
+    u64 work;   /* Roughly, the instructions run. A spin is charged a whole turn. */
+    u64 effort; /* The same, with a spin charged about what it ran. */
+    bool has_run, has_stalled;
+    bool has_progressed; /* Some warp did more than to test an mbarrier in vain. */
+    bool has_worked;     /* Or to read again what it had read from memory. */
+} Round;
 enum Outcome { RAN, STALLED, FINISHED, FAULTED };
 Cluster *cluster_new(Launch *launch, void *worker);
 void place_cluster(const Launch *launch, u64 index, u32 *ctaid);
 void cluster_start(Cluster *cluster, u64 index);
-enum Outcome cluster_run(Cluster *cluster, u64 *work);
+enum Outcome cluster_run(Cluster *cluster, Round *round);
 void open_cluster_barrier(Cluster *cluster);
 void locate(Cluster *cluster, Fault *place);
 void report_deadlock(Cluster *cluster);
@@ -119,10 +126,6 @@ void complete_at_random(Cluster *cluster);
 void discard(struct Queue *queue);
 
 /* warp.c */
-typedef struct {
-    u64 work; /* Roughly, the instructions run. */
-    bool has_run, has_stalled, has_progressed;
-} Round;
 void run_handlers(Warp *w, u64 *pc, Frame *frame, u32 lanes);
 bool block_run(Block *block, Round *round);
 

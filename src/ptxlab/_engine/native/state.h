@@ -266,6 +266,7 @@ struct Warp {
     u32 cluster_arrived; /* Lanes. */
     s32 heated_at;
     u32 stays_cold; /* For the rest of its turn. */
+    u32 has_yielded;
 
     u32 index;
     u32 limit;      /* The lowest rank at which other lanes wait to run in this frame. */
@@ -294,7 +295,6 @@ struct Warp {
     u32 blocked_on;
     u64 frame_bytes;
     void *watched;
-    u32 has_yielded;
     u32 rotation; /* The lane that writes first. */
     u32 tid[96];
     u32 packed[96]; /* What each lane adds to the block's id. */
@@ -355,6 +355,7 @@ struct Cluster {
     u32 stalled_rounds;
     u64 index; /* Among the launch's, and the id of its first block. */
     u32 corner[3];
+    u64 effort; /* Instructions since it started, or since its launch gave way. */
     u64 serial;
     u64 deferred_count;
     struct Queue signals;
@@ -466,6 +467,8 @@ struct Launch {
     u64 next_cluster;
     u64 finished_blocks;
     u64 output_bytes; /* Printed, and not yet taken. */
+    u64 patience;     /* The effort after which a cluster lets others run, and at last other operations. */
+    u32 has_given_way;
     u32 stopping;
     struct Crew *crew;
     struct Fault fault;

@@ -15,6 +15,9 @@ enum {
     LONGEST_WAIT_LOOP = 256,
     /* Instructions that take as long as it does to cool a warp and heat it again. */
     COOLING_COST = 128,
+    /* And as it does to change warps, and to spin for a turn. */
+    TURN_COST = 16,
+    SPIN_EFFORT = 64,
 };
 
 typedef void Enter(u64 *pc, Frame *frame, u32 lanes, Warp *w);
@@ -206,13 +209,25 @@ static bool run_cold_turn(Warp *w) {
     return (!has_spun && heat(w) && ends_turn_hot(w->block, w)) || finish_turn(w);
 }
 
+/* Of a turn that has not simply run its instructions. */
+static void count_unusual_turn(Warp *w, Round *round, bool has_read_news) {
+    round->has_progressed |= !w->blocked_at || w->progressed;
+    round->has_stalled |= w->stalled;
+    round->has_worked |= has_read_news || (w->stalled && w->budget > 0 && !w->has_yielded);
+    /* A turn that has yielded is counted when it ends. */
+    if (w->has_yielded) return;
+    round->effort += SPIN_EFFORT;
+    if (w->point) cool_in_place(w);
+}
+
 /* Gives each warp that can run a turn. False on a fault. */
 bool block_run(Block *block, Round *round) {
     Launch *launch = block->launch;
     u32 live_warps = block->live_warps;
-    u64 work = 0;
+    u64 work = 0, unusual_work = 0;
     EACH_WARP(w, block) {
         if (!can_run(w)) continue;
+        u32 polls = w->polls;
         if (w->point) {
             w->budget = SLICE;
             if (!ends_turn_hot(block, w) && !finish_turn(w)) return false;
@@ -222,12 +237,20 @@ bool block_run(Block *block, Round *round) {
         } else if (!run_cold_turn(w)) {
             return false;
         }
-        work += (u64)(SLICE - w->budget) + 16;
-        round->has_progressed |= !w->blocked_at || w->progressed;
-        if (!w->stalled && !w->blocked_at) continue;
-        round->has_stalled |= w->stalled;
-        if (w->point) cool_in_place(w);
+        u64 charge = (u64)(SLICE - w->budget) + TURN_COST;
+        if (w->stalled || w->blocked_at || w->has_yielded) {
+            unusual_work += charge;
+            count_unusual_turn(w, round, w->polls != polls);
+        } else {
+            work += charge;
+        }
     }
-    round->has_run |= work != 0, round->work += work + (live_warps - block->live_warps) * launch->program->kernel.cost;
+    u32 exited = live_warps - block->live_warps;
+    round->has_run |= work || unusual_work;
+    round->has_progressed |= work != 0;
+    round->has_worked |= work || exited;
+    round->effort += work;
+    /* Budgets are charged at branches, so straight code is counted when it ends. */
+    round->work += work + unusual_work + exited * launch->program->kernel.cost;
     return true;
 }

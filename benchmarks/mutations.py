@@ -37,15 +37,15 @@ def is_wait(step, lines):
 
 def without(bound, index):
     """A test of an mbarrier passes at once, and anything else does nothing."""
-    from ptxlab._isa.variants import INTEGER, Kind, match
+    from ptxlab._isa.variants import INTEGER, Kind, Variant, find_forms
 
     variant, fields, line = bound.steps[index]
     if variant.form.name == "mbarrier":
-        nothing = match("mov.pred", variant.guard, (Kind("register", 1), INTEGER), True)
+        nothing = Variant(find_forms("mov.pred")[0], variant.guard, [Kind("register", 1), INTEGER])
         fields = [*fields[: 1 + bool(variant.guard)], 1]
     else:
-        nothing, fields = match("griddepcontrol.wait", None, (), True), []
-    return bound._replace(steps=[*bound.steps[:index], (nothing.variant, fields, line), *bound.steps[index + 1 :]])
+        nothing, fields = Variant(find_forms("griddepcontrol.wait")[0], None, []), []
+    return bound._replace(steps=[*bound.steps[:index], (nothing, fields, line), *bound.steps[index + 1 :]])
 
 
 def attempt(launch, bound, checks, seed, timeout):
@@ -56,8 +56,9 @@ def attempt(launch, bound, checks, seed, timeout):
     from ptxlab._engine.launch import Options, Plan
     from ptxlab._tools.settings import Settings
 
-    old, bind = launch.function.program, program.bind
-    program.bind = lambda module, function: bound if function is old.kernel else bind(module, function)
+    old = launch.function.program
+    bind = old.memory.module.bind
+    old.memory.module.bind = lambda function: bound if function is old.kernel else bind(function)
     watcher = Settings(frozenset(checks), seed, note=lambda hazard: None).watcher()
     changed = program.Program(old.kernel, old.memory, old.heap, old.gpu, watcher)
     form = launch.function.cluster(launch.form.cluster), launch.form.is_cooperative
@@ -86,10 +87,8 @@ def forked(*arguments):
 
 
 def mutate(launch):
-    from ptxlab._validate.binder import bind
-
     program, checks = launch.function.program, ("race", "init", "sync")
-    bound = bind(program.memory.module, program.kernel)
+    bound = program.memory.module.bind(program.kernel)
     lines = program.source.code.split("\n")
     waits = [index for index, step in enumerate(bound.steps) if is_wait(step, lines)]
     if not waits:

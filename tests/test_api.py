@@ -221,10 +221,10 @@ def test_the_hosts_rounding_mode_neither_matters_nor_changes():
 
 def test_importing_and_validating_load_neither_numpy_nor_llvm():
     code = """import sys, ptxlab
-from ptxlab._validate.binder import bind
-from ptxlab._ptx.module import Module, Source
-module = Module(Source(sys.stdin.read(), "k"))
-assert bind(module, module.functions["k"]).steps
+from ptxlab._ptx.source import Source
+from ptxlab._validate.module import JudgedModule, refuse
+module = JudgedModule(Source(sys.stdin.read(), "k"), refuse)
+assert module.bind(module.functions["k"]).steps
 print(sorted({"numpy", "llvmlite"} & set(sys.modules)))"""
     assert subprocess.check_output([sys.executable, "-c", code], input=text(IOTA), text=True) == "[]\n"
 

@@ -39,7 +39,7 @@ TOP = """.shared .u32 s; .const .u32 c; .extern .global .u32 elsewhere; .global 
         (
             "add.u32 %r0, %rd1, 2;",
             ValidationError,
-            "operand 2 of 'add.u32' must be 32 bits wide, but the register is 64",
+            "operand 2 of 'add.u32' must be 32 bits wide, but the register is .b64",
         ),
         ("add.u32 1, %r1, 2;", ValidationError, "must be a register"),
         ("mov.u32 %tid.x, 1;", ValidationError, "must be a register"),

@@ -20,9 +20,8 @@ from ptxlab._engine.hot.fuser import fuse
 from ptxlab._engine.hot.layout import Layout
 from ptxlab._floors.spelling import statement
 from ptxlab._lanes.llvm import Processor, compile_object
-from ptxlab._ptx.module import Module
 from ptxlab._ptx.source import Source
-from ptxlab._validate.binder import bind
+from ptxlab._validate.module import JudgedModule, overlook
 
 PROCESSORS = {
     "EM_AARCH64": Processor("aarch64-unknown-linux-gnu"),
@@ -31,8 +30,8 @@ PROCESSORS = {
 
 
 def variants(source):
-    module = Module(Source(source, "k"))
-    return [variant for variant, _, _ in bind(module, module.functions["k"]).steps]
+    module = JudgedModule(Source(source, "k"), overlook)
+    return [variant for variant, _, _ in module.bind(module.functions["k"]).steps]
 
 
 def one_variant_of_each_definition():

@@ -150,6 +150,15 @@ class HazardWarning(UserWarning):
     __module__ = "ptxlab"
 
 
+class InvalidPtxWarning(UserWarning):
+    """ptxas would refuse a module that was loaded without `strict`. Its argument is the `ValidationError`."""
+
+    __module__ = "ptxlab"
+
+    def __str__(self) -> str:
+        return f"ptxas would refuse this, so no GPU would load it: {self.args[0]}"
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A suggestion to append to a message, or nothing."""
     import difflib

@@ -37,7 +37,7 @@ def test_the_result_assembles(cli, toolkit, target):
 
 
 def test_no_other_byte_changes(cli):
-    template = b"// .version 1.0 \xff\r\n.version\t%b /* .target sm_10 */\r\n.target texmode_unified, %b\r\n\r\n"
+    template = b"// .version 1.0 \xff\r\n.version\t%b /* .target sm_10 */\r\n.target %b, texmode_unified\r\n\r\n"
     Path("k.ptx").write_bytes(template % (b"9.5", b"sm_120"))
     Path("k.ptx").chmod(0o640)
     assert cli("retarget", "k.ptx", "--toolkit", "11.8", "-o", "-").stdout_bytes == template % (b"7.8", b"sm_90")

@@ -81,7 +81,7 @@ class Arguments:
                 raise LaunchError(
                     f"{name} is {'None' if array is None else 'an array'}, but a {_type_of(parameter)} is no pointer"
                 )
-            elif array is not None and (space := parameter.variable.points_to) not in (None, "global"):
+            elif array is not None and (space := parameter.variable.points_to) not in (None, "generic", "global"):
                 raise UnsupportedError(f"{name} points to .{space} memory, where an array cannot be placed yet")
             else:
                 return (0 if array is None else self.register(name, array)).to_bytes(_POINTER_BYTES, "little")

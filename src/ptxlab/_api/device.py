@@ -1,5 +1,7 @@
 import numbers
 import os
+import sys
+import warnings
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -9,11 +11,12 @@ from ptxlab._engine import gpus
 from ptxlab._engine.hot.forcing import read_tier
 from ptxlab._engine.launch import Options, cores
 from ptxlab._engine.memory import DEFAULT_HEAP_BYTES, LARGEST_HEAP_BYTES, Heap
-from ptxlab._errors import LaunchError, SetupError
+from ptxlab._engine.program import preparing
+from ptxlab._errors import InvalidPtxWarning, LaunchError, SetupError, ValidationError
 from ptxlab._ptx import limits
-from ptxlab._ptx import module as syntax
 from ptxlab._ptx.source import TILE_MAGIC, Source, check_size, decode
 from ptxlab._tools import settings
+from ptxlab._validate.module import JudgedModule, overlook, refuse
 
 SourceLike = str | bytes | bytearray | memoryview | os.PathLike[str]
 
@@ -31,6 +34,8 @@ class Device:
     timeout: the seconds after which a launch raises `Timeout`.
     heap_size: the bytes that device `malloc` can hand out.
     tier: 1 never fuses a kernel, and 2 fuses each at once. By default, one is fused when that pays.
+    strict: refuse, at `load`, a module that ptxas would refuse. Otherwise one whose meaning is plain runs, with an
+        `InvalidPtxWarning`, and each function is looked at only when it is first needed.
     """
 
     __module__ = "ptxlab"
@@ -46,7 +51,11 @@ class Device:
         heap_size: int = DEFAULT_HEAP_BYTES,
         suppress: settings.Rules = (),
         tier: int | None = None,
+        strict: bool = False,
     ) -> None:
+        if not isinstance(strict, bool):
+            raise SetupError(f"strict must be True or False, not {strict!r}")
+        self._is_strict = strict
         if not isinstance(gpu, str | None):
             raise SetupError(f"gpu must be a name such as 'sm_90' or 'h100', not {gpu!r}")
         if timeout is not None and not (isinstance(timeout, numbers.Real) and timeout > 0):
@@ -64,10 +73,14 @@ class Device:
         return Heap(self._heap_size)
 
     def load(self, source: SourceLike, *, nvrtc_options: Sequence[str] = ()) -> Module:
-        """Load a `.ptx` or `.cu` file, PTX as text or bytes, or Tile IR. A function is checked when first needed."""
+        """Load a `.ptx` or `.cu` file, PTX as text or bytes, or Tile IR."""
         if isinstance(nvrtc_options, str) or not all(isinstance(option, str) for option in nvrtc_options):
             raise SetupError("nvrtc_options must be a list of strings, such as ['-DN=4']")
-        module = syntax.Module(self._read(source, nvrtc_options))
+        text, is_assembled = self._read(source, nvrtc_options)
+        module = JudgedModule(text, overlook if is_assembled else refuse if self._is_strict else _warn)
+        if self._is_strict:
+            with preparing():
+                module.judge_all()
         gpu = self._gpu or gpus.of_architecture(module.target.sm)
         if not module.target.runs_on(gpu.sm):
             raise module.source.error(
@@ -75,7 +88,8 @@ class Device:
             )
         return Module(module, gpu, self._heap, self._options, self._watched)
 
-    def _read(self, source: SourceLike, nvrtc_options: Sequence[str]) -> Source:
+    def _read(self, source: SourceLike, nvrtc_options: Sequence[str]) -> tuple[Source, bool]:
+        """The text, and whether it comes out of a cubin."""
         is_path = isinstance(source, os.PathLike) or (isinstance(source, str) and _looks_like_path(source))
         if not is_path and not isinstance(source, str | bytes | bytearray | memoryview):
             raise SetupError(f"the source must be a path, or PTX as text or bytes, not {type(source).__name__}")
@@ -84,15 +98,17 @@ class Device:
             from ptxlab._toolkit.nvrtc import compile_cuda
 
             text = decode(_contents(path), str(path))
-            return Source(compile_cuda(text, path, self._gpu and self._gpu.sm, nvrtc_options), f"{path} (as PTX)")
+            return Source(
+                compile_cuda(text, path, self._gpu and self._gpu.sm, nvrtc_options), f"{path} (as PTX)"
+            ), False
         if nvrtc_options:
             raise SetupError("nvrtc_options apply only to a .cu file")
         data = _contents(path) if path else source if isinstance(source, str) else bytes(source)  # type: ignore[arg-type]
         if isinstance(data, bytes) and data.startswith(TILE_MAGIC):
             from ptxlab._api import tile_ir
 
-            return Source(tile_ir.to_ptx(data, self._gpu and self._gpu.sm), f"{path or '<Tile IR>'} (as PTX)")
-        return Source(data, str(path or "<ptx>"))
+            return Source(tile_ir.to_ptx(data, self._gpu and self._gpu.sm), f"{path or '<Tile IR>'} (as PTX)"), True
+        return Source(data, str(path or "<ptx>")), False
 
     def __repr__(self) -> str:
         return f"<ptxlab.Device {self._gpu or 'for any target'}, {self._options.threads} threads>"
@@ -110,10 +126,21 @@ def load(
     nvrtc_options: Sequence[str] = (),
     suppress: settings.Rules = (),
     tier: int | None = None,
+    strict: bool = False,
 ) -> Module:
     """Load a module on a `Device` of its own."""
-    device = Device(gpu, threads, checks, seed, timeout, heap_size=heap_size, suppress=suppress, tier=tier)
+    device = Device(
+        gpu, threads, checks, seed, timeout, heap_size=heap_size, suppress=suppress, tier=tier, strict=strict
+    )
     return device.load(source, nvrtc_options=nvrtc_options)
+
+
+def _warn(flaw: ValidationError) -> None:
+    """At the line that called ptxlab."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "ptxlab":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(InvalidPtxWarning(flaw), stacklevel=level)
 
 
 def _looks_like_path(text: str) -> bool:

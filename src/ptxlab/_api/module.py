@@ -10,6 +10,7 @@ from ptxlab._ptx import module as syntax
 from ptxlab._ptx.mangling import plain_name
 from ptxlab._ptx.syntax import Variable
 from ptxlab._tools.settings import Settings
+from ptxlab._validate.module import JudgedModule
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -22,7 +23,7 @@ class Module:
 
     __module__ = "ptxlab"
 
-    def __init__(self, module: syntax.Module, gpu: Gpu, heap: Heap, options: Options, watched: Settings) -> None:
+    def __init__(self, module: JudgedModule, gpu: Gpu, heap: Heap, options: Options, watched: Settings) -> None:
         self._module, self._gpu, self._heap, self._options, self._watched = module, gpu, heap, options, watched
         self._memory = ModuleMemory(module)
         self._kernels: dict[str, Kernel] = {}

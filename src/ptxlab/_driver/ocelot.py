@@ -15,8 +15,8 @@ from ptxlab._engine.launch import Plan, Shape
 from ptxlab._engine.memory import DEFAULT_HEAP_BYTES, Grants, Heap, ModuleMemory
 from ptxlab._engine.program import Program, preparing
 from ptxlab._errors import Error, LaunchError, UnsupportedError
-from ptxlab._ptx.module import Module
 from ptxlab._ptx.source import Source
+from ptxlab._validate.module import JudgedModule, overlook
 
 _ARGUMENTS = struct.Struct("Qi4xQ" + "i4x" * 7)
 _HOST_MEMORY_ONLY = Grants(b"", 0, lambda address: [], host_memory=True)
@@ -62,11 +62,11 @@ def _heap() -> Heap:
 def _load(text: bytes, thread: int) -> "_Kernel":
     """For one thread, since each call has variables of its own."""
     with preparing():
-        return _Kernel(Module(Source(text, "<ptx_run>")))
+        return _Kernel(JudgedModule(Source(text, "<ptx_run>"), overlook))
 
 
 class _Kernel:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: JudgedModule) -> None:
         if not module.kernels:
             raise LaunchError("ptx_run was given a module with no kernel")
         # gpuocelot takes the first by name.

@@ -9,14 +9,13 @@ from ptxlab._engine.handlers.generator import has_second_edge
 from ptxlab._engine.handlers.store import HandlerStore
 from ptxlab._engine.ranks import Ranks
 from ptxlab._engine.watching import Watcher
-from ptxlab._isa import variants
 from ptxlab._isa.effects import effects_of, ends_block
 from ptxlab._isa.symbols import AddressOf, Field, Mark, Site, argument_offsets
-from ptxlab._isa.variants import Kind, Variant
+from ptxlab._isa.variants import Kind, Variant, find_forms
 from ptxlab._ptx.syntax import Location
 from ptxlab._validate.binder import Bound
 
-JUMP = variants.match("bra", None, (Kind("label"),), True).variant
+JUMP = Variant(find_forms("bra")[0], None, [Kind("label")])
 
 
 class Code:
@@ -124,7 +123,9 @@ def _targets(bound: Bound) -> dict[int, list[int]]:
     for step, (variant, fields, _) in enumerate(bound.steps):
         if variant.is_linked and isinstance(last := fields[-1], Mark | list):
             marks = last if isinstance(last, list) else [last]
-            found[step] = [mark.step for mark in marks] + [step + 1] * has_second_edge(variant)
+            found[step] = [mark.step for mark in marks]
+            if has_second_edge(variant):
+                found[step].append(step + 1)
     return found
 
 

@@ -3,9 +3,9 @@
 import functools
 
 from ptxlab._isa.symbols import Shape
-from ptxlab._ptx.module import Module
 from ptxlab._ptx.source import Source
-from ptxlab._validate.binder import Bound, bind
+from ptxlab._validate.binder import Bound
+from ptxlab._validate.module import JudgedModule, overlook
 
 WORKSPACE_BYTES = 16
 """Cooperative groups keeps a size and its barrier in the first eight. The rest counts arrivals at this barrier."""
@@ -29,8 +29,8 @@ _TEXT = """.version 6.0 .target sm_70 .address_size 64
 
 
 @functools.cache
-def _module() -> Module:
-    return Module(Source(_TEXT, "<device runtime>"))
+def _module() -> JudgedModule:
+    return JudgedModule(Source(_TEXT, "<device runtime>"), overlook)
 
 
 def function(name: str, shape: Shape, line: int) -> Bound | None:
@@ -38,5 +38,5 @@ def function(name: str, shape: Shape, line: int) -> Bound | None:
     found = _module().functions.get(name) if name.startswith("cudaCG") else None
     if found is None or Shape.of(found.header.signature, found.source) != shape:
         return None
-    bound = bind(_module(), found)
+    bound = _module().bind(found)
     return bound._replace(steps=[(variant, fields, line) for variant, fields, _ in bound.steps])

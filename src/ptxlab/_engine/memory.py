@@ -3,19 +3,21 @@
 import ctypes
 import mmap
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
-from ptxlab._engine import gpus, native
+from ptxlab._engine import native
 from ptxlab._engine.handlers.warp import window
 from ptxlab._engine.native import C
 from ptxlab._errors import UnsupportedError, ValidationError
+from ptxlab._isa import limits
 from ptxlab._isa.symbols import alignment, element_bytes, round_up, size_of
 from ptxlab._ptx import declarations
-from ptxlab._ptx.expressions import real_bits
-from ptxlab._ptx.module import Function, Module
-from ptxlab._ptx.syntax import Initial, Real, Reference, Variable
+from ptxlab._ptx.module import Function
+from ptxlab._ptx.syntax import Variable
+from ptxlab._validate.initialisers import Link
+from ptxlab._validate.module import JudgedModule
 
 DEFAULT_HEAP_BYTES = 8 << 20
 LARGEST_HEAP_BYTES = 512 << 20
@@ -71,7 +73,7 @@ class Heap:
 
 
 class ModuleMemory:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: JudgedModule) -> None:
         self.module = module
         self.allocations: list[Allocation] = []
         self.table = (C.Allocation * 0)()
@@ -86,7 +88,9 @@ class ModuleMemory:
         return {function: index for index, function in enumerate(dict.fromkeys(self.module.functions.values()))}
 
     def function_address(self, function: Function) -> int:
-        return int(C.FUNCTION_BASE + C.FUNCTION_STEP * self.function_indices[function])
+        # One that is declared only inside another is new here.
+        index = self.function_indices.setdefault(function, len(self.function_indices))
+        return int(C.FUNCTION_BASE + C.FUNCTION_STEP * index)
 
     def place(self, variable: Variable) -> tuple[int, memoryview]:
         """A variable's address in its own space, and its bytes. Those that it points to are made too."""
@@ -117,7 +121,7 @@ class ModuleMemory:
             message = f"'{variable.name}' is defined in another module, and linking is not supported"
             raise source.error(UnsupportedError, message, variable.line)
         if variable.space == "const" and self.constants is None:
-            self.constants = Buffer(gpus.MAX_CONSTANT_BYTES)
+            self.constants = Buffer(limits.MAX_CONSTANT_BYTES)
         if variable not in self._places:
             size = size_of(variable, source)
             if variable.space == "global":
@@ -131,8 +135,8 @@ class ModuleMemory:
             else:
                 assert self.constants is not None
                 start = round_up(self.constant_bytes, alignment(variable))
-                if start + size > gpus.MAX_CONSTANT_BYTES:
-                    message = f"the module's constants need more than the {gpus.MAX_CONSTANT_BYTES:,} bytes a GPU has"
+                if start + size > limits.MAX_CONSTANT_BYTES:
+                    message = f"the module's constants need more than the {limits.MAX_CONSTANT_BYTES:,} bytes a GPU has"
                     raise source.error(ValidationError, message, variable.line)
                 self.constant_bytes = start + size
                 self._places[variable] = start, self.constants.bytes[start : start + size]
@@ -141,54 +145,20 @@ class ModuleMemory:
     def _initialise(self, variable: Variable) -> list[Variable]:
         """Returns the variables whose addresses it holds."""
         _, memory = self._allocate(variable)
-        if variable.initialiser is None:
-            return []
-        values = declarations.initialiser(self.module.source, variable.initialiser)
-        shape = (*variable.shape, *([variable.vector] if variable.vector > 1 else []))
         size, referenced = element_bytes(variable) // variable.vector, list[Variable]()
-        for offset, row in self._rows(variable, values, shape, 0, len(memory)):
-            if size == 1 and all(type(value) is int and 0 <= value < 256 for value in row):
-                data = bytes(row)  # type: ignore[arg-type]
-            else:
-                numbers = (self._bits(variable, value, size, referenced) & (1 << 8 * size) - 1 for value in row)
-                data = b"".join(number.to_bytes(size, "little") for number in numbers)
+        mask = (1 << 8 * size) - 1
+        for offset, row in self.module.initial_values(variable):
+            numbers = [(value if isinstance(value, int) else self._address(value, referenced)) & mask for value in row]
+            data = bytes(numbers) if size == 1 else b"".join(number.to_bytes(size, "little") for number in numbers)
             memory[offset : offset + len(data)] = data
         return referenced
 
-    def _rows(
-        self, variable: Variable, values: Initial, shape: tuple[int, ...], offset: int, size: int
-    ) -> Iterator[tuple[int, list[Initial]]]:
-        """Runs of scalars, each with its offset."""
-        if isinstance(values, list) != bool(shape) or (isinstance(values, list) and len(values) > shape[0]):
-            raise self._invalid(variable, "does not have the variable's shape")
-        if not isinstance(values, list) or len(shape) == 1:
-            yield offset, values if isinstance(values, list) else [values]
+    def _address(self, link: Link, referenced: list[Variable]) -> int:
+        target, reference = link
+        if isinstance(target, Function):
+            address = self.function_address(target)
         else:
-            for index, inner in enumerate(values):
-                yield from self._rows(variable, inner, shape[1:], offset + index * size // shape[0], size // shape[0])
-
-    def _bits(self, variable: Variable, value: Initial, size: int, referenced: list[Variable]) -> int:
-        if isinstance(value, int | Real) and variable.type in ("f32", "f64"):
-            return real_bits(value, 8 * size)
-        if isinstance(value, int):
-            return value
-        if isinstance(value, Real) and variable.type in ("b32", "b64"):
-            return real_bits(value, 8 * size)
-        if not isinstance(value, Reference):
-            raise self._invalid(variable, f"has a value that is not a .{variable.type}")
-        if function := self.module.functions.get(value.name):
-            address = self.function_address(function)
-        elif (target := self.module.variables.get(value.name)) and target.space in ("global", "const"):
-            address = self._allocate(target)[0] + (window(target.space) if value.generic else 0)
+            address = self._allocate(target)[0] + (window(target.space) if reference.generic else 0)
             referenced.append(target)
-        else:
-            raise self._invalid(
-                variable, f"names '{value.name}', which is no function and no .global or .const variable"
-            )
-        address += value.offset
-        return declarations.extract(address, value.mask) if value.mask else address
-
-    def _invalid(self, variable: Variable, problem: str) -> ValidationError:
-        return self.module.source.error(
-            ValidationError, f"the initialiser of '{variable.name}' {problem}", variable.line
-        )
+        address += reference.offset
+        return declarations.extract(address, reference.mask) if reference.mask else address

@@ -21,7 +21,7 @@ from ptxlab._isa.special import RESERVED_SHARED_BYTES
 from ptxlab._isa.symbols import AddressOf, Placed, Shape, Site, alignment, round_up, size_of
 from ptxlab._ptx.module import Function
 from ptxlab._ptx.syntax import Location, Variable
-from ptxlab._validate.binder import Bound, bind
+from ptxlab._validate.binder import Bound
 
 LOCK = threading.RLock()
 """Held while a kernel is prepared, since handlers and a module's memory are shared."""
@@ -65,7 +65,7 @@ class Program:
         self.reserved_shared_bytes = self.static_shared_end = self.dynamic_shared_start = 0
         self._shapes: dict[Shape, int] = {}
         self._code = Code(watcher)
-        bound = bind(memory.module, kernel)
+        bound = memory.module.bind(kernel)
         self.parameters, self.local_bytes = bound.parameters, bound.local_bytes
         self.length = len(bound.steps)
         self.variants = {step[0] for step in bound.steps}
@@ -80,6 +80,7 @@ class Program:
             self._link(self._reachable(bound))
         except UnsupportedError as refusal:
             self.refusal = refusal
+        memory.module.judge_linked(kernel)
 
     def describe(self, pc: int) -> tuple[int, list[Location]]:
         bases = (each.buffer_info()[0] for each in (self.words, *self._copies))
@@ -107,7 +108,7 @@ class Program:
         self._gather(self.kernel, kernel, found, pointed_to)
         # A pointer may come from another kernel, so it can be to any function of the right shape.
         for shape in pointed_to:
-            for function in self.memory.function_indices:
+            for function in list(self.memory.function_indices):
                 if not function.is_kernel and function not in found:
                     try:
                         if Shape.of(function.header.signature, self.source) == shape:
@@ -127,7 +128,7 @@ class Program:
             if not function.is_defined:
                 found[function] = self._builtin(function, line)
                 continue
-            found[function] = steps = bound if bound and function is root else bind(self.memory.module, function)
+            found[function] = steps = bound if bound and function is root else self.memory.module.bind(function)
             if steps.unsupported:
                 raise self.source.error(UnsupportedError, *steps.unsupported)
             for site, line in steps.calls:
@@ -153,7 +154,8 @@ class Program:
         used = {variable for bound in bounds for variable in bound.usage.shared}
         dynamic = [variable for variable in used if variable.external and variable.shape[:1] == (0,)]
         # Left out unless it is used, so that a stray access to it is caught.
-        end = self.reserved_shared_bytes = RESERVED_SHARED_BYTES * any(bound.usage.reserves_shared for bound in bounds)
+        is_reserved = any(bound.usage.reserves_shared for bound in bounds)
+        end = self.reserved_shared_bytes = RESERVED_SHARED_BYTES if is_reserved else 0
         for variable in sorted(used.difference(dynamic), key=lambda variable: (variable.line, variable.name)):
             self.shared[variable] = round_up(end, alignment(variable))
             end = self.shared[variable] + size_of(variable, self.source)

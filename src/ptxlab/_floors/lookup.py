@@ -7,11 +7,11 @@ from ptxlab._floors import entries, headers, records, spelling
 from ptxlab._floors.entries import Entry
 from ptxlab._floors.headers import Lowest
 from ptxlab._floors.records import Record, Spans
+from ptxlab._isa.definition import DEFINITIONS
 from ptxlab._isa.directives import DIRECTIVES
 from ptxlab._isa.special import SPECIALS
-from ptxlab._isa.variants import Invalid
+from ptxlab._isa.variants import Invalid, find_forms
 from ptxlab._ptx.target import Target, Version
-from ptxlab._validate import opcodes
 from ptxlab._validate.findings import Need
 
 _MOST_EXAMPLES = 4
@@ -28,7 +28,7 @@ def entries_for(text: str) -> list[Entry]:
         kind, known = ("directive", DIRECTIVES) if name[0] == "." else ("special register", SPECIALS)
         raise ValidationError(f"'{name}' is not a {kind} in the catalog{did_you_mean(name, known)}")
     try:
-        return [*map(entries.of_form, opcodes.forms_of(name))]
+        return [*map(entries.of_form, find_forms(name))]
     except Invalid as problem:
         raise ValidationError(_with_examples(name, str(problem))) from None
 
@@ -36,7 +36,7 @@ def entries_for(text: str) -> list[Entry]:
 def _with_examples(opcode: str, complaint: str) -> str:
     """For an opcode that lacks words."""
     name, *words = opcode.split(".")
-    near = (each for each in opcodes.definitions_of(name) if each.words.issuperset(words))
+    near = (each for each in DEFINITIONS.get(name, []) if each.words.issuperset(words))
     forms = [
         str(form)
         for each in near

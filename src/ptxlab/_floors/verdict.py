@@ -9,14 +9,16 @@ from ptxlab._floors import headers, records
 from ptxlab._floors.headers import Lowest
 from ptxlab._floors.records import Record, Spans
 from ptxlab._isa.floors import NEWEST_VERSION, TARGETS, VERSIONS
-from ptxlab._ptx.source import Source
+from ptxlab._ptx.source import Source, lines_beyond_ascii
 from ptxlab._ptx.target import Target, Version
 from ptxlab._toolkit import wheels
+from ptxlab._validate import header
 from ptxlab._validate.findings import Need, Problem
-from ptxlab._validate.reading import Reading
+from ptxlab._validate.module import JudgedModule, overlook
 
-_ALIASES = {Version(5, 1): Version(6, 0)}
-"""The manual has no 5.1, but ptxas takes it."""
+
+class _Reading(JudgedModule):
+    is_for_running = False
 
 
 class Ceilings(NamedTuple):
@@ -51,16 +53,14 @@ class Holder(NamedTuple):
 
 
 def _unreadable(data: bytes, source: Source, ceilings: Ceilings | None) -> list[Problem]:
-    """`load` takes a file however it was saved."""
-    if data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return [Problem(1, "ptxas refuses a byte order mark: save the file as ASCII")]
-    if b"\0" in data:
+    """What is wrong only in a file, or only for some toolkits. In memory, a NUL is how the text ends."""
+    if b"\0" in data and not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return [Problem(data.count(b"\n", 0, data.index(0)) + 1, "ptxas refuses a NUL byte")]
-    is_strict = ceilings and ceilings.record and not ceilings.record.reads_any_comment
-    where = f"toolkit {ceilings.name} refuses, even in a comment," if ceilings and is_strict else "ptxas refuses"
-    lines = [] if data.isascii() else (source.text if is_strict else source.code).split("\n")
+    if not (ceilings and ceilings.record) or ceilings.record.reads_any_comment:
+        return []
+    complaint = f"toolkit {ceilings.name} refuses, even in a comment, a character that is not ASCII"
     return [
-        Problem(at, f"{where} a character that is not ASCII") for at, line in enumerate(lines, 1) if not line.isascii()
+        Problem(line, complaint) for line in {*lines_beyond_ascii(source.text)} - {*lines_beyond_ascii(source.code)}
     ]
 
 
@@ -78,45 +78,42 @@ class Verdict:
     ) -> None:
         self.name, self.ceilings = name, ceilings
         self.needs: dict[Need, list[int]] = {}
-        self.reading: Reading | None = None
+        self.reading: JudgedModule | None = None
         self.flaws: list[Problem] = []
         """Those that no header would mend."""
         self.mismatches: list[Problem] = []
         try:
-            self.reading = reading = Reading(Source(data, name), is_relocatable)
+            self.reading = reading = _Reading(Source(data, name), overlook, is_relocatable)
+            reading.judge_all()
         except Error as error:
             self.flaws = [Problem(error.line, error.message)]
             return
-        self.needs, self.flaws = reading.findings.needs, reading.findings.problems
+        self.needs, self.flaws = reading.findings.needs, [Problem(*flaw) for flaw in reading.source.flaws]
         self.flaws += _unreadable(data, reading.source, ceilings)
         self.mismatches = self._header_problems(reading, archs)
-        self.mismatches += self.unmet(_ALIASES.get(reading.version, reading.version), reading.target)
+        self.mismatches += self.unmet(reading.version, reading.target)
 
     @property
     def errors(self) -> list[Problem]:
         return sorted(self.flaws + self.mismatches, key=lambda problem: problem.line or 0)
 
-    def _header_problems(self, reading: Reading, archs: Sequence[Target]) -> list[Problem]:
-        version, target, ceilings = _ALIASES.get(reading.version, reading.version), reading.target, self.ceilings
+    def _header_problems(self, reading: JudgedModule, archs: Sequence[Target]) -> list[Problem]:
+        version, target, ceilings = reading.version, reading.target, self.ceilings
         known = ceilings.record.targets if ceilings and ceilings.record else TARGETS
         newest = ceilings.max_ptx if ceilings else NEWEST_VERSION
         who = f"toolkit {ceilings.name}" if ceilings else "the newest toolkit"
-        of_version, of_target = [], []
+        of_version = [header.of_version(version)]
         if version > newest:
-            of_version.append(f".version {version} is above {newest}, the highest that {who} takes")
-        elif version not in VERSIONS and version < NEWEST_VERSION:
-            of_version.append(f"there is no .version {version}")
-        if target not in known and not (ceilings and target in ceilings.archs):
-            of_target.append(f"{who} has no .target {target}")
-        elif version < known.get(target, version):
-            of_target.append(f".target {target} needs .version {known[target]} or later, but the module's is {version}")
+            of_version = [f".version {version} is above {newest}, the highest that {who} takes"]
+        is_newer_target = target not in known and ceilings and target in ceilings.archs
+        of_target = [] if is_newer_target else [header.of_target(version, target, known, who)]
         for arch in archs:
             if arch not in (ceilings.archs if ceilings else TARGETS):
                 of_target.append(f"{who} cannot assemble for {arch}")
             elif not target.assembles_for(arch):
                 of_target.append(f"code with .target {target} cannot be assembled for {arch}")
         lines = (reading.version_line, of_version), (reading.target_line, of_target)
-        return [Problem(line, text) for line, texts in lines for text in texts]
+        return [Problem(line, text) for line, texts in lines for text in texts if text]
 
     def unmet(self, version: Version, target: Target) -> list[Problem]:
         record, problems = self.ceilings and self.ceilings.record, []

@@ -47,6 +47,8 @@ class Placed:
     space: str
     offset: int
     size: int
+    role: str = ""
+    """Of a `.param`: a `kernel` parameter, a function's `input` or `result`, or the `argument` of a call."""
 
 
 class AddressOf(NamedTuple):

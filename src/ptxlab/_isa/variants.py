@@ -1,16 +1,10 @@
-"""Matches an opcode and the kinds of its operands to a form. The result, a variant, is what a handler is made for."""
+"""Finds the forms of an opcode. A form with the kinds of its operands is a variant, for which a handler is made."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ptxlab._errors import did_you_mean
-from ptxlab._isa.chapters.images import LAYERED
-from ptxlab._isa.chapters.video import is_selector
 from ptxlab._isa.definition import DEFINITIONS, REFERENCES, Definition, Form, Parameter
-from ptxlab._isa.floors import Floor
-from ptxlab._isa.special import SPECIALS
-from ptxlab._isa.types import TYPES, DataType
-from ptxlab._ptx.target import Target, Version
 
 
 class Invalid(Exception):
@@ -43,7 +37,8 @@ class Kind(NamedTuple):
 
     def __str__(self) -> str:
         inner = f"({' '.join(map(str, self.items))})" if self.items else ""
-        return f"{self.prefix}{self.what}{self.bits or ''}{'.' * bool(self.note)}{self.note}{inner}"
+        note = f".{self.note}" if self.note else ""
+        return f"{self.prefix}{self.what}{self.bits or ''}{note}{inner}"
 
 
 INTEGER, SINK = Kind("integer"), Kind("sink")
@@ -59,9 +54,6 @@ class Variant:
         leaves = [leaf for kind in operands if kind for leaf in kind.leaves()]
         self.is_linked = any(leaf.what == "symbol" or leaf.what in REFERENCES for leaf in leaves)
         """Whether some field is a reference, and not yet a number."""
-        self.floor = Floor.highest(
-            [form.floor, *(Floor.parse(SPECIALS[leaf.note].floor) for leaf in leaves if leaf.what == "special")]
-        )
 
     def flat_operands(self) -> Iterator[tuple[Parameter, Kind | None]]:
         """What follows the base in an address comes as operands of its own."""
@@ -70,20 +62,6 @@ class Variant:
                 yield from zip((parameter, *parameter.items), kind.items, strict=True)
             else:
                 yield parameter, kind
-
-    def unmet(self, version: Version, target: Target) -> str | None:
-        """Why a module with this header may not use it."""
-        withdrawn = self.form.definition.withdrawn
-        if withdrawn and not Floor.parse(withdrawn).unmet(version, target):
-            end = Floor.parse(withdrawn)
-            return f"is not allowed from .version {end.ptx} on sm_{end.sm} and higher"
-        return self.floor.unmet(version, target)
-
-
-class Match(NamedTuple):
-    variant: Variant
-    literals: tuple[tuple[int, int, int], ...]
-    """Literals to convert to floating point: the field, its width as written (0 for an integer), and as needed."""
 
 
 def _words(definitions: list[Definition]) -> set[str]:
@@ -145,141 +123,3 @@ def _neighbours(definitions: list[Definition], name: str, words: list[str]) -> l
         if forms := [form for each, edit in edits if (form := each.match(name, edit))]:
             return [str(form) for form in forms if form.rounding == "rn"] or [*map(str, forms)]
     return []
-
-
-def match(opcode: str, guard: Kind | None, kinds: tuple[Kind, ...], in_kernel: bool) -> Match:
-    if guard is not None and (guard.what, guard.bits, guard.note) != ("register", 1, ""):
-        raise Invalid("a guard must be a predicate register")
-    forms = find_forms(opcode)
-    problems = []
-    for form in forms:
-        spare = len(kinds) - sum("?" not in parameter.flags for parameter in form.parameters)
-        if 0 <= spare <= sum("?" in parameter.flags for parameter in form.parameters):
-            try:
-                return _Matcher(form, guard, in_kernel).match(kinds, spare)
-            except Invalid as problem:
-                problems.append(problem)
-    if problems:
-        raise min(problems, key=lambda problem: "a vector" in str(problem))
-    names = ", ".join(parameter.name.strip("_") + "?" * ("?" in parameter.flags) for parameter in forms[0].parameters)
-    raise Invalid(f"'{opcode}' takes the operands ({names}), but has {len(kinds)}")
-
-
-class _Matcher:
-    """Sizes are checked as ptxas checks them. A register of the right size may hold any type."""
-
-    def __init__(self, form: Form, guard: Kind | None, in_kernel: bool) -> None:
-        self.form, self.guard, self.in_kernel = form, guard, in_kernel
-        self.field = int(guard is not None)
-        self.literals: list[tuple[int, int, int]] = []
-
-    def match(self, kinds: tuple[Kind, ...], spare: int) -> Match:
-        remaining, operands = enumerate(kinds, 1), list[Kind | None]()
-        for parameter in self.form.parameters:
-            if "?" in parameter.flags:
-                spare -= 1
-                if spare < 0:
-                    operands.append(None)
-                    continue
-            number, kind = next(remaining)
-            try:
-                operands.append(self._operand(parameter, kind))
-            except Invalid as problem:
-                raise Invalid(f"operand {number} of '{self.form}' {problem}") from None
-        negated = [number for number, kind in enumerate(kinds) if kind.prefix == "-"]
-        if len(negated) == 2 and negated[1] == len(kinds) - 1:
-            raise Invalid(f"'{self.form}' can negate its product or its addend, but not both")
-        return Match(Variant(self.form, self.guard, operands), tuple(self.literals))
-
-    def _operand(self, parameter: Parameter, kind: Kind) -> Kind:
-        if parameter.items:
-            if kind.what != "located" or len(kind.items) != len(parameter.items) + 1:
-                raise Invalid(f"must have {len(parameter.items) + 1} parts in its brackets")
-            base = self._address(parameter, kind.items[0])
-            return kind._replace(items=(base, *map(self._operand, parameter.items, kind.items[1:])))
-        if parameter.role == "address":
-            return self._address(parameter, kind)
-        if parameter.role in REFERENCES:
-            if kind.what != parameter.role:
-                raise Invalid("must be a label" if parameter.role == "label" else "must name a .branchtargets list")
-            self.field += 1
-            return kind
-        if parameter.second:
-            if kind.what != "pair" and "?" not in parameter.second.flags:
-                raise Invalid("must be two registers, as in d|p")
-            first, second = kind.items if kind.what == "pair" else (kind, SINK)
-            return Kind(
-                "pair",
-                items=(self._operand(parameter._replace(second=None), first), self._leaf(parameter.second, second)),
-            )
-        items, count = kind.items if kind.what == "vector" else (kind,), parameter.length or 1
-        # Old compilers gave every texture four coordinates.
-        is_padded = parameter.name == "at" and self.form.name == "tex" and len(items) == 4
-        if len(items) != count and not is_padded:
-            raise Invalid(f"must be a vector of {count} elements" if count > 1 else "must not be a vector")
-        # A texture's layer is an integer among coordinates that may be floats.
-        has_layer = parameter.name == "at" and self.form.pick(LAYERED) and items[0].what == "integer"
-        leading = parameter._replace(type=TYPES["u32"]) if has_layer else parameter
-        leaves = tuple(self._leaf(parameter if index else leading, item) for index, item in enumerate(items))
-        if "@" in parameter.flags and any(leaf.what != "register" for leaf in leaves):
-            raise Invalid("must be all registers")
-        return leaves[0] if parameter.length is None else Kind("vector", items=leaves)
-
-    def _address(self, parameter: Parameter, kind: Kind) -> Kind:
-        if kind.what != "address":
-            raise Invalid("takes no coordinates" if kind.what == "located" else "must be an address in brackets")
-        base, space = kind.items[0], self.form.space_of(parameter)
-        if base.what == "symbol":
-            declared, _, lives_in = base.note.rpartition(" in ")
-            space = "shared" if space == "cluster" else space
-            if space not in ("generic", declared, lives_in) or lives_in == "code":
-                raise Invalid(f"must be in the .{space} space, but is in .{declared or lives_in}")
-            space, base = lives_in, base._replace(note=lives_in)
-        elif base.what == "register" and (base.bits < 32 or base.note or base.prefix):
-            raise Invalid("needs a 32- or 64-bit register for its address")
-        elif space == "param" and ("param::func" in self.form or not (self.in_kernel or "param::entry" in self.form)):
-            space = "local"
-        if space in ("param", "const") and self.form.name in ("st", "atom", "red"):
-            raise Invalid(f"is in the read-only .{space} space")
-        self.field += kind.fields
-        return Kind("address", note=space, items=(base, *kind.items[1:]))
-
-    def _leaf(self, parameter: Parameter, kind: Kind) -> Kind:
-        type, is_written = parameter.type, parameter.role == "destination"
-        self.field += kind.fields
-        if kind.what == "sink" and (is_written or ("-" in parameter.flags and (parameter.length or 0) > 1)):
-            return kind
-        if is_written and (kind.what != "register" or kind.prefix):
-            raise Invalid("must be a register")
-        if "#" in parameter.flags and kind.what != "integer":
-            raise Invalid("must be a constant integer")
-        if kind.what == "register":
-            self._check_register(parameter, kind)
-        elif type.bits > 64 or kind.what not in ("integer", "real", "symbol", "special"):
-            raise Invalid(f"must be a .{type.name} value")
-        elif kind.what in ("integer", "real"):
-            return self._literal(type, kind)
-        elif type.is_float or (type.bits == 1) != (kind.bits == 1):
-            raise Invalid(f"must be a .{type.name} value")
-        return kind._replace(note=kind.note.rpartition(" in ")[2])
-
-    def _check_register(self, parameter: Parameter, kind: Kind) -> None:
-        bits = parameter.type.bits
-        if kind.bits != bits and not ("+" in parameter.flags and 1 < bits < kind.bits <= 64):
-            wanted, found = ("a predicate" if n == 1 else f"{n} bits wide" for n in (bits, kind.bits))
-            raise Invalid(f"must be {wanted}, but the register is {found}")
-        is_negatable = self.form.name == "vmad" and "-" in parameter.flags
-        if (kind.prefix == "!" and bits != 1) or (kind.prefix == "-" and not is_negatable):
-            raise Invalid(f"cannot take '{kind.prefix}'")
-        if kind.note and not ("~" in parameter.flags and is_selector(self.form, kind.note, parameter.name == "d")):
-            raise Invalid(f"cannot take the selector '.{kind.note}'")
-
-    def _literal(self, type: DataType, kind: Kind) -> Kind:
-        if type.name in ("f32", "f64", "b32", "b64") and (type.is_float or kind.what == "real"):
-            if kind.bits != type.bits:
-                self.literals.append((self.field - 1, kind.bits, type.bits))
-        elif kind.what == "real" and kind.bits != type.bits:
-            raise Invalid(f"must be a .{type.name} value, not a floating-point constant")
-        elif type.is_float and type.element in ("f16", "bf16"):
-            raise Invalid("must be a register: half-precision instructions take no constants")
-        return INTEGER

@@ -18,6 +18,7 @@ _TOKEN = re.compile(
     rf"\s*+(?:(?P<operator>%(?![A-Za-z0-9_$]))|(?P<name>{IDENTIFIER}(?:{MODIFIER})*+)|(?P<number>{_NUMBER})"
     rf"|(?P<directive>{MODIFIER})|(?P<string>{STRING})|(?P<mark><<|>>|[<>=!]=|&&|\|\||.)|(?P<end>))"
 )
+_RESERVED = frozenset({"_", "$", "%", "WARP_SZ", "function_name", "inlined_at"})
 _UP_TO_BRACE = re.compile(rf'(?:[^{{}}"]++|{STRING}?)*+([{{}}])')
 
 
@@ -103,7 +104,15 @@ class Cursor:
         return False
 
     def tolerate(self, complaint: str) -> None:
-        self.source.liberties[self.line, complaint] = None
+        self.source.tolerate(self.line, complaint)
+
+    def note(self, feature: str) -> None:
+        self.source.note(self.line, feature)
+
+    def check_name(self, name: str) -> None:
+        """Of something that is being declared."""
+        if name in _RESERVED or "." in name:
+            self.tolerate(f"'{name}' is not a valid name")
 
     def accept_stray_semicolon(self) -> bool:
         if self.token == ";":

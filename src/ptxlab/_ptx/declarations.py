@@ -19,6 +19,8 @@ TYPE_BITS = {f"{kind}{bits}": bits for kind in "bus" for bits in (8, 16, 32, 64)
     "f32": 32,
     "f64": 64,
 }
+_LATER_TYPES = frozenset({"b128", "f16x2", "texref", "surfref"})
+_BYTE_MASKS = frozenset(0xFF << shift for shift in range(0, 64, 8))
 _PLAIN_EXTENT = re.compile(r"\w*\s*\]")
 _DECIMAL_LIST = re.compile(r"\{((?:\s*+(?:0|[1-9][0-9]{0,17})\s*+(?:,|(?=\})))++)\}")
 
@@ -27,10 +29,13 @@ def declaration(cursor: Cursor) -> list[Variable]:
     """linkage* space qualifiers declarator (',' declarator)* ';'"""
     linkages = []
     while cursor.token in LINKAGES:
+        cursor.note(cursor.token)
         linkages.append(cursor.take())
     if len(linkages) > 1:
         cursor.tolerate("a variable has only one linkage")
     first = _qualifiers(cursor)
+    if first.points_to:
+        cursor.tolerate("'.ptr' applies only to the parameters of a kernel")
     first.linkage = linkage = ".extern" if ".extern" in linkages else "".join(linkages[:1])
     variables = [_declarator(cursor, first)]
     while cursor.accept(","):
@@ -51,51 +56,70 @@ def _parameter(cursor: Cursor) -> Variable:
         cursor.take()
     if cursor.token not in (".param", ".reg"):
         cursor.expected("'.param' or '.reg'")
-    return _declarator(cursor, _qualifiers(cursor))
+    variable = _declarator(cursor, _qualifiers(cursor), may_be_unnamed=True)
+    if variable.count is not None or variable.initialiser or len(variable.shape) > 1:
+        cursor.tolerate("a parameter is a scalar or an array of one dimension, and has no initialiser")
+    return variable
 
 
-def skip_parentheses(cursor: Cursor) -> None:
-    cursor.expect("(")
-    depth = 1
-    while depth:
-        if cursor.kind == "end":
-            cursor.expected("')'")
-        token = cursor.take()
-        depth += (token == "(") - (token == ")")
+def attributes(cursor: Cursor) -> list[str]:
+    """'.attribute' '(' attribute (',' attribute)* ')'"""
+    cursor.take()
+    found = cursor.enclosed("(", _attribute, ")")
+    if not found:
+        cursor.tolerate("this list of attributes is empty")
+    return found
+
+
+def _attribute(cursor: Cursor) -> str:
+    """'.managed' | '.unified' '(' integer ',' integer ')'"""
+    name = cursor.take()
+    numbers = cursor.enclosed("(", expressions.integer, ")") if cursor.token == "(" else []
+    if (name, len(numbers)) in ((".managed", 0), (".unified", 2)):
+        cursor.note(name)
+    else:
+        cursor.tolerate("an attribute is '.managed' or '.unified(id1, id2)'")
+    return name
 
 
 def _qualifiers(cursor: Cursor) -> Variable:
-    """('.align' count)? space ('.align' count | '.vN' | '.attribute(...)' | '.ptr' space? ('.align' count)? | type)*"""
+    """('.align' count)? space ('.align' count | '.vN' | attributes | '.ptr' space? ('.align' count)? | type)*"""
     line, leading = cursor.line, _alignment(cursor) if cursor.accept(".align") else None
     if cursor.token not in SPACES:
         cursor.expected("a state space")
     variable = Variable("", cursor.take()[1:], "", line, align=leading)
-    describes_pointee = False
     while cursor.kind == "directive":
         word = cursor.token[1:]
         if (word in TYPE_BITS or word in OPAQUE_TYPES) and not variable.type:
             variable.type = cursor.take()[1:]
         elif word in ("v2", "v4", "v8"):
-            if variable.type:
-                cursor.tolerate(f"'.{word}' must come before the type")
+            if variable.type or variable.vector > 1:
+                cursor.tolerate(f"'.{word}' must come once, before the type")
             variable.vector = int(cursor.take()[2:])
         elif cursor.accept(".align"):
             if (variable.type or variable.vector > 1) and variable.space != "param":
                 cursor.tolerate("'.align' must come before the type")
             align = _alignment(cursor)
-            variable.align = variable.align if describes_pointee else align
-        elif cursor.accept(".attribute"):
-            start = cursor.start
-            skip_parentheses(cursor)
-            variable.is_managed |= ".managed" in cursor.source.code[start : cursor.start]
+            variable.align = variable.align if variable.points_to else align
+        elif word == "attribute":
+            if variable.type:
+                cursor.tolerate("'.attribute' must come before the type")
+            variable.is_managed |= ".managed" in attributes(cursor)
         elif cursor.accept(".ptr"):
-            describes_pointee = True
-        elif describes_pointee and cursor.token in SPACES:
+            cursor.note(".ptr")
+            variable.points_to = "generic"
+        elif variable.points_to and cursor.token in SPACES:
+            if word not in ("global", "const", "shared", "local"):
+                cursor.tolerate(f"'.ptr' cannot point to .{word}")
             variable.points_to = cursor.take()[1:]
         else:
             break
     if not variable.type:
         cursor.expected("a type")
+    if variable.type in _LATER_TYPES:
+        cursor.note(f".{variable.type}")
+    if variable.space == "tex":
+        cursor.note(".tex")
     return variable
 
 
@@ -106,14 +130,18 @@ def _alignment(cursor: Cursor) -> int:
     return align
 
 
-def _declarator(cursor: Cursor, variable: Variable) -> Variable:
+def _declarator(cursor: Cursor, variable: Variable, may_be_unnamed: bool = False) -> Variable:
     """name ('<' count '>' | ('[' integer? ']')*) ('=' initialiser)?"""
     if "." in cursor.token:
         cursor.expected("a name")
+    if not (may_be_unnamed and cursor.token == "_"):
+        cursor.check_name(cursor.token)
     variable.name = cursor.take_kind("name", "a name")
     if cursor.accept("<"):
         variable.count = expressions.count(cursor)
         cursor.expect(">")
+        if cursor.token in ("[", "="):
+            cursor.tolerate("numbered variables are not arrays, and have no initialiser")
     while cursor.accept("["):
         if not _PLAIN_EXTENT.match(cursor.source.code, cursor.start):
             cursor.tolerate("an array's extent must be one number")
@@ -148,6 +176,9 @@ def _initial(cursor: Cursor) -> Initial:
     value = expressions.constant(cursor)
     if not isinstance(value, int) or value <= 0 or not cursor.accept("("):
         return value
+    cursor.note("mask()")
+    if value not in _BYTE_MASKS:
+        cursor.tolerate("a mask must choose one whole byte")
     masked = _reference(cursor) if is_name(cursor) else expressions.integer(cursor)
     cursor.expect(")")
     if isinstance(masked, int):
@@ -165,7 +196,10 @@ def _reference(cursor: Cursor) -> Reference:
     """(name | 'generic' '(' name offset ')') offset"""
     reference = Reference(cursor.take())
     if reference.name == "generic" and cursor.accept("("):
+        cursor.note("generic()")
         reference = Reference(cursor.take_kind("name", "a variable"), expressions.offset(cursor), generic=True)
+        if reference.offset:
+            cursor.tolerate("an offset is written as in 'generic(x) + 4'")
         cursor.expect(")")
     reference.offset += expressions.offset(cursor)
     return reference

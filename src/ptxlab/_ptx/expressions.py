@@ -3,6 +3,7 @@
 import math
 import operator
 import struct
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,7 +13,6 @@ from ptxlab._ptx.syntax import Real
 _MASK = (1 << 64) - 1
 _LEVELS = ["||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %"]
 _PRECEDENCE = {mark: level for level, marks in enumerate(_LEVELS) for mark in marks.split()}
-_ADDITIVE = _PRECEDENCE["+"]
 _Operators = dict[str, Callable[[Any, Any], Any]]
 _ARITHMETIC: _Operators = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 _BITWISE: _Operators = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
@@ -65,14 +65,10 @@ def count(cursor: Cursor) -> int:
 
 
 def offset(cursor: Cursor) -> int:
-    """(('+' | '-') term)* after a name."""
-    total = 0
+    """('+' expression)? after a name."""
     if cursor.token == "-":
         cursor.tolerate("a negative offset is written as in 'x+-4'")
-    while cursor.token in ("+", "-"):
-        sign = 1 if cursor.take() == "+" else -1
-        total += sign * _whole(cursor, _binary(cursor, _ADDITIVE + 1)).value
-    return total
+    return integer(cursor) if cursor.token == "-" or cursor.accept("+") else 0
 
 
 def _wrap(value: int, unsigned: bool) -> _Integer:
@@ -100,6 +96,7 @@ def _conditional(cursor: Cursor) -> _Number:
     no = cursor.nested(_conditional)
     chosen = yes if _whole(cursor, condition).value else no
     if isinstance(yes, Real) and isinstance(no, Real):
+        cursor.tolerate("'?' chooses only between integers")
         return chosen
     return _wrap(_whole(cursor, chosen).value, _whole(cursor, yes).unsigned or _whole(cursor, no).unsigned)
 
@@ -149,6 +146,8 @@ def _apply_real(cursor: Cursor, mark: str, x: float, y: float) -> _Number:
         return _double(_ARITHMETIC[mark](x, y))
     if mark != "/":
         cursor.fail(f"'{mark}' does not apply to floating-point numbers")
+    if not y:
+        cursor.tolerate("a constant expression divides by zero")
     return _double(x / y if y else x * math.copysign(math.inf, y))
 
 
@@ -189,8 +188,9 @@ def _literal(cursor: Cursor) -> _Number:
                 cursor.fail(f"a {text[:2]} literal needs exactly {number.width // 4} hexadecimal digits")
         elif not text.startswith("0x") and ("." in text or "e" in text):
             number = _double(float(text))
-            if math.isinf(float(text)):
-                cursor.tolerate("this number is too large for an .f64")
+            is_zero = not text.partition("e")[0].strip("0.")
+            if not (is_zero or sys.float_info.min <= float(text) <= sys.float_info.max):
+                cursor.tolerate("this number is too large or too small for an .f64")
         else:
             digits = text.removesuffix("u")
             value = int(digits, 8 if digits[0] == "0" and digits.isdigit() else 0)

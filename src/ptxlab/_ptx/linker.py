@@ -20,7 +20,7 @@ from ptxlab._ptx.source import Source
 from ptxlab._ptx.syntax import Variable
 from ptxlab._ptx.target import Target, Version
 
-_PROVIDED_BY_THE_DRIVER = frozenset({"vprintf", "malloc", "free", "__assertfail"})
+PROVIDED_BY_THE_DRIVER = frozenset({"vprintf", "malloc", "free", "__assertfail", "vfprintf", "__profile"})
 _DROPPED = (".address_size", ".target", ".section", ".nv_intermediate_source_section", ".metadata_section", "@@DWARF")
 _LINKAGE = re.compile(r"\.(visible|extern|weak|common)\b")
 # Neither a modifier, nor an opcode (a function may be called `add`), nor the stem of `r<4>`.
@@ -128,7 +128,7 @@ def undefined(text: str) -> list[str]:
         name
         for name, claim in unit.claims.items()
         if claim == _Claim.DECLARED
-        and name not in _PROVIDED_BY_THE_DRIVER
+        and name not in PROVIDED_BY_THE_DRIVER
         and (name in unit.functions or unit.variables[name].space in ("global", "const"))
     ]
     if not missing:

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from functools import cached_property
 
-from ptxlab._errors import UnsupportedError, ValidationError
+from ptxlab._errors import ParseError, UnsupportedError, ValidationError
 from ptxlab._ptx import declarations, expressions, function
 from ptxlab._ptx.cursor import IDENTIFIER, Cursor
 from ptxlab._ptx.source import Source
@@ -14,7 +14,7 @@ from ptxlab._ptx.target import Target, Version
 _PARENTHESES = r"\((?:[^()]++|\([^()]*+\))*+\)"
 _FUNCTION = re.compile(
     rf"(?:\.(?:visible|extern|weak)\s*+)*+(\.entry|\.func)\b\s*+(?:\.attribute\s*+{_PARENTHESES}\s*+)?"
-    rf"(?:{_PARENTHESES}\s*+)?({IDENTIFIER})\s*+(?:{_PARENTHESES})?"
+    rf"(?:{_PARENTHESES}\s*+)?({IDENTIFIER})((?:\.\w++(?=\s*[({{;.]))*+)\s*+(?:{_PARENTHESES})?"
     rf"(?:\.pragma[^;]*+;|[^{{;.]++|(?!(?:{'|'.join(map(re.escape, function.ITEMS))})\b)\.)*+"
 )
 _TARGET_OPTIONS = ("texmode_unified", "texmode_independent", "debug", "map_f64_to_f32")
@@ -45,13 +45,18 @@ class Module:
         self.functions: dict[str, Function] = {}
         self.variables: dict[str, Variable] = {}
         self.files: dict[int, str] = {}
+        self.positions: dict[str, int] = {}
+        """Where in the text each name is first declared."""
+        self.sections: list[Place] = []
+        """Where the braces of each `.section` open."""
+        self.target_options: set[str] = set()
         cursor = Cursor(source)
         self.version_line = cursor.line
         self.version = _version(cursor)
         self.target_line = cursor.line
-        self.target = _target(cursor, self.is_for_running)
+        self.target = self._target(cursor, None)
         while cursor.token == ".target":
-            self.target = max(self.target, _target(cursor, self.is_for_running))
+            self.target = self._target(cursor, self.target)
         if cursor.token == ".address_size":
             self._address_size(cursor)
         aliases: list[tuple[str, str, int]] = []
@@ -60,11 +65,14 @@ class Module:
         for alias, name, line in aliases:
             if name not in self.functions:
                 raise source.error(ValidationError, f"'{name}' is not a function of this module", line)
-            self.functions[alias] = self.functions[name]
+            self._alias(alias, self.functions[name], line)
 
     @cached_property
     def kernels(self) -> dict[str, Function]:
         return {name: each for name, each in self.functions.items() if each.is_kernel and each.is_defined}
+
+    def _alias(self, alias: str, function: Function, line: int) -> None:
+        self.functions[alias] = function
 
     def _item(self, cursor: Cursor, aliases: list[tuple[str, str, int]]) -> None:
         line = cursor.line
@@ -80,30 +88,72 @@ class Module:
         elif cursor.accept(".file"):
             self._file(cursor)
         elif cursor.accept(".alias"):
+            cursor.note(".alias")
             alias = cursor.take_kind("name", "a function")
             cursor.expect(",")
             aliases.append((alias, cursor.take_kind("name", "a function"), line))
             cursor.expect(";")
         elif cursor.token in (".section", ".nv_intermediate_source_section", ".metadata_section"):
-            _skip_section(cursor)
+            self._skip_section(cursor)
         elif cursor.token == ".target":
             cursor.tolerate("'.target' must follow '.version' at once")
-            self.target = max(self.target, _target(cursor, self.is_for_running))
-        elif not (function.skip_annotation(cursor) or cursor.accept_stray_semicolon()):
+            self.target = self._target(cursor, self.target)
+        elif not (function.skip_annotation(cursor, "module") or cursor.accept_stray_semicolon()):
             cursor.expected("a function, a variable or a directive")
 
+    def _target(self, cursor: Cursor, earlier: Target | None) -> Target:
+        """'.target' (architecture | option) (',' (architecture | option))*. The highest architecture counts."""
+        line, source = cursor.line, self.source
+        cursor.expect(".target")
+        words = cursor.separated(lambda inner: inner.take_kind("name", "a target such as sm_80"))
+        self.target_options.update(word for word in words if word in _TARGET_OPTIONS)
+        named = [Target.parse(word) for word in words if word not in _TARGET_OPTIONS]
+        targets = [target for target in (earlier, *named) if target]
+        if self.is_for_running and ("map_f64_to_f32" in words or any(target.sm < 20 for target in targets)):
+            raise source.error(UnsupportedError, "sm_1x targets, which compute differently, are not supported", line)
+        if None in named or not targets:
+            raise source.error(ValidationError, "'.target' must name one architecture, such as sm_80", line)
+        if not earlier and words[0] in _TARGET_OPTIONS:
+            source.tolerate(line, "'.target' must name its architecture first")
+        return max(targets)
+
     def _address_size(self, cursor: Cursor) -> None:
+        cursor.note(cursor.token)
         cursor.take()
-        if cursor.token == "32":
-            kind = UnsupportedError if self.is_for_running else ValidationError
-            cursor.fail("32-bit addressing is not supported: compile for a 64-bit host", kind)
-        cursor.expect("64")
+        line, bits = cursor.line, expressions.count(cursor)
+        if bits == 32:
+            raise self.source.error(
+                UnsupportedError, "32-bit addressing is not supported: compile for a 64-bit host", line
+            )
+        if bits != 64:
+            raise self.source.error(ParseError, f"expected '64', found '{bits}'", line)
+
+    def _skip_section(self, cursor: Cursor) -> None:
+        """Debug data means nothing to execution."""
+        is_plain = cursor.take() == ".section"
+        if is_plain and cursor.kind != "directive":
+            cursor.tolerate("a section needs a name that starts with a dot")
+        if cursor.token != "{":
+            cursor.take()
+        if cursor.token != "{":
+            cursor.expected("'{'")
+        if is_plain:
+            cursor.note(".section")
+            self.sections.append(Place(cursor.start, cursor.line))
+        if not cursor.skip_braces():
+            cursor.fail("this section is never closed")
 
     def _function(self, cursor: Cursor, found: re.Match[str]) -> Function:
         place = Place(found.start(1), cursor.line_at(found.start(1)))
+        cursor.check_name(found[2] + found[3])
+        self.positions.setdefault(found[2], place.position)
         cursor.seek(found.end())
         new = Function(self.source, found[2], found[1] == ".entry", place, is_defined=cursor.token == "{")
         new.linkage = self.source.code[found.start() : found.start(1)].strip()
+        if new.linkage == ".weak":
+            self.source.note(place.line, ".weak")
+        elif new.linkage.count(".") > 1:
+            self.source.tolerate(place.line, "a function has only one linkage")
         if not new.is_defined and not cursor.accept(";"):
             # It is an old prototype if it parses.
             function.header(self.source, place)
@@ -130,6 +180,7 @@ class Module:
             self._fail_in_header(cursor)
         cursor.seek(start)
         for new in (each for declared in declarations.declaration(cursor) for each in self._expand(declared)):
+            self.positions.setdefault(new.name, start)
             self._variable(new)
 
     def _variable(self, new: Variable) -> None:
@@ -150,15 +201,18 @@ class Module:
 
     def _file(self, cursor: Cursor) -> None:
         """index directory? name (',' timestamp ',' size)?"""
-        index = expressions.count(cursor)
+        line, index = cursor.line, expressions.count(cursor)
         if index in self.files:
             cursor.tolerate(f"there is a .file {index} already")
         parts = [cursor.take_kind("string", "a file name")]
         while cursor.kind == "string":
             parts.append(cursor.take())
         self.files[index] = "/".join(_ESCAPE.sub(r"\1", part[1:-1]) for part in parts)
-        while cursor.accept(","):
-            expressions.count(cursor)
+        numbers = cursor.separated(expressions.count) if cursor.accept(",") else []
+        if numbers:
+            self.source.note(line, ".file(timestamp)")
+        if len(parts) > 1 or len(numbers) > 2:
+            self.source.tolerate(line, "'.file' takes an index, one name, and perhaps a timestamp and a size")
 
 
 def _version(cursor: Cursor) -> Version:
@@ -170,31 +224,3 @@ def _version(cursor: Cursor) -> Version:
         cursor.expected("a version such as 8.0")
     cursor.take()
     return version
-
-
-def _target(cursor: Cursor, is_for_running: bool) -> Target:
-    """'.target' (architecture | option) (',' (architecture | option))*"""
-    line = cursor.line
-    cursor.expect(".target")
-    words = cursor.separated(lambda inner: inner.take_kind("name", "a target such as sm_80"))
-    targets = [Target.parse(word) for word in words if word not in _TARGET_OPTIONS]
-    if is_for_running and ("map_f64_to_f32" in words or any(target and target.sm < 20 for target in targets)):
-        raise cursor.source.error(UnsupportedError, "sm_1x targets, which compute differently, are not supported", line)
-    if "map_f64_to_f32" in words and any(target and target.sm >= 13 for target in targets):
-        cursor.tolerate("'map_f64_to_f32' is for targets before sm_13")
-    if "debug" in words and ".section" not in cursor.source.code:
-        cursor.tolerate("a 'debug' target needs sections of debug information")
-    if len(targets) != 1 or targets[0] is None:
-        raise cursor.source.error(ValidationError, "'.target' must name one architecture, such as sm_80", line)
-    return targets[0]
-
-
-def _skip_section(cursor: Cursor) -> None:
-    """Debug data means nothing to execution."""
-    cursor.take()
-    if cursor.token != "{":
-        cursor.take()
-    if cursor.token != "{":
-        cursor.expected("'{'")
-    if not cursor.skip_braces():
-        cursor.fail("this section is never closed")

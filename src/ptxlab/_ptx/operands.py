@@ -79,6 +79,8 @@ def call_operand(cursor: Cursor) -> Operand:
 def _named(cursor: Cursor) -> Operand:
     """name | name offset | name '[' index ']'"""
     name = cursor.take()
+    if cursor.kind == "directive":
+        name += cursor.take()
     if cursor.accept("["):
         index, offset = _base_and_offset(cursor)
         cursor.expect("]")
@@ -100,5 +102,6 @@ def _address(cursor: Cursor) -> Address:
     if coordinates and offset:
         cursor.tolerate("an address with coordinates cannot have an offset: add it to the register first")
     cursor.expect("]")
-    cursor.accept(".unified")
+    if cursor.accept(".unified"):
+        cursor.note(".unified")
     return Address(base, offset, tuple(coordinates))

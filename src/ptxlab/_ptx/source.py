@@ -14,6 +14,7 @@ _WITH_EMBEDDED_IR = re.compile(_STRING_OR_COMMENT.pattern + r"|\.source_begin\b.
 _LINE_MARKER = re.compile(r"^[ \t]*#[ \t]*(?:line\b|\d)[^\n]*", re.MULTILINE)
 TILE_MAGIC = b"\x7fTileIR\0"
 _BINARY_FORMATS = {b"\x7fELF": "a cubin or another ELF file", b"\x50\xed\x55\xba": "a fatbin", TILE_MAGIC: "Tile IR"}
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _LONGEST_QUOTE = 200
 
 
@@ -35,18 +36,35 @@ def decode(data: str | bytes, name: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
+def lines_beyond_ascii(text: str) -> list[int]:
+    return [] if text.isascii() else [number for number, line in enumerate(text.split("\n"), 1) if not line.isascii()]
+
+
 class Source:
     def __init__(self, data: str | bytes, name: str) -> None:
         self.name = name
         self.text = decode(data, name)
-        self.liberties: dict[tuple[int, str], None] = {}
-        """By line and complaint: what the parser took, although ptxas would not."""
+        self.flaws: dict[tuple[int, str], None] = {}
+        """By line and complaint: what ptxas would refuse in the parts that have been read."""
+        self.features: dict[str, list[int]] = {}
+        """The directives that the parser has met and that not every header allows, with their lines."""
         self.code = (_WITH_EMBEDDED_IR if ".source_begin" in self.text else _STRING_OR_COMMENT).sub(
             self._drop, self.text
         )
         """The text without comments. Line numbers are the same in both."""
         if "#" in self.code:
             self.code = _LINE_MARKER.sub("", self.code)
+        if data.startswith(_BYTE_ORDER_MARKS) if isinstance(data, bytes) else data.startswith("\ufeff"):
+            self.tolerate(1, "ptxas refuses a byte order mark: save the file as ASCII")
+        for line in lines_beyond_ascii(self.code):
+            self.tolerate(line, "ptxas refuses a character that is not ASCII")
+
+    def tolerate(self, line: int, complaint: str) -> None:
+        """ptxas would refuse this, but reading can go on."""
+        self.flaws[line, complaint] = None
+
+    def note(self, line: int, feature: str) -> None:
+        self.features.setdefault(feature, []).append(line)
 
     def _drop(self, match: re.Match[str]) -> str:
         found = match[0]

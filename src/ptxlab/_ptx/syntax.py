@@ -92,8 +92,10 @@ class Variable:
     linkage: str = ""
     initialiser: Place | None = None
     points_to: str | None = None
-    """The state space after `.ptr`."""
+    """The state space after `.ptr`, or `generic` if it names none."""
     is_managed: bool = False
+    siblings: "dict[str, Variable] | None" = None
+    """Inside a function, the variables there that its initialiser can name."""
 
     @property
     def external(self) -> bool:
@@ -136,11 +138,19 @@ class Targets(NamedTuple):
     line: int
 
 
+class Prototype(NamedTuple):
+    """A function that is declared inside another."""
+
+    name: str
+    place: Place
+
+
+Statement: TypeAlias = "Instruction | Variable | Location | UsedBytes | Label | Targets | Prototype | Scope"
+
+
 @dataclass(slots=True)
 class Scope:
-    statements: "list[Instruction | Variable | Location | UsedBytes | Label | Targets | Scope]" = field(
-        default_factory=list
-    )
+    statements: list[Statement] = field(default_factory=list)
     labels: list[Label | Targets] = field(default_factory=list)
     """Those among the statements, since a label is visible before it is defined."""
     end_line: int = 0

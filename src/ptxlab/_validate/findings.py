@@ -1,10 +1,13 @@
-"""What reading a module turns up, whatever its header."""
+"""What judging a module turns up."""
 
+import functools
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from ptxlab._errors import ValidationError
 from ptxlab._isa.definition import Form
 from ptxlab._isa.floors import TARGETS, VERSIONS, Floor
+from ptxlab._ptx.module import Module
 from ptxlab._ptx.target import Target, Version
 
 Span = tuple[Version, Version | None]
@@ -24,6 +27,11 @@ class Need(NamedTuple):
     withdrawn: Floor | None = None
     form: Form | None = None
 
+    @staticmethod
+    @functools.cache
+    def of(feature: str, floor: str, withdrawn: str | None = None) -> "Need":
+        return Need(feature, Floor.parse(floor), Floor.parse(withdrawn) if withdrawn else None)
+
     def span(self, target: Target, named_from: Mapping[Target, Version] = TARGETS) -> Span | None:
         if (lowest := self.floor.version_on(target)) is None:
             return None
@@ -33,20 +41,32 @@ class Need(NamedTuple):
 
     def unmet(self, version: Version, target: Target) -> str | None:
         if self.withdrawn and not self.withdrawn.unmet(version, target):
-            where = f" on sm_{self.withdrawn.sm} and higher" * (self.withdrawn.sm > min(TARGETS).sm)
+            where = f" on sm_{self.withdrawn.sm} and higher" if self.withdrawn.sm > min(TARGETS).sm else ""
             return f"'{self.feature}' is not allowed from .version {self.withdrawn.ptx}{where}"
         problem = self.floor.unmet(version, target)
         return problem and f"'{self.feature}' {problem}"
 
 
 class Findings:
-    def __init__(self) -> None:
-        self.problems: list[Problem] = []
+    """A module that is to run is held to its own header, and stops at its first error.
+
+    Any other is read to its end, and its needs are kept, so that they can be held to any header and toolkit.
+    """
+
+    def __init__(self, module: Module) -> None:
+        self._module, self.tolerate = module, module.source.tolerate
         self.needs: dict[Need, list[int]] = {}
         """With the lines that have each."""
 
-    def need(self, need: Need, line: int) -> None:
-        self.needs.setdefault(need, []).append(line)
+    def refuse(self, line: int, message: str) -> None:
+        if self._module.is_for_running:
+            raise self._module.source.error(ValidationError, message, line) from None
+        self.tolerate(line, message)
 
-    def problem(self, line: int | None, message: str) -> None:
-        self.problems.append(Problem(line, message))
+    def need(self, need: Need, *lines: int, is_vital: bool = False) -> None:
+        """If it is vital, even a lenient load insists on it."""
+        if not self._module.is_for_running:
+            self.needs.setdefault(need, []).extend(lines)
+        elif problem := need.unmet(self._module.version, self._module.target):
+            for line in lines:
+                (self.refuse if is_vital else self.tolerate)(line, problem)

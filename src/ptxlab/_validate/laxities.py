@@ -3,29 +3,34 @@
 from ptxlab._isa.definition import Form, Parameter
 from ptxlab._ptx.declarations import TYPE_BITS
 from ptxlab._validate.registers import family
-from ptxlab._validate.scopes import Typed
+from ptxlab._validate.typed import Typed, typed
 
-_WORD = Typed("register", "b32")
+_WORD = typed("register", "b32")
 _LAX_SUMS = "sp|sp::ordered_metadata f16|bf16|tf32"
 _PASSED_ON = ("wmma load|store", "spcompress|spdecompress")
 """ptxas hands their operands to functions of its own, which are strict."""
 
 
 def lone(form: Form, parameter: Parameter, operand: Typed) -> Typed:
-    is_f32 = operand[:2] == ("real", "f32")
+    is_f32 = (operand.what, operand.type) == ("real", "f32")
     if parameter.type.name == "b32" and form.name in ("mma", "wgmma", "movmatrix", "stmatrix", "spdecompress"):
         is_free = (is_f32 and parameter.role == "source") or (operand.type == "pred" and not parameter.length)
         return _WORD if is_free else operand
     if form.name == "isspacep" and operand.what == "register" and operand.type in ("b32", "u32", "s32"):
-        return operand._replace(type="b64") if parameter.role == "source" else operand
+        return operand.but(type="b64") if parameter.role == "source" else operand
     return _WORD if is_f32 and form.name == "fns" and parameter.role == "source" else operand
+
+
+def takes_scalar(form: Form, parameter: Parameter, operand: Typed) -> bool:
+    """In place of a vector."""
+    return form.name == "tld4" and parameter.name == "offsets" and operand.what == "register"
 
 
 def in_vector(form: Form, parameter: Parameter, items: tuple[Typed, ...]) -> list[Typed]:
     """ptxas gives a vector one type, and looks less closely at its elements."""
     seen = list(items)
     if not any(map(form.satisfies, _PASSED_ON)):
-        seen = [Typed("register", item.type) if item.what == "special" else item for item in seen]
+        seen = [typed("register", item.type) if item.what == "special" else item for item in seen]
         if bits := next((item.type for item in seen if item.what == "register" and family(item.type) == "bits"), None):
             seen = [_beside(bits, form, parameter, item) for item in seen]
     families = {family(item.type) for item in seen if item.what == "register"}
@@ -34,7 +39,7 @@ def in_vector(form: Form, parameter: Parameter, items: tuple[Typed, ...]) -> lis
     )
     is_float = family(parameter.type.name) in ("f16", "f32", "f64")
     if "pred" not in families and (len(families) > 1 or (families == {"integer"} and is_float and takes_integers)):
-        return [item._replace(type=f"b{TYPE_BITS[item.type]}") if item.what == "register" else item for item in seen]
+        return [item.but(type=f"b{TYPE_BITS[item.type]}") if item.what == "register" else item for item in seen]
     return seen
 
 
@@ -44,7 +49,7 @@ def _beside(bits: str, form: Form, parameter: Parameter, item: Typed) -> Typed:
         return _WORD
     takes_integer = "!" in parameter.flags or form.name in ("mma", "wgmma", "red")
     is_free = item.what == "real" or (item.what == "integer" and takes_integer)
-    return Typed("register", bits) if is_free and parameter.role != "destination" else item
+    return typed("register", bits) if is_free and parameter.role != "destination" else item
 
 
 def address_base(form: Form, parameter: Parameter, base: Typed) -> Typed:
@@ -52,4 +57,4 @@ def address_base(form: Form, parameter: Parameter, base: Typed) -> Typed:
     is_free = (
         parameter.name.strip("_") == "map" and form.name in ("cp", "applypriority", "fence") and base.what == "register"
     )
-    return base._replace(type="b64") if is_free else base
+    return base.but(type="b64") if is_free else base

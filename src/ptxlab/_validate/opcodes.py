@@ -1,11 +1,13 @@
-"""Finds an opcode's forms, as strictly as ptxas."""
+"""Finds an opcode's forms, and holds its spelling to ptxas's rules."""
 
 import functools
 import itertools
+from typing import NamedTuple
 
 from ptxlab._isa import chapters, variants  # noqa: F401 - importing registers the instructions
-from ptxlab._isa.definition import DEFINITIONS, Definition, Form
-from ptxlab._isa.variants import Invalid
+from ptxlab._isa.definition import DEFINITIONS, Form
+from ptxlab._isa.floors import Floor
+from ptxlab._validate.findings import Need
 
 _IN_NAMES = {
     "mul mad mul24 mad24 madc clmad dp2a": "lo hi wide",
@@ -32,28 +34,42 @@ _NOT_INSISTED_ON = {"testp": "number", "vote": "any", "wgmma": "aligned"}
 _MAY_REPEAT = {"sync", "approx", "cc", "sat", "satfinite", "shiftamt", "uni", "L2::evict_first", "L2::evict_unchanged"}
 
 
-def definitions_of(name: str) -> list[Definition]:
-    return DEFINITIONS.get(name, [])
-
-
-forms_of = functools.cache(variants.find_forms)
-"""As `load` does, in any order of the modifiers."""
-
-
-def _completed(name: str, words: list[str]) -> list[Form]:
-    if name not in _NOT_INSISTED_ON or (name == "vote" and "sync" in words):
-        return []
-    return [form for each in definitions_of(name) if (form := each.match(name, [*words, _NOT_INSISTED_ON[name]]))]
+class Reading(NamedTuple):
+    forms: list[Form]
+    flaw: str
+    """Why ptxas would refuse its spelling, if so."""
+    refusal: str
+    """Why ptxlab cannot run it, if so."""
+    minds_values: bool
+    """Whether some form takes only certain constants."""
 
 
 @functools.cache
-def strict_forms_of(opcode: str) -> list[Form]:
+def read(opcode: str) -> Reading:
     name, *words = opcode.split(".")
-    forms = _completed(name, words) or forms_of(opcode)
-    if any(words.count(word) > forms[0].words.count(word) for word in set(words) - _MAY_REPEAT):
-        raise Invalid(f"'{opcode}' repeats a modifier")
+    completed, refusal = _completed(name, words), ""
+    if completed and name != "wgmma":
+        refusal = f"'{opcode}' cannot run: ptxas takes it, but it does not say what to test"
+    forms = completed or variants.find_forms(opcode)
+    minds_values = any(each.values or each.name == "_fraction" for form in forms for each in form.parameters)
+    return Reading(forms, _misspelling(opcode, forms[0]), refusal, minds_values)
+
+
+def need_of(opcode: str, form: Form) -> Need:
+    withdrawn = form.definition.withdrawn
+    return Need(opcode, form.floor, Floor.parse(withdrawn) if withdrawn else None, form)
+
+
+def _completed(name: str, words: list[str]) -> list[Form]:
+    if name not in _NOT_INSISTED_ON or _NOT_INSISTED_ON[name] in words or (name == "vote" and "sync" in words):
+        return []
+    return [form for each in DEFINITIONS[name] if (form := each.match(name, [*words, _NOT_INSISTED_ON[name]]))]
+
+
+def _misspelling(opcode: str, form: Form) -> str:
+    name, *words = opcode.split(".")
+    if any(words.count(word) > form.words.count(word) for word in set(words) - _MAY_REPEAT):
+        return f"'{opcode}' repeats a modifier"
     in_name = next((words.split() for names, words in _IN_NAMES.items() if name in names.split()), [])
-    leading = [*itertools.takewhile(in_name.__contains__, forms[0].words)]
-    if words[: len(leading)] != leading:
-        raise Invalid(f"'{opcode}' must start with '{'.'.join([name, *leading])}'")
-    return forms
+    leading = [*itertools.takewhile(in_name.__contains__, form.words)]
+    return "" if words[: len(leading)] == leading else f"'{opcode}' must start with '{'.'.join([name, *leading])}'"

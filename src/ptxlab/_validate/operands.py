@@ -1,237 +1,273 @@
-"""ptxas's rules for operands."""
+"""Matches an instruction to a form. Each operand is held to ptxas's rules, and gets the kind that shapes its code."""
 
 import functools
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from ptxlab._isa.chapters.video import is_selector
+from ptxlab._isa.chapters.images import HANDLE, LAYERED
 from ptxlab._isa.definition import REFERENCES, Form, Parameter
-from ptxlab._isa.variants import Invalid
+from ptxlab._isa.floors import Floor
+from ptxlab._isa.special import SPECIALS
+from ptxlab._isa.types import TYPES, DataType
+from ptxlab._isa.variants import INTEGER, SINK, Invalid, Kind, Variant
 from ptxlab._ptx.declarations import TYPE_BITS
-from ptxlab._validate import laxities
-from ptxlab._validate.opcodes import strict_forms_of
-from ptxlab._validate.registers import family, fits
-from ptxlab._validate.scopes import Typed
+from ptxlab._validate import laxities, opcodes, rules
+from ptxlab._validate.findings import Need
+from ptxlab._validate.registers import is_integer
+from ptxlab._validate.typed import Typed, typed
 
-_SPACES = ("global", "shared", "local", "const", "param")
-_DISCARDS = ("atom|setp|elect|lop3|arrive|arrive_drop", "match all")
-_DISCARDS_SECOND = ("setp|shfl|mbarrier", "match all")
-_ALWAYS_BRACED = ("mma", "wmma", "ldmatrix", "stmatrix", "tcgen05", "spcompress", "spdecompress", "cp", "applypriority")
-_NEVER_BRACED = ("atom", "red", "multimem")
-"""Of a vector with one element."""
-_PLAIN_ACCESSES = "ld ldu st atom red discard applypriority prefetch prefetchu mbarrier multimem".split()
-_NARROWED_SPECIALS = ("%tid", "%ntid", "%ctaid", "%nctaid", "%gridid")
-"""These were narrower in early versions, and can still be read that way."""
+Use = tuple[str, Typed | None, tuple[Typed, ...]]
+"""An opcode, its guard and its operands."""
+_variants: dict[str, Variant] = {}
+"""By key. Uses that differ only in their registers' types share one."""
+
+
+class Match(NamedTuple):
+    variant: Variant
+    literals: tuple[tuple[int, int, int], ...]
+    """Literals to convert to floating point: the field, its width as written (0 for an integer), and as needed."""
+    needs: tuple[Need, ...]
+    flaw: str
+    """Why ptxas would refuse it, if so."""
+    refusal: str
+    """Why ptxlab cannot run it, if so."""
+    is_compound: bool
+    """An operand, such as `x + 1`, must be computed first."""
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def form_for(opcode: str, operands: tuple[Typed, ...]) -> Form:
-    forms, problems, lists = strict_forms_of(opcode), [], []
-    for form in forms:
-        parameters = [each for each in form.parameters if each.name != "_policy" or "L2::cache_hint" in form]
-        optional = [each for each in parameters if "?" in each.flags and each.name != "_policy"]
-        lists.append(", ".join(each.name.strip("_") + "?" * (each in optional) for each in parameters))
-        if 0 <= (absent := len(parameters) - len(operands)) <= len(optional):
-            given = [each for each in parameters if each not in optional[len(optional) - absent :]]
+def match(use: Use, in_kernel: bool) -> Match:
+    """The form that ptxas would choose, or failing that the first with a plain meaning."""
+    opcode, guard, operands = use
+    if guard and (guard.type != "pred" or guard.mark == "-" or (guard.what == "register" and guard.note)):
+        raise Invalid("a guard must be a predicate register")
+    reading, matches, problems = opcodes.read(opcode), [], []
+    for form in reading.forms:
+        for given in _choices(form, len(operands)):
+            matcher = _Matcher(opcode, form, guard, in_kernel)
             try:
-                (rules := _Rules(form)).apply(given, operands)
-                return form
+                found = matcher.match(given, operands)
             except Invalid as problem:
-                problems.append((rules.passed, "not be a vector" not in str(problem), problem))
+                problems.append((matcher.number, "not be a vector" not in str(problem), problem))
+                continue
+            matches.append(found._replace(flaw=reading.flaw or found.flaw, refusal=reading.refusal or found.refusal))
+            if not (found.flaw or found.refusal):
+                return matches[-1]
+    if matches:
+        return min(matches, key=lambda each: bool(each.flaw))
     if problems:
         # The form that fitted longest is likely the one that was meant.
         raise max(problems, key=lambda each: each[:2])[2]
-    wanted = " or ".join(f"({names})" for names in list(dict.fromkeys(lists))[:3])
+    wanted = " or ".join(list(dict.fromkeys(map(_in_words, reading.forms)))[:3])
     raise Invalid(f"'{opcode}' takes the operands {wanted}, but has {len(operands)}")
 
 
-class _Rules:
-    def __init__(self, form: Form) -> None:
-        self.form, self.passed = form, 0
+def _in_words(form: Form) -> str:
+    names = (each.name.strip("_") + ("?" if "?" in each.flags else "") for each in form.parameters)
+    return f"({', '.join(names)})"
 
-    def apply(self, parameters: list[Parameter], operands: tuple[Typed, ...]) -> None:
-        for number, (parameter, operand) in enumerate(zip(parameters, operands, strict=True), 1):
+
+def _choices(form: Form, count: int) -> Iterator[list[Parameter]]:
+    """The parameters that so many operands can stand for. Optional ones are left out from the end."""
+    optional = [each for each in form.parameters if "?" in each.flags]
+    if 0 <= (absent := len(form.parameters) - count) <= len(optional):
+        yield [each for each in form.parameters if each not in optional[len(optional) - absent :]]
+        if 0 < absent < len(optional) and optional[-1].name == "_policy":
+            yield [each for each in form.parameters if each not in optional[-1 - absent : -1]]
+
+
+class _Matcher:
+    def __init__(self, opcode: str, form: Form, guard: Typed | None, in_kernel: bool) -> None:
+        self.opcode, self.form, self.guard, self.in_kernel = opcode, form, guard, in_kernel
+        self.number = 0
+        """Of the operand in hand."""
+        self.field = 1 if guard else 0
+        self.literals: list[tuple[int, int, int]] = []
+        self.needs = [opcodes.need_of(opcode, form)]
+        self.flaw = self.nonsense = ""
+        self.refusal = form.refusal and f"'{opcode}' cannot run: {form.refusal}"
+        self.is_compound = False
+
+    def match(self, given: list[Parameter], operands: tuple[Typed, ...]) -> Match:
+        kinds = {}
+        for self.number, (parameter, operand) in enumerate(zip(given, operands, strict=True), 1):
             try:
-                self._operand(parameter, operand)
+                kinds[parameter] = self._operand(parameter, operand)
             except Invalid as problem:
-                raise Invalid(f"operand {number} of '{self.form}' {problem}") from None
-            self.passed = number
-        constants = {
-            each.name.strip("_"): item.note
-            for each, item in zip(parameters, operands, strict=True)
-            if item.what == "integer"
-        }
-        if "filled" in constants and int(constants["filled"]) > int(constants["size"]):
-            raise Invalid(f"'{self.form}' cannot read more bytes than it copies")
-        negated = [number for number, operand in enumerate(operands) if operand.prefix == "-"]
-        if len(negated) == 2 and negated[1] == len(operands) - 1:
-            raise Invalid(f"'{self.form}' can negate its product or its addend, but not both")
+                raise Invalid(self._of_operand(str(problem))) from None
+        self.flaw = self.flaw or rules.of_instruction(self.form, self.guard, dict(zip(given, operands, strict=True)))
+        if self.nonsense and self.flaw:
+            raise Invalid(self.nonsense)
+        if self.nonsense and not self.refusal:
+            self.refusal = f"'{self.opcode}' cannot run: ptxas takes it, but for it to have a meaning, {self.nonsense}"
+        if self.guard and self.guard.what == "special":
+            self._special(self.guard)
+            self.is_compound = True
+        guard = Kind("register", 1, prefix=self.guard.mark) if self.guard else None
+        variant = Variant(self.form, guard, [kinds.get(parameter) for parameter in self.form.parameters])
+        variant = _variants.setdefault(variant.key, variant)
+        return Match(variant, tuple(self.literals), tuple(self.needs), self.flaw, self.refusal, self.is_compound)
 
-    def _operand(self, parameter: Parameter, operand: Typed) -> None:
+    def _of_operand(self, complaint: str) -> str:
+        return f"operand {self.number} of '{self.form}' {complaint}"
+
+    def _tolerate(self, complaint: str | None) -> None:
+        if complaint and not self.flaw:
+            self.flaw = self._of_operand(complaint)
+
+    def _meaningless(self, complaint: str) -> Kind:
+        """That is an error if ptxas has any objection to the instruction. If it has none, the launch is refused."""
+        self.nonsense = self.nonsense or self._of_operand(complaint)
+        return SINK
+
+    def _operand(self, parameter: Parameter, operand: Typed) -> Kind:
         if parameter.role == "address":
-            self._address(parameter, operand)
-        elif parameter.role in REFERENCES:
+            return self._address(parameter, operand)
+        if parameter.role in REFERENCES:
             if operand.what != parameter.role:
                 raise Invalid("must be a label" if parameter.role == "label" else "must name a .branchtargets list")
-        elif parameter.second and (operand.what == "pair" or "?" not in parameter.second.flags):
-            if operand.what != "pair":
-                raise Invalid("must be two registers, as in d|p")
-            if self.form.satisfies("setp f16|bf16"):
-                raise Invalid("must be one predicate")
-            self._operand(parameter._replace(second=None), operand.items[0])
-            if operand.items[1].what != "sink":
-                self._leaf(parameter.second, operand.items[1])
-            elif not any(map(self.form.satisfies, _DISCARDS_SECOND)):
-                raise Invalid("cannot discard its predicate")
-        elif self.form.satisfies("setp f16x2|bf16x2") and parameter.second:
-            raise Invalid("must be two predicates, as in p|q")
-        elif self.form.name == "tld4" and parameter.name == "offsets" and operand.what == "register":
-            self._leaf(parameter, operand)
-        elif operand.what == "vector" or (parameter.length or 0) > (self.form.name not in _ALWAYS_BRACED):
-            self._vector(parameter, operand)
-        else:
-            self._leaf(parameter, operand)
+            self.field += 1
+            return Kind(operand.what)
+        if not parameter.second:
+            return self._elements(parameter, operand)
+        if operand.what != "pair" and "?" not in parameter.second.flags:
+            raise Invalid("must be two registers, as in d|p")
+        self._tolerate(rules.of_pair(self.form, operand))
+        first, second = operand.items if operand.what == "pair" else (operand, typed("sink"))
+        kind = self._elements(parameter, first)
+        return Kind(
+            "pair", items=(kind, SINK if second.what == "sink" else self._leaf(parameter.second, second, second))
+        )
 
-    def _vector(self, parameter: Parameter, operand: Typed) -> None:
-        if len(operand.items) != parameter.length or operand.what != "vector":
-            raise Invalid(
-                f"must be a vector of {parameter.length} elements" if parameter.length else "must not be a vector"
-            )
-        if parameter.length == 1 and self.form.name in _NEVER_BRACED:
-            raise Invalid("must not be a vector")
-        if all(item.what == "sink" for item in operand.items):
-            raise Invalid("must have a register")
-        if (
-            self.form.name == "mma"
-            and parameter.type.name == "f32"
-            and {item[:2] for item in operand.items} == {("real", "f64")}
-        ):
-            raise Invalid("needs its constants written as in 0f00000000")
-        items = laxities.in_vector(self.form, parameter, operand.items)
-        if len({TYPE_BITS[item.type] for item in items if item.what == "register"}) > 1:
-            raise Invalid("mixes registers of different sizes")
-        may_discard = parameter.role == "destination" or "-" in parameter.flags
-        for item in items:
-            if item.what != "sink" or not may_discard or self.form.name in ("wgmma", "spcompress", "spdecompress"):
-                self._leaf(parameter, item)
+    def _elements(self, parameter: Parameter, operand: Typed) -> Kind:
+        """Of a vector, or the one of a scalar."""
+        form, count = self.form, parameter.length or 1
+        items = operand.items if operand.what == "vector" else (operand,)
+        # Old compilers gave every texture four coordinates.
+        is_padded = parameter.name == "at" and form.name == "tex" and len(items) == 4
+        if len(items) != count and not is_padded:
+            complaint = f"must be a vector of {count} elements" if count > 1 else "must not be a vector"
+            if not laxities.takes_scalar(form, parameter, operand):
+                raise Invalid(complaint)
+            self._meaningless(complaint)
+        seen = laxities.in_vector(form, parameter, items) if operand.what == "vector" else items
+        self._tolerate(rules.of_braces(form, parameter, operand, seen))
+        leaves = []
+        for index, item in enumerate(items):
+            # A texture's layer is an integer among coordinates that may be floats.
+            is_layer = index == 0 and parameter.name == "at" and bool(form.pick(LAYERED)) and item.what == "integer"
+            if item.what == "sink" and operand.what == "vector" and rules.may_skip_elements(form, parameter):
+                leaves.append(SINK)
+            else:
+                leaves.append(self._leaf(parameter, item, seen[index], TYPES["u32"] if is_layer else None))
+        if "@" in parameter.flags and any(leaf.what != "register" for leaf in leaves):
+            self._meaningless("must be all registers")
+        return leaves[0] if parameter.length is None else Kind("vector", items=tuple(leaves))
 
-    def _address(self, parameter: Parameter, operand: Typed) -> None:
-        if operand.what == "symbol" and operand.prefix == "[":
-            operand = Typed("address", items=(operand,))
+    def _address(self, parameter: Parameter, operand: Typed) -> Kind:
+        if operand.what == "symbol" and operand.mark == "[":
+            operand, self.is_compound = typed("address", items=(operand,)), True
         if operand.what != "address":
             raise Invalid("must be an address in brackets")
-        base, *rest = laxities.address_base(self.form, parameter, operand.items[0]), *operand.items[1:]
+        base, *rest = operand.items
         if "&" in parameter.flags and len(rest) == len(parameter.items) + 1 and self.form.name in ("tex", "tld4"):
-            del rest[0]  # The sampler, in the independent mode.
+            del rest[0]
+            self.refusal = f"'{self.opcode}' cannot run: samplers of their own are not supported"
         if len(rest) != len(parameter.items):
-            raise Invalid(f"must have {len(parameter.items) + 1} parts in its brackets")
-        for each, item in zip(parameter.items, rest, strict=True):
-            # Old compilers gave every texture four coordinates.
-            self._operand(each._replace(length=4) if self.form.name == "tex" and len(item.items) == 4 else each, item)
-        if base.what != "symbol" and "param::func" in self.form:
-            raise Invalid("must name a parameter")
-        if base.what == "register":
-            if family(base.type) not in ("bits", "integer") or base.note or base.prefix:
-                raise Invalid(f"needs an integer register for its address, not a .{base.type}")
-            if (parameter.type.bits == 32 or "&" in parameter.flags) and TYPE_BITS[base.type] != parameter.type.bits:
-                raise Invalid(f"needs a {parameter.type.bits}-bit register for its address")
-            if self.form.satisfies("tcgen05 mma") and base.type != "b32":
-                raise Invalid(f"needs a .b32 register for its address, not a .{base.type}")
-            if TYPE_BITS[base.type] < (least := self._narrowest_address(TYPE_BITS[base.type])):
-                raise Invalid(f"needs a register of {least} bits for a {self.form.space} address")
-        elif base.what == "integer":
-            if self.form.space != "local":
-                raise Invalid("can be a plain number only in the .local space")
-        elif base.what == "symbol":
-            if base.type not in self._spaces(parameter):
-                raise Invalid(f"cannot be a variable in .{base.type}")
-        elif base.what != "image" or "&" not in parameter.flags:
-            raise Invalid("must have a register or a variable in its brackets")
+            parts = len(parameter.items) + 1
+            raise Invalid(f"must have {parts} parts in its brackets" if parts > 1 else "takes no coordinates")
+        self._tolerate(rules.of_base(self.form, parameter, laxities.address_base(self.form, parameter, base)))
+        kind = self._base(parameter, base)
+        self.field += kind.fields
+        return Kind("located", items=(kind, *map(self._operand, parameter.items, rest))) if rest else kind
 
-    def _narrowest_address(self, given: int) -> int:
-        is_plain = self.form.name in _PLAIN_ACCESSES and self.form.satisfies("!async|bulk|tensormap")
-        if given == 32:
-            # It would make the module 32-bit code, which ptxas no longer assembles.
-            return 64 if is_plain and self.form.space in ("generic", "global") else 32
-        is_widened = self.form.name in ("fence", "clusterlaunchcontrol") or self.form.satisfies("cp|cp_fenceproxy")
-        is_widened |= self.form.satisfies("ldmatrix|stmatrix shared|shared::cta")
-        return 8 if (is_plain and not self.form.satisfies("multimem red")) or is_widened else 32
+    def _base(self, parameter: Parameter, base: Typed) -> Kind:
+        form, space = self.form, self.form.space_of(parameter)
+        parts: tuple[Kind, ...] = (INTEGER,)
+        if base.what == "image":
+            # The catalog has these with a handle in a register, which came later than names did.
+            floors = [floor for condition, floor in form.definition.floors.items() if form.satisfies(condition)]
+            floor = Floor.highest(Floor.parse(floor) for floor in floors if floor != HANDLE)
+            self.needs[0] = Need(f"{self.opcode} on a named image", floor)
+            return self._image(base)
+        if base.what == "symbol":
+            if ("shared" if space == "cluster" else space) not in (
+                "generic",
+                base.type,
+                _home(base),
+            ) or base.type == "code":
+                return self._meaningless(f"must be in the .{space} space, but is in .{base.type}")
+            space, parts = _home(base), (Kind("symbol", note=_home(base)),)
+        elif space == "param" and ("param::func" in form or not (self.in_kernel or "param::entry" in form)):
+            space = "local"
+        if base.what == "special":
+            self._special(base)
+            self.is_compound = True
+        elif base.what == "register":
+            if base.note or not 1 < TYPE_BITS[base.type] <= 64:
+                return self._meaningless(f"needs an integer register for its address, not a .{base.type}")
+            parts = (Kind("register", TYPE_BITS[base.type]), INTEGER)
+        if space in ("param", "const") and form.name in ("st", "atom", "red"):
+            return self._meaningless(f"is in the read-only .{space} space")
+        return Kind("address", note=space, items=parts)
 
-    def _spaces(self, parameter: Parameter) -> list[str]:
-        """Those whose variables an address may name."""
-        named = [space for word in self.form.words if (space := word.partition("::")[0]) in _SPACES]
-        if parameter.type.bits == 32 or "&" in parameter.flags:
-            return []
-        if parameter.name == "barrier" and self.form.name == "mbarrier":
-            return ["shared"]
-        if parameter.name == "map" and "tensor" in self.form:
-            return ["global"]
-        if len(named) == 2 and parameter.name != "barrier":
-            return [named[parameter.name == "from_"]]
-        if parameter.name == "barrier":
-            named = ["shared"] * (self.form.name in ("cp", "fabric"))
-        return named or (["global"] if self.form.name == "prefetchu" else ["global", "shared", "local"])
+    def _leaf(self, parameter: Parameter, operand: Typed, seen: Typed, type: DataType | None = None) -> Kind:
+        """`seen` is what ptxas takes the operand for."""
+        self._tolerate(rules.of_value(self.form, parameter, laxities.lone(self.form, parameter, seen)))
+        kind = self._value(parameter, operand, type or parameter.type)
+        self.field += kind.fields
+        return kind
 
-    def _leaf(self, parameter: Parameter, operand: Typed) -> None:
-        wanted, operand = parameter.type, laxities.lone(self.form, parameter, operand)
-        if parameter.role == "destination":
-            if operand.what == "sink" and any(map(self.form.satisfies, _DISCARDS)):
-                return
-            if operand.what != "register" or operand.prefix or parameter.name == "d_":
-                raise Invalid("must be '_'" if parameter.name == "d_" else "must be a register")
-        if "#" in parameter.flags and operand.what != "integer":
-            raise Invalid("must be a constant integer")
+    def _value(self, parameter: Parameter, operand: Typed, type: DataType) -> Kind:
+        """A register of the right size can hold any type, so only ptxas minds which it has."""
+        is_written = parameter.role == "destination"
+        if operand.what == "sink" and is_written:
+            return SINK
+        if is_written and operand.what != "register":
+            return self._meaningless("must be a register")
+        if operand.mark == "+" and operand.what in ("register", "special"):
+            if type.is_float or not is_integer(operand.type) or not 16 <= TYPE_BITS[operand.type] <= 64:
+                return self._meaningless("can add a constant only to an integer of 16 to 64 bits")
+            self.is_compound = True
         if operand.what == "register":
-            self._register(parameter, operand)
-        elif "!" in parameter.flags:
-            raise Invalid("must be a register")
-        elif operand.what == "integer":
-            if wanted.is_float or family(wanted.name) == "other":
-                raise Invalid(f"must be a .{wanted.name} value, not an integer")
-            if not parameter.admits(int(operand.note)):
-                raise Invalid(f"cannot be {operand.note}: the values are {_in_words(parameter.values)}")
-        elif operand.what == "real":
-            is_bits = wanted.name == f"b{TYPE_BITS[operand.type]}" and "^" not in parameter.flags
-            if wanted.name not in ("f32", "f64") and not is_bits:
-                raise Invalid(f"must be a .{wanted.name} value, not a floating-point constant")
-            if parameter.name == "_fraction" and not 0 < float(operand.note) <= 1:
-                raise Invalid("must be above 0 and at most 1")
-        elif operand.what == "special":
-            self._special(parameter, operand)
-        elif operand.what not in ("symbol", "image") or not self._takes_address_of(parameter, operand):
-            raise Invalid(f"must be a .{wanted.name} register or constant")
+            bits = TYPE_BITS[operand.type]
+            if bits != type.bits and not ("+" in parameter.flags and 1 < type.bits < bits <= 64):
+                wanted = "a predicate" if type.bits == 1 else f"{type.bits} bits wide"
+                return self._meaningless(f"must be {wanted}, but the register is .{operand.type}")
+            return Kind("register", bits, operand.note, operand.mark)
+        if operand.what == "image":
+            return self._image(operand)
+        if type.bits <= 64 and operand.what in ("integer", "real"):
+            return self._literal(type, TYPE_BITS.get(operand.type, 0))
+        if type.bits <= 64 and not type.is_float and (type.bits == 1) == (operand.type == "pred"):
+            if operand.what == "special" and operand.mark in ("", "+"):
+                return self._special(operand)
+            if operand.what == "symbol":
+                self.is_compound |= operand.mark == "["
+                return Kind("symbol", note=_home(operand))
+        return self._meaningless(f"must be a .{type.name} value")
 
-    def _register(self, parameter: Parameter, operand: Typed) -> None:
-        if self.form.satisfies("cvt bf16|bf16x2|tf32|scaled::n1::ue8m0"):
-            parameter = parameter._replace(flags=parameter.flags.replace("+", ""))
-        if not fits(operand.type, parameter):
-            raise Invalid(f"must be .{parameter.type.name}, but the register is .{operand.type}")
-        is_negatable = self.form.name == "vmad" and "-" in parameter.flags
-        if (operand.prefix == "!" and operand.type != "pred") or (operand.prefix == "-" and not is_negatable):
-            raise Invalid(f"cannot take '{operand.prefix}'")
-        if operand.note and not (
-            "~" in parameter.flags and is_selector(self.form, str(operand.note), parameter.name == "d")
-        ):
-            raise Invalid(f"cannot take the selector '.{operand.note}'")
+    def _literal(self, type: DataType, written_bits: int) -> Kind:
+        if type.name in ("f32", "f64", "b32", "b64") and (type.is_float or written_bits):
+            if written_bits != type.bits:
+                self.literals.append((self.field, written_bits, type.bits))
+        elif written_bits not in (0, type.bits):
+            return self._meaningless(f"must be a .{type.name} value, not a floating-point constant")
+        elif type.is_float and type.element in ("f16", "bf16"):
+            return self._meaningless("must be a register: half-precision instructions take no constants")
+        return INTEGER
 
-    def _special(self, parameter: Parameter, operand: Typed) -> None:
-        if not self.form.satisfies("mov|cvt !pack") or any(type.is_float for type in self.form.types):
-            raise Invalid("is a special register, which only an integer 'mov' or 'cvt' can read")
-        is_narrowed = (
-            str(operand.note).startswith(_NARROWED_SPECIALS) and 16 <= parameter.type.bits < TYPE_BITS[operand.type]
-        )
-        if not is_narrowed and not fits(operand.type, parameter):
-            raise Invalid(f"must be .{parameter.type.name}, but {operand.note} is .{operand.type}")
+    def _special(self, operand: Typed) -> Kind:
+        self.needs.append(Need.of(operand.note, SPECIALS[operand.note].floor))
+        if SPECIALS[operand.note].read is None:
+            self.refusal = f"the special register '{operand.note}' is not supported"
+        return Kind("special", TYPE_BITS[operand.type], operand.note)
 
-    def _takes_address_of(self, parameter: Parameter, operand: Typed) -> bool:
-        if self.form.name == "cvta":
-            return "to" not in self.form and operand.type == self.form.space
-        if self.form.name == "mov":
-            return not parameter.length and family(parameter.type.name) in ("bits", "integer")
-        return "&" in parameter.flags and (operand.what == "image") == (self.form.name == "istypep")
+    def _image(self, operand: Typed) -> Kind:
+        self.refusal = f"'{operand.note}' is a texture or surface reference, and these are not supported"
+        return SINK
 
 
-def _in_words(values: str) -> str:
-    if "/" in values or values.isdigit():
-        return values.replace("/", ", ")
-    span, _, step = values.partition("%")
-    low, _, high = span.partition("-")
-    return f"from {low}" + f" to {high}" * bool(high) + f" in steps of {step}" * bool(step)
+def _home(symbol: Typed) -> str:
+    """The space in which it lies. What a call passes travels through local memory."""
+    return "local" if symbol.type == "param" and symbol.note != "kernel" else symbol.type

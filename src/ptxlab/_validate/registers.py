@@ -1,11 +1,13 @@
 """Which registers may stand for which types."""
 
+import functools
 import re
 
 from ptxlab._isa.definition import Parameter
 from ptxlab._ptx.declarations import TYPE_BITS
 
 
+@functools.cache
 def family(type: str) -> str:
     """Types of one size can stand for each other if they are of one family, or if either is bits."""
     if type in ("f16", "f16x2", "f32", "f64", "pred"):
@@ -13,6 +15,18 @@ def family(type: str) -> str:
     if re.match(r"b\d", type):
         return "bits"
     return "integer" if re.fullmatch(r"[us]\d+", type) else "other"
+
+
+def is_integer(type: str) -> bool:
+    return family(type) in ("bits", "integer")
+
+
+def fits_with_offset(declared: str, parameter: Parameter) -> bool:
+    """In `x + 1`, the size of `x` does not matter to ptxas."""
+    ours, theirs = family(declared), family(parameter.type.name)
+    if "pred" in (ours, theirs):
+        return ours == theirs
+    return "bits" in (ours, theirs) or (ours == "integer") == (theirs == "integer")
 
 
 def fits(declared: str, parameter: Parameter) -> bool:

@@ -17,9 +17,8 @@ from ptxlab._engine.memory import ModuleMemory
 from ptxlab._engine.program import preparing
 from ptxlab._errors import Error, UnsupportedError
 from ptxlab._ptx import linker
-from ptxlab._ptx import module as syntax
 from ptxlab._ptx.source import Source
-from ptxlab._validate.binder import bind
+from ptxlab._validate.module import JudgedModule, overlook
 
 _STATUSES: dict[type[Error], tuple[Status, Kind]] = {
     _containers.NoPtx: (Status.NO_BINARY_FOR_GPU, Kind.UNSUPPORTED),
@@ -41,24 +40,23 @@ def loading() -> Iterator[None]:
         raise Failure(status, str(error) if type(error) in _STATUSES else journal.describe(error), kind) from None
 
 
-def parse(image: bytes, gpu: Gpu, name: str) -> syntax.Module:
+def parse(image: bytes, gpu: Gpu, name: str) -> JudgedModule:
     with loading():
         is_text = _containers.is_text(image)
         require(not is_text or b".version" in image, Status.INVALID_IMAGE, f"{name} is not PTX, a cubin or a fatbin")
         units = next((units for cubin, units in list(ORIGINALS) if cubin.startswith(image)), None)
-        module = syntax.Module(Source(linker.link(units or _containers.extract_ptx(image, gpu.sm)), name))
+        module = JudgedModule(Source(linker.link(units or _containers.extract_ptx(image, gpu.sm)), name), overlook)
         if not module.target.runs_on(gpu.sm):
             note = f"code for {module.target} does not run on {gpu}: use `ptxlab exec --gpu sm_{module.target.sm}`"
             raise Failure(Status.INVALID_PTX, note)
         # A driver compiles text as it loads it, so that is when programs expect to hear of errors.
-        for function in module.functions.values() if is_text else ():
-            if function.is_defined:
-                bind(module, function)
+        if is_text:
+            module.judge_all()
         return module
 
 
 class Module(Handle):
-    def __init__(self, context: Context, parsed: syntax.Module, library: "Library | None" = None) -> None:
+    def __init__(self, context: Context, parsed: JudgedModule, library: "Library | None" = None) -> None:
         super().__init__(context)
         self.context, self.parsed, self.library = context, parsed, library
         self.memory = ModuleMemory(parsed)
@@ -110,13 +108,13 @@ class Library(Handle):
     def __init__(self, read: Callable[[], bytes], name: str) -> None:
         super().__init__()
         self._read, self._name = read, name
-        self._parsed: dict[int, syntax.Module] = {}
+        self._parsed: dict[int, JudgedModule] = {}
         self._modules: dict[Context, Module] = {}
         self.kernels: dict[str, Kernel] = {}
         self.managed: dict[str, tuple[Block, memoryview]] = {}
         """Variables of which all contexts have the one copy."""
 
-    def parsed(self, gpu: Gpu) -> syntax.Module:
+    def parsed(self, gpu: Gpu) -> JudgedModule:
         if gpu.sm not in self._parsed:
             with loading():
                 self._parsed[gpu.sm] = parse(self._read(), gpu, self._name)

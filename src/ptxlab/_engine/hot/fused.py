@@ -15,7 +15,6 @@ from ptxlab._engine.hot.machine import Job
 from ptxlab._engine.native import C
 from ptxlab._engine.program import Program, preparing
 from ptxlab._lanes.builder import Code
-from ptxlab._validate.binder import bind
 
 
 class Fused:
@@ -24,7 +23,7 @@ class Fused:
     def __init__(self, program: Program, layout: Layout, careful: frozenset[int] = frozenset()) -> None:
         self._program, self._lanes, self.careful = program, layout.lanes, careful
         with preparing():
-            bound = bind(program.memory.module, program.kernel)
+            bound = program.memory.module.bind(program.kernel)
             listing = Listing(bound, program.starts, program.words, program.words.buffer_info()[0])
         self._job = Job(listing, layout, program.gpu.sm, program.parameter_bytes, loader().has_avx512, careful)
         text = f"{listing} {self._job[1:-1]} {sorted(careful)}"

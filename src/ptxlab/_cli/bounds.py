@@ -32,7 +32,7 @@ def bounds(exhaustive: bool, journal: Path | None, plot: Path | None, as_json: b
     from ptxlab._conform.bounds import run
 
     journal = journal or (_JOURNAL if exhaustive else None)
-    with report.errors(as_json, on_interrupt="The same command resumes." * bool(journal)):
+    with report.errors(as_json, on_interrupt="The same command resumes." if journal else ""):
         report.check_page(plot)
         spec, chosen = backend_options.read(options)
         with (
@@ -63,13 +63,12 @@ def _lines(findings: "list[Finding]") -> list[str]:
         if not each.violations and (not is_long or ".approx" in each.form or ".full" in each.form)
     ]
     failed = [each for each in findings if each.violations]
-    lines = [
-        f"{click.style(each.title, fg='red' if each.violations else None)}: {each.summary}"
-        + f", at {each.worst_input}" * bool(each.worst_input and (each.worst or each.violations))
-        for each in passed + failed[:_MOST_LISTED]
-    ]
+    lines = []
+    for each in passed + failed[:_MOST_LISTED]:
+        place = f", at {each.worst_input}" if each.worst_input and (each.worst or each.violations) else ""
+        lines.append(f"{click.style(each.title, fg='red' if each.violations else None)}: {each.summary}{place}")
     forms, wrong = len({each.form for each in findings}), len({each.form for each in failed})
-    unlisted = " --json lists them all." * (len(lines) < len(findings))
+    unlisted = " --json lists them all." if len(lines) < len(findings) else ""
     return [
         *lines,
         f"{'Failed' if failed else 'Passed'}: {forms - wrong:,} of {forms:,} forms are within bounds.{unlisted}",

@@ -114,7 +114,7 @@ def is_buffer(value: object) -> TypeGuard[NDArray[Any]]:
     return isinstance(value, np.ndarray)
 
 
-class Result(NamedTuple):
+class ReturnedBuffer(NamedTuple):
     position: int
     array: NDArray[Any]
     path: Path | None

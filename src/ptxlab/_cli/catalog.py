@@ -37,7 +37,7 @@ def catalog(
     from ptxlab._toolkit import search
 
     if not (names or page) or (target and not names):
-        raise click.UsageError("give --toolkit" + ", or --page" * (not target))
+        raise click.UsageError("give --toolkit" if target else "give --toolkit, or --page")
     problems: list[str] = []
 
     def settle(path: Path, text: str) -> None:

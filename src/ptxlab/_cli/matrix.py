@@ -63,10 +63,9 @@ def _table(cells: "list[Cell]", columns: list[str]) -> str:
 
     def text(cell: "Cell") -> str:
         if cell.error:
-            start = f": {cell.error[:_WIDEST_ERROR]}{'...' * (len(cell.error) > _WIDEST_ERROR)}" * (
-                cell.status == "refused"
-            )
-            return f"{cell.status} [{notes[cell.error]}]{start}"
+            label = f"{cell.status} [{notes[cell.error]}]"
+            start = cell.error if len(cell.error) <= _WIDEST_ERROR else f"{cell.error[:_WIDEST_ERROR]}..."
+            return f"{label}: {start}" if cell.status == "refused" else label
         if not cell.kernels:
             return cell.status
         registers, spills, shared = (

@@ -60,5 +60,6 @@ def _lines(result: "Report") -> list[str]:
             "Values that differ: " + ", ".join(f"{title} {count:,}" for title, count in result.by_cause.items())
         )
     counts = ", ".join(f"{count:,} {verdict}" for verdict, count in result.counts.items())
-    unrecorded = f"; {len(result.unrecorded):,} more have no recorded result" * bool(result.unrecorded)
-    return [*lines, f"{'Passed' if result.ok else 'Failed'}: {counts}{unrecorded}"]
+    if result.unrecorded:
+        counts += f"; {len(result.unrecorded):,} more have no recorded result"
+    return [*lines, f"{'Passed' if result.ok else 'Failed'}: {counts}"]

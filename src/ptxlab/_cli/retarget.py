@@ -35,7 +35,10 @@ def retarget(file: Path, toolkit: str, target: str | None, output: Path | None, 
         verdict = Verdict(data, str(file), ceilings, (), is_relocatable=True)
         chosen = retarget.choose(verdict, ceilings, None if target is None else Target.of(target))
         if isinstance(chosen, list):
-            lines = [report.printable(f"{file}:{f'{line}:' * bool(line)} {message}") for line, message in chosen]
+            lines = [
+                report.printable(f"{file}:{line}: {message}" if line else f"{file}: {message}")
+                for line, message in chosen
+            ]
             described = {"ok": False, "errors": [problem._asdict() for problem in chosen]}
             click.echo(
                 json.dumps(described)
@@ -51,10 +54,8 @@ def retarget(file: Path, toolkit: str, target: str | None, output: Path | None, 
             _replace(output, result)
     version, found = map(str, chosen)
     told = json.dumps({"ok": True, "version": version, "target": found, "changed": result != data})
-    click.echo(
-        told if as_json else f"{output}: .version {version}, .target {found}{' already' * (result == data)}",
-        err=is_piped,
-    )
+    already = " already" if result == data else ""
+    click.echo(told if as_json else f"{output}: .version {version}, .target {found}{already}", err=is_piped)
 
 
 def _replace(path: Path, data: bytes) -> None:

@@ -13,7 +13,7 @@ from ptxlab._cli.progress import LateProgress
 from ptxlab._cli.watch_options import extents
 
 if TYPE_CHECKING:
-    from ptxlab._cli.buffers import Result
+    from ptxlab._cli.buffers import ReturnedBuffer
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
@@ -88,7 +88,7 @@ def _launch(
     profile: bool,
     html: Path | None,
     **limits: Any,
-) -> "tuple[str, list[Result]]":
+) -> "tuple[str, list[ReturnedBuffer]]":
     from ptxlab._cli import buffers
 
     shapes = extents("--grid", grid), extents("--block", block)
@@ -117,5 +117,5 @@ def _launch(
     for position, path in paths.items():
         buffers.save(path, arrays[position])
     shown = show or (() if save else arrays)
-    results = (buffers.Result(at, array, paths.get(at), at in shown) for at, array in arrays.items())
+    results = (buffers.ReturnedBuffer(at, array, paths.get(at), at in shown) for at, array in arrays.items())
     return chosen.name, [result for result in results if result.is_shown or result.path]

@@ -39,15 +39,18 @@ def _show(kits: "list[Toolkit]", as_json: bool) -> None:
 
     with ThreadPoolExecutor() as pool:
         rows = list(pool.map(_describe, kits))
-    for row in rows * (not as_json):
+    if as_json:
+        click.echo(json.dumps(rows))
+        return
+    if not rows:
+        click.echo("There is no toolkit here. Run `ptxlab toolkit install 13.0`.")
+    for row in rows:
         tools = [
             f"{name} (bytecode to {row['bytecode_versions'][-1]})" if name == "tileiras" else name
             for name in row["tools"]
         ]
         span = f"{row['archs'][0]} to {row['archs'][-1]}"
         click.echo(f"{row['release']:<9} PTX {row['max_ptx']}  {span:<17} {row['origin']}: {', '.join(tools)}")
-    if as_json or not rows:
-        click.echo(json.dumps(rows) if as_json else "There is no toolkit here. Run `ptxlab toolkit install 13.0`.")
 
 
 @toolkit.command("list")

@@ -20,7 +20,7 @@ _PROGRAM_BITS, _SYMBOL_TABLE, _STRING_TABLE = 1, 2, 3
 _INDEX_IS_ELSEWHERE = 0xFFFF
 
 
-class Header(NamedTuple):
+class ElfHeader(NamedTuple):
     encoding: bytes
     abi_version: int
     machine: int
@@ -42,8 +42,8 @@ class Section(NamedTuple):
     link: int
 
 
-def _tables(read: Reader) -> tuple[Header, list[Section]]:
-    header = Header(*_HEADER.unpack(read(0, _HEADER.size)))
+def _tables(read: Reader) -> tuple[ElfHeader, list[Section]]:
+    header = ElfHeader(*_HEADER.unpack(read(0, _HEADER.size)))
     if header.encoding != _LITTLE_ENDIAN_64 or header.section_size != _SECTION.size or not header.sections_at:
         raise damaged("its header is not that of a 64-bit ELF file with sections")
     # Numbers too large for the header are kept in section 0.

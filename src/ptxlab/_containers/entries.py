@@ -19,7 +19,7 @@ _PAIR = struct.Struct("<II")
 _WHAT = "a fatbin entry"
 
 
-class Entry(NamedTuple):
+class FatbinEntry(NamedTuple):
     kind: int
     target: Target
     content: Callable[[], memoryview]
@@ -44,7 +44,7 @@ class _Header(NamedTuple):
         return Target(self.sm, suffix)
 
 
-def read(data: memoryview) -> Iterator[Entry]:
+def read(data: memoryview) -> Iterator[FatbinEntry]:
     while data:
         header = _Header(*fields(_HEADER, data, 0, _WHAT))
         if header.content_at < _HEADER.size or header.packed_size > header.size:
@@ -54,17 +54,17 @@ def read(data: memoryview) -> Iterator[Entry]:
         if header.kind == _GROUP:
             yield from _members(data[_HEADER.size : header.content_at], content)
         else:
-            yield Entry(header.kind, header.target, content)
+            yield FatbinEntry(header.kind, header.target, content)
         data = data[header.content_at + header.size :]
 
 
-def _members(table: memoryview, content: Callable[[], memoryview]) -> Iterator[Entry]:
+def _members(table: memoryview, content: Callable[[], memoryview]) -> Iterator[FatbinEntry]:
     """`nvcc --concat` compresses several entries as one, and lists their headers in its own."""
     count, _ = fields(_PAIR, table, 0, _WHAT)
     table = table[_PAIR.size :]
     for _ in range(count):
         header = _Header(*fields(_HEADER, table, 0, _WHAT))
-        yield Entry(header.kind, header.target, functools.partial(_member_content, header, content))
+        yield FatbinEntry(header.kind, header.target, functools.partial(_member_content, header, content))
         table = table[_length(header, table) :]
 
 

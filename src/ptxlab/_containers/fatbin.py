@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from ptxlab._containers import cubin, errors
 from ptxlab._containers.bounds import fields, part
 from ptxlab._containers.elf import Elf
-from ptxlab._containers.entries import CUBIN, LTO_IR, PTX, Entry, read
+from ptxlab._containers.entries import CUBIN, LTO_IR, PTX, FatbinEntry, read
 
 MAGIC = b"\x50\xed\x55\xba"
 HEADER = struct.Struct("<4s2xHQ")
 """The magic number, the size of the header, and the size of the entries."""
 
 
-def split(data: memoryview) -> Iterator[list[Entry]]:
+def split(data: memoryview) -> Iterator[list[FatbinEntry]]:
     """The entries of each fatbin in a row of them, which a linker may have padded."""
     offset = 0
     while offset < len(data):
@@ -27,14 +27,14 @@ def split(data: memoryview) -> Iterator[list[Entry]]:
         offset += header_size + size
 
 
-def lacks_ptx(entries: list[Entry]) -> bool:
+def lacks_ptx(entries: list[FatbinEntry]) -> bool:
     """Whether there is code, but no PTX for any GPU."""
     if not entries or any(entry.kind == PTX for entry in entries):
         return False
     return not any(cubin.has_ptx(each) or cubin.is_empty(each) for each in _cubins(entries))
 
 
-def ptx_for(entries: list[Entry], sm: int) -> list[str]:
+def ptx_for(entries: list[FatbinEntry], sm: int) -> list[str]:
     best_first = sorted(entries, key=lambda entry: (entry.target.sm, " fa".find(entry.target.suffix)), reverse=True)
     for entry in best_first:
         if entry.kind == PTX and entry.target.runs_on(sm):
@@ -49,18 +49,18 @@ def ptx_for(entries: list[Entry], sm: int) -> list[str]:
     raise _refusal(entries, runnable, sm)
 
 
-def _cubins(entries: list[Entry]) -> Iterator[Elf]:
+def _cubins(entries: list[FatbinEntry]) -> Iterator[Elf]:
     return (Elf(entry.content()) for entry in entries if entry.kind == CUBIN)
 
 
-def _text(entry: Entry) -> str:
+def _text(entry: FatbinEntry) -> str:
     text = bytes(entry.content()).partition(b"\0")[0]
     if b".version" not in text:
         raise errors.damaged("a fatbin's PTX entry holds no PTX")
     return text.decode(errors="replace")
 
 
-def _refusal(entries: list[Entry], runnable: list[Entry], sm: int) -> errors.NoPtx | errors.WrongGpu:
+def _refusal(entries: list[FatbinEntry], runnable: list[FatbinEntry], sm: int) -> errors.NoPtx | errors.WrongGpu:
     if runnable:
         return errors.machine_code_only(runnable[0].target)
     if any(entry.kind == LTO_IR and entry.target.runs_on(sm) for entry in entries):

@@ -82,7 +82,9 @@ def _fail(
         )
         apart = f", {distances[index]:,} ulp apart" if distances is not None and np.isfinite(values).all() else ""
         lines.append(f"  {list(index)}: {', '.join(shown)}{apart}")
-    raise AssertionError("\n".join(lines + [f"  and {len(places) - _MOST_SHOWN:,} more"] * (len(places) > _MOST_SHOWN)))
+    if len(places) > _MOST_SHOWN:
+        lines.append(f"  and {len(places) - _MOST_SHOWN:,} more")
+    raise AssertionError("\n".join(lines))
 
 
 def compare(actual: Any, expected: Any, ulps: float | None, labels: tuple[str, str] = ("got", "expected")) -> None:

@@ -45,7 +45,8 @@ def _visible(line: str) -> str:
     text = line.removesuffix("\n")
     shown = "".join(char if char.isprintable() or char == "\t" else ascii(char)[1:-1] for char in text)
     blanks = len(shown) - len(shown.rstrip()) if line[0] in "+-" else 0
-    return shown[: len(shown) - blanks] + "\u00b7" * blanks + "\n\\ No newline at the end" * (text == line)
+    shown = shown[: len(shown) - blanks] + "\u00b7" * blanks
+    return shown if line.endswith("\n") else f"{shown}\n\\ No newline at the end"
 
 
 def difference(baseline: str, actual: str, ceiling: Version | None, is_canonical: bool, names: tuple[str, str]) -> str:

@@ -87,10 +87,9 @@ class Choices:
 
     def _check_tools(self, needs: Needs, toolkit: Toolkit) -> Version | None:
         """Returns the bytecode to emit."""
-        for tool in (
-            ["nvrtc"] * needs.nvrtc + ["tileiras"] * needs.tiles + ["tileirdisasm"] * ("disassembler" in needs.versions)
-        ):
-            if not toolkit.has(tool):
+        tools = {"nvrtc": needs.nvrtc, "tileiras": needs.tiles, "tileirdisasm": "disassembler" in needs.versions}
+        for tool, is_needed in tools.items():
+            if is_needed and not toolkit.has(tool):
                 raise Unmet(f"needs {tool}, which toolkit {toolkit.name} lacks")
         readable = toolkit.bytecode_versions if toolkit.has("tileiras") else ()
         bytecode = max((each for each in readable if each <= (self.bytecode or each)), default=None)

@@ -4,8 +4,9 @@ import collections
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
+from ptxlab._testing import golden_files
+
 TIERS = ("host", "assembler", "device")
-GOLDENS = "ptx_goldens"
 
 
 class Update(TypedDict):
@@ -39,7 +40,7 @@ class Collected(TypedDict):
     is_partial: bool
 
 
-class Result(NamedTuple):
+class ReportedTest(NamedTuple):
     outcome: str
     reason: str
     facts: Facts | None
@@ -51,7 +52,7 @@ class Result(NamedTuple):
 
 class Ledger:
     def __init__(self) -> None:
-        self.results: dict[tuple[str, str], Result] = {}
+        self.results: dict[tuple[str, str], ReportedTest] = {}
         """By test and worker, since `--dist each` runs a test on all of them."""
         self.collections: list[Collected] = []
 
@@ -59,13 +60,13 @@ class Ledger:
         key, facts = (report.nodeid, worker), getattr(report, "ptxlab", None)
         if hasattr(report, "wasxfail") and report.skipped:
             outcome = "xfailed" if report.when == "call" else "skipped"
-            self.results[key] = Result(outcome, report.wasxfail.removeprefix("reason: "), facts)
+            self.results[key] = ReportedTest(outcome, report.wasxfail.removeprefix("reason: "), facts)
         elif report.skipped:
-            self.results[key] = Result("skipped", str(report.longrepr[-1]).removeprefix("Skipped: "), facts)
+            self.results[key] = ReportedTest("skipped", str(report.longrepr[-1]).removeprefix("Skipped: "), facts)
         elif report.when == "call":
-            self.results[key] = Result(report.outcome, "", facts)
+            self.results[key] = ReportedTest(report.outcome, "", facts)
         elif report.failed and key not in self.results:
-            self.results[key] = Result("error", "", facts)
+            self.results[key] = ReportedTest("error", "", facts)
 
     @property
     def is_used(self) -> bool:
@@ -96,15 +97,13 @@ class Ledger:
         """Baselines that have no test, or whose tests all passed without them."""
         if not (baselines := sorted({path for each in self.collections for path in each["baselines"]})):
             return []
-        from ptxlab._testing import goldens
-
         used = {path for facts in self._all_facts() for path in facts["goldens"]}
         passed = {test for (test, _), result in self.results.items() if result.outcome == "passed"}
         passed -= {test for (test, _), result in self.results.items() if result.outcome != "passed"}
 
         def is_orphan(path: str) -> bool:
-            tests = {test for each in self.collections for test in each["owners"].get(goldens.owner_of(path), ())}
-            return not tests or (tests <= passed and not goldens.is_for_one_lane(path))
+            tests = {test for each in self.collections for test in each["owners"].get(golden_files.owner_of(path), ())}
+            return not tests or (tests <= passed and not golden_files.is_for_one_lane(path))
 
         return [path for path in baselines if path not in used and is_orphan(path)]
 
@@ -128,7 +127,7 @@ class Ledger:
                     (root / path).parent.mkdir(parents=True, exist_ok=True)
                     (partial := root / f"{path}.partial").write_bytes(bytes.fromhex(data))
                     partial.replace(root / path)
-                    done.append(f"wrote {path}" + ", though its test xfailed" * ("xfailed" in outcomes))
+                    done.append(f"wrote {path}, though its test xfailed" if "xfailed" in outcomes else f"wrote {path}")
             for path in self.orphans():
                 (root / path).unlink(missing_ok=True)
                 done.append(f"removed {path}")

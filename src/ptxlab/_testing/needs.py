@@ -24,7 +24,7 @@ class TargetNeed(NamedTuple):
         return target.sm == self.target.sm if self.is_exact else target.sm >= self.target.sm
 
     def __str__(self) -> str:
-        return f"{self.target}{' or higher' * (not self.is_exact and not self.target.suffix)}"
+        return str(self.target) if self.is_exact or self.target.suffix else f"{self.target} or higher"
 
 
 @dataclass

@@ -27,7 +27,7 @@ def _refuse_misspelt(patterns: str, prefixes: list[str]) -> None:
         word = found[1]
         stem = re.sub(rf"_(?:{'|'.join(_KINDS)})$", "", word.upper())
         # SM80 beside SM90 is another prefix, and CHEK beside CHECK is none.
-        near = ["CHECK"] * ("CHECK" in prefixes and stem.isalpha())
+        near = ["CHECK"] if "CHECK" in prefixes and stem.isalpha() else []
         is_misspelt = stem in map(str.upper, prefixes) or difflib.get_close_matches(stem, near, cutoff=0.8)
         if is_misspelt and not any(each == word or each.startswith(f"{word}-") for each in prefixes):
             raise SetupError(f"this is no FileCheck directive: {found[0].strip()}")

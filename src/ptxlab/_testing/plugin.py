@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ptxlab._testing import options
-from ptxlab._testing.ledger import GOLDENS, Collected, Facts, Ledger
-from ptxlab._testing.summary import Summary
+from ptxlab._testing import golden_files, options
+from ptxlab._testing.ledger import Collected, Facts, Ledger
+from ptxlab._testing.summary import SessionSummary
 
 if TYPE_CHECKING:
     from ptxlab._testing.compilers import ActiveToolkit
@@ -115,7 +115,7 @@ class _Run:
         self._items: list[pytest.Item] = []
         self._folders: set[Path] = set()
         self._is_partial = any(getattr(config.option, name, None) for name in _NARROWING)
-        self._summary: Summary | None = None
+        self._summary: SessionSummary | None = None
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         self._folders.add(collector.path.parent if isinstance(collector, pytest.File) else collector.path)
@@ -132,8 +132,8 @@ class _Run:
 
     def pytest_collection_finish(self) -> None:
         collected = Collected(baselines=[], owners={}, is_partial=self._is_partial)
-        if folders := [folder for folder in self._folders if (folder / GOLDENS).is_dir()]:
-            from ptxlab._testing import goldens, session
+        if folders := [folder for folder in self._folders if (folder / golden_files.GOLDENS).is_dir()]:
+            from ptxlab._testing import session
 
             config, owners = self._config, collections.defaultdict(list)
             for item in self._items:
@@ -148,7 +148,7 @@ class _Run:
                 if getattr(config.option, "lf", False)
                 else {item.path for item in self._items if item.path.resolve() not in narrowed}
             )
-            stored = [path for path, module in goldens.stored(folders) if module in whole or not module.exists()]
+            stored = [path for path, module in golden_files.stored(folders) if module in whole or not module.exists()]
             collected["baselines"], collected["owners"] = (
                 [session.relative(config, path) for path in stored],
                 dict(owners),
@@ -176,7 +176,7 @@ class _Run:
             from ptxlab._testing.session import covers_the_suite
 
             is_partial = not covers_the_suite(config)
-        self._summary = Summary(ledger, demands, config.rootpath, is_partial)
+        self._summary = SessionSummary(ledger, demands, config.rootpath, is_partial)
         if config.option.ptxlab_json:
             self._summary.write_json(config.invocation_params.dir / config.option.ptxlab_json)
         for junit in (each for each in config.pluginmanager.get_plugins() if type(each).__name__ == "LogXML"):

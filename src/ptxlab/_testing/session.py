@@ -10,17 +10,17 @@ import pytest
 
 from ptxlab._errors import SetupError
 from ptxlab._ptx.target import Version
-from ptxlab._testing import goldens
+from ptxlab._testing import golden_files
 from ptxlab._testing.lanes import Choices, Lane, Unmet, driver_ceiling
 from ptxlab._testing.ledger import Facts
 from ptxlab._testing.needs import Needs
 from ptxlab._testing.options import GOLDEN, GPU, LANE, TOOLKIT, listed
 
 _CHOICES = pytest.StashKey[Choices]()
-_SELECTION = pytest.StashKey["Selection"]()
+_SELECTION = pytest.StashKey["ToolkitAndGpu"]()
 
 
-class Selection(NamedTuple):
+class ToolkitAndGpu(NamedTuple):
     """One repeat of a test."""
 
     toolkit: str | None
@@ -59,7 +59,7 @@ def parametrize(metafunc: pytest.Metafunc) -> None:
     toolkits: list[str | None] = [*chosen.toolkits] if TOOLKIT in used or GOLDEN in used else []
     gpus: list[str | None] = [*chosen.gpus] if GPU in used else []
     selections = [
-        Selection(toolkit, gpu, "-".join(filter(None, (toolkit if chosen.toolkit_names else None, gpu))))
+        ToolkitAndGpu(toolkit, gpu, "-".join(filter(None, (toolkit if chosen.toolkit_names else None, gpu))))
         for toolkit in toolkits or [None]
         for gpu in gpus or [None]
     ]
@@ -67,7 +67,7 @@ def parametrize(metafunc: pytest.Metafunc) -> None:
     metafunc.parametrize(LANE, selections, indirect=True, ids=ids, scope="session")
 
 
-def _selection(item: pytest.Item) -> Selection | None:
+def _selection(item: pytest.Item) -> ToolkitAndGpu | None:
     """It is kept, since `prepare` puts the lane in its place."""
     if _SELECTION not in item.stash and (given := getattr(item, "callspec", None)) and LANE in given.params:
         item.stash[_SELECTION] = given.params[LANE]
@@ -79,9 +79,11 @@ def _plain_name(item: pytest.Item) -> str:
     name, _, parameters = item.nodeid.partition("::")[2].partition("[")
     parameters = parameters.rpartition("]")[0]
     if selection := _selection(item):
-        own = selection.id or "ptxlab" * (not hasattr(pytest, "HIDDEN_PARAM"))
-        parameters = f"-{parameters}-".replace(f"-{own}-", "-", bool(own))[1:-1]
-    return name.partition("@")[0].replace("::", ".") + f"[{parameters}]" * bool(parameters)
+        own = selection.id or ("" if hasattr(pytest, "HIDDEN_PARAM") else "ptxlab")
+        if own:
+            parameters = f"-{parameters}-".replace(f"-{own}-", "-", 1)[1:-1]
+    name = name.partition("@")[0].replace("::", ".")
+    return f"{name}[{parameters}]" if parameters else name
 
 
 def relative(config: pytest.Config, path: Path) -> str:
@@ -89,7 +91,7 @@ def relative(config: pytest.Config, path: Path) -> str:
 
 
 def owner_of(item: pytest.Item) -> str:
-    return relative(item.config, goldens.stem_of(item.path, _plain_name(item)))
+    return relative(item.config, golden_files.stem_of(item.path, _plain_name(item)))
 
 
 def facts_of(item: pytest.Item) -> Facts:

@@ -14,7 +14,7 @@ class Demands(NamedTuple):
     updates: bool
 
 
-class Summary:
+class SessionSummary:
     def __init__(self, ledger: Ledger, demands: Demands, root: Path, is_partial: bool) -> None:
         self._ledger = ledger
         self.notes: list[str] = []

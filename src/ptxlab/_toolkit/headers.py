@@ -12,7 +12,7 @@ _STDINT = f"#pragma once\n{_FIXED_WIDTH}typedef long intptr_t; typedef unsigned 
     for name, value in (
         (f"INT{bits}_MAX", f"{2 ** (bits - 1) - 1}{suffix}"),
         (f"INT{bits}_MIN", f"(-INT{bits}_MAX - 1)"),
-        (f"UINT{bits}_MAX", f"{2**bits - 1}{'U' * (bits >= 32)}{suffix}"),
+        (f"UINT{bits}_MAX", f"{2**bits - 1}{'U' if bits >= 32 else ''}{suffix}"),
     )
 )
 _USINGS = " ".join(f"using ::{sign}int{bits}_t;" for sign in ("", "u") for bits in (8, 16, 32, 64, "ptr"))

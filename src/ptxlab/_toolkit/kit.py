@@ -253,7 +253,10 @@ class Toolkit:
 
     def tile_ptx(self, bytecode: bytes, target: str, options: Sequence[str] = ()) -> str:
         """The PTX text that tileiras makes of Tile IR. Raises `ParseError` if it does not compile."""
-        result = self._tileiras(bytecode, target, [*_listed(options), *["--lineinfo"] * ("--lineinfo" not in options)])
+        flags = [*_listed(options)]
+        if "--lineinfo" not in flags:
+            flags.append("--lineinfo")
+        result = self._tileiras(bytecode, target, flags)
         if result.cubin is None:
             raise ParseError(f"tileiras {self.name} refuses it:\n{result.log.rstrip()}")
         return "".join(_containers.extract_ptx(result.cubin, Target.of(target).sm)).partition(_TILE_SOURCE)[0]
@@ -277,5 +280,7 @@ def _translate(data: bytes, name: str, *command: str | Path) -> Assembly:
     with tempfile.TemporaryDirectory(prefix="ptxlab-") as folder:
         Path(folder, name).write_bytes(data)
         done, output = run(*command, name, cwd=folder), Path(folder, _TO_CUBIN[1])
-        log = done.stdout + f"{Path(command[0]).name} was ended by signal {-done.returncode}\n" * (done.returncode < 0)
+        log = done.stdout
+        if done.returncode < 0:
+            log += f"{Path(command[0]).name} was ended by signal {-done.returncode}\n"
         return Assembly(output.read_bytes() if output.exists() and not done.returncode else None, log, _resources(log))

@@ -58,7 +58,7 @@ def _architecture(library: ctypes.CDLL, sm: int | None) -> str:
     best = max((each for each in known if each <= (sm or _DEFAULT_ARCHITECTURE)), default=None)
     if best is None:
         raise SetupError(f"this NVRTC compiles for sm_{min(known)} and newer, so not for sm_{sm}")
-    return f"compute_{best}{'a' * (best == sm and best >= 90)}"
+    return f"compute_{best}a" if best == sm and best >= 90 else f"compute_{best}"
 
 
 def _strings(texts: Sequence[str]) -> "ctypes.Array[ctypes.c_char_p]":

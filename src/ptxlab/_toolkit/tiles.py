@@ -34,7 +34,9 @@ def tile_mismatch(bytecode: Version | str | bytes, toolkit: Toolkit | str, gpu: 
     toolkit = search.find(toolkit) if isinstance(toolkit, str) else toolkit
     versions, tool = toolkit.bytecode_versions, f"tileiras {toolkit.name}"
     if version not in versions:
-        remedy = f"emit {versions[-1]}" + f" or install tileiras {version}" * (version > versions[-1])
+        remedy = f"emit {versions[-1]}"
+        if version > versions[-1]:
+            remedy += f" or install tileiras {version}"
         return f"{tool} reads bytecode {', '.join(map(str, versions))}, not {version}, so {remedy}."
     if arch not in toolkit.tile_archs:
         return f"{tool} compiles for {', '.join(toolkit.tile_archs)}, not {arch}, whatever the bytecode."

@@ -84,11 +84,11 @@ setup: $(VENV)/.dev
 
 # An editable install with the extra that the stamp is named after. It also builds the C libraries.
 $(VENV)/.nvrtc $(VENV)/.dev: $(BUILT_FROM) | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$(subst .,,$(@F))]'
+	$(if $(filter .dev,$(@F)),PTXLAB_WERROR=1) $(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$(subst .,,$(@F))]'
 	touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 clean:
-	rm -rf $(VENV) build dist src/*.egg-info src/ptxlab/_engine/native/*.so src/ptxlab/_driver/lib
+	rm -rf $(VENV) build dist src/*.egg-info src/ptxlab/*/native/*.so src/ptxlab/_driver/lib

@@ -1,7 +1,8 @@
-"""Builds the scheduler and the drop-in libraries. They are plain C, so one wheel serves every Python."""
+"""Builds the scheduler, the tools and the drop-in libraries. They are plain C, so one wheel serves every Python."""
 
 import compileall
 import json
+import os
 import re
 import runpy
 import shutil
@@ -14,7 +15,22 @@ from setuptools.command.build_ext import build_ext
 
 ENGINE, TOOLS, DRIVER = (Path(f"src/ptxlab/_{name}/native") for name in ("engine", "tools", "driver"))
 FLAGS = ["-std=gnu11", "-Wall", "-Wextra", "-fvisibility=hidden", "-pthread"]
+# `make setup` sets this. A user's newer compiler may have new warnings, which must not fail the install.
+if os.environ.get("PTXLAB_WERROR"):
+    FLAGS.append("-Werror")
 TABLES = runpy.run_path(str(DRIVER / "__init__.py"))
+
+
+def library(folder, name):
+    """It may leave no symbol undefined, so the scheduler and the tools can meet only through events.h."""
+    return Extension(
+        ".".join([*folder.parts[1:], name]),
+        sources=sorted(map(str, folder.glob("*.c"))),
+        depends=sorted(map(str, {*ENGINE.glob("*.h"), *folder.glob("*.h")})),
+        libraries=["m"],
+        extra_compile_args=[*FLAGS, "-O2", "-fno-tree-slp-vectorize"],
+        extra_link_args=["-pthread", "-Wl,--no-undefined"],
+    )
 
 
 class DropIn(Extension):
@@ -74,14 +90,8 @@ class AnyPythonWheel(bdist_wheel):
 
 setup(
     ext_modules=[
-        Extension(
-            "ptxlab._engine.native.libscheduler",
-            sources=sorted(map(str, [*ENGINE.glob("*.c"), *TOOLS.glob("*.c")])),
-            depends=sorted(map(str, [*ENGINE.glob("*.h"), *TOOLS.glob("*.h")])),
-            libraries=["m"],
-            extra_compile_args=[*FLAGS, "-O2", "-fno-tree-slp-vectorize"],
-            extra_link_args=["-pthread"],
-        ),
+        library(ENGINE, "libscheduler"),
+        library(TOOLS, "libtools"),
         DropIn("libgpuocelot.so", "gpuocelot.c"),
         DropIn("libcuda.so.1", "cuda.c", TABLES["driver_symbols"](), "libcuda.so"),
         DropIn("libcudart.so.12", "cudart.c", TABLES["runtime_symbols"](12)),

@@ -3,12 +3,12 @@
 import bisect
 from array import array
 from collections.abc import Callable
-from typing import cast
+from typing import Any, cast
 
 from ptxlab._engine.handlers.generator import has_second_edge
 from ptxlab._engine.handlers.store import HandlerStore
 from ptxlab._engine.ranks import Ranks
-from ptxlab._engine.watching import Watcher
+from ptxlab._engine.watching import ProgramWatcher
 from ptxlab._isa.effects import effects_of, ends_block
 from ptxlab._isa.symbols import AddressOf, Field, Mark, Site, argument_offsets
 from ptxlab._isa.variants import Kind, Variant, find_forms
@@ -21,7 +21,7 @@ JUMP = Variant(find_forms("bra")[0], None, [Kind("label")])
 class Code:
     """One array of words: the records, and after them the edges, tables and call sites that they point to."""
 
-    def __init__(self, watcher: Watcher | None) -> None:
+    def __init__(self, watcher: ProgramWatcher[Any] | None) -> None:
         self.watcher = watcher
         self.words: list[Field] = []
         self.pointers: list[int] = []

@@ -6,13 +6,12 @@ import ctypes
 import itertools
 import math
 import os
-import struct
 import sys
 import time
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple
 
-from ptxlab._engine import faults, gpus, native, packing
+from ptxlab._engine import faults, gpus, native, packing, watching
 from ptxlab._engine.grid_sync import WORKSPACE_BYTES
 from ptxlab._engine.hot.layout import Layout
 from ptxlab._engine.hot.tiering import Tiering
@@ -28,7 +27,7 @@ _LESS_PATIENCE = 16
 """By which that is divided from then on, since a kernel that waits gets a turn after each other operation."""
 _NEGLIGIBLE_SECONDS = 0.002
 _grid_ids = itertools.count(1)
-_pack_allocation = struct.Struct("3Q16x").pack
+_pack_allocation = native.packer(C.Allocation).pack
 BAD_CLUSTER, TOO_LARGE_TO_COOPERATE = -1, -2
 """Beside the scheduler's faults, the driver has a status for each of these."""
 
@@ -119,7 +118,7 @@ class Plan:
         if workspace := Buffer(WORKSPACE_BYTES) if self._is_cooperative else None:
             workspace.bytes[:4] = WORKSPACE_BYTES.to_bytes(4, "little")
             arguments = [*arguments, Allocation(workspace.address, WORKSPACE_BYTES, True, "the grid's workspace")]
-        table = b"".join([_pack_allocation(start, size, writable) for start, size, writable, _, _ in arguments])
+        table = b"".join([_pack_allocation(start, size, writable, 0, 0) for start, size, writable, _, _ in arguments])
         data = bytearray(table + parameters + b"\0")
         launch = C.Launch.from_buffer_copy(self._blank)
         launch.gridid, launch.workspace = next(_grid_ids), workspace.address if workspace else 0
@@ -139,10 +138,10 @@ class Plan:
             launch.hot = tiering.update()
         reference, started, compiling, timed_out = ctypes.byref(launch), time.monotonic(), 0.0, False
         _, timeout, progress, write, _ = self._options
-        output, watch = (
-            _Output(launch, write),
-            program.watcher and program.watcher.begin(program, launch, arguments, grants),
-        )
+        output, watch = _Output(launch, write), None
+        if program.watcher:
+            watch = program.watcher.begin(program, launch, arguments, grants)
+            watching.attach(launch, watch, program.watcher.seed)
         try:
             while not timed_out and not library.ptxlab_advance(reference):
                 output.flush()

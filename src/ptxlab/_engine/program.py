@@ -15,7 +15,7 @@ from ptxlab._engine.gpus import Gpu
 from ptxlab._engine.handlers.store import handlers
 from ptxlab._engine.memory import Heap, ModuleMemory
 from ptxlab._engine.native import C
-from ptxlab._engine.watching import Watcher
+from ptxlab._engine.watching import ProgramWatcher
 from ptxlab._errors import Error, UnsupportedError
 from ptxlab._isa.special import RESERVED_SHARED_BYTES
 from ptxlab._isa.symbols import AddressOf, Placed, Shape, Site, alignment, round_up, size_of
@@ -51,7 +51,12 @@ def preparing() -> Iterator[None]:
 
 class Program:
     def __init__(
-        self, kernel: Function, memory: ModuleMemory, heap: Heap, gpu: Gpu, watcher: Watcher | None = None
+        self,
+        kernel: Function,
+        memory: ModuleMemory,
+        heap: Heap,
+        gpu: Gpu,
+        watcher: "ProgramWatcher[Program] | None" = None,
     ) -> None:
         self.kernel, self.memory, self.heap, self.gpu, self.watcher = kernel, memory, heap, gpu, watcher
         self.source = memory.module.source

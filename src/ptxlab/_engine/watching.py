@@ -1,18 +1,20 @@
-"""What the engine asks of whoever watches its kernels. `_tools` implements this."""
+"""What the engine asks of whoever watches its kernels. `_tools` implements this, and `native/events.h` in C."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from ptxlab._engine.memory import Allocation, Grants
 from ptxlab._errors import Error
 from ptxlab._validate.binder import Bound
 
-if TYPE_CHECKING:
-    from ptxlab._engine.program import Program
+_Program = TypeVar("_Program", contravariant=True)
 
 
-class Watch(Protocol):
-    """Of one launch."""
+class LaunchWatcher(Protocol):
+    listener: int
+    """The address of its `struct Listener`."""
+    state: int
+    """An address of its own, which its C finds in the launch's `watched`."""
 
     def attend(self) -> None:
         """Between turns."""
@@ -21,14 +23,18 @@ class Watch(Protocol):
         """After the launch has been released. Returns what it should raise."""
 
 
-class Watcher(Protocol):
-    """Of one program."""
-
+class ProgramWatcher(Protocol[_Program]):
     seed: int | None
+    """Of a shuffled schedule."""
 
     def sites(self, bound: Bound) -> Sequence[int | None]:
         """For each step that it observes, the number by which it knows it."""
 
     def begin(
-        self, program: "Program", launch: Any, arguments: Sequence[Allocation], grants: Grants | None
-    ) -> Watch: ...
+        self, program: _Program, launch: Any, arguments: Sequence[Allocation], grants: Grants | None
+    ) -> LaunchWatcher: ...
+
+
+def attach(launch: Any, watcher: LaunchWatcher, seed: int | None) -> None:
+    launch.listener, launch.watched, launch.threads = watcher.listener, watcher.state, 1
+    launch.random = 0 if seed is None else 2 * seed + 1

@@ -1,10 +1,9 @@
 """The 128 bytes of a tensor map. The layout is opaque to programs, and this one is ptxlab's own."""
 
 import ctypes
-from typing import Any
 
-from ptxlab._lanes.memory import Field
-from ptxlab._lanes.values import Type, Value
+from ptxlab._lanes.memory import Field, member
+from ptxlab._lanes.values import Value
 
 MOST_AXES = 5
 ELEMENTS = ("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f32.ftz", "f64", "bf16", "tf32", "tf32.ftz")
@@ -41,7 +40,4 @@ ALIGNMENT = 64
 
 def field(host: Value, name: str) -> Field:
     """Of a map at a host address. For an array, it is the first element."""
-    element: Any = next(each[1] for each in TensorMap._fields_ if each[0] == name)
-    element = element._type_ if issubclass(element, ctypes.Array) else element
-    type = Type("s" if element is ctypes.c_int16 else "u", 8 * ctypes.sizeof(element))
-    return Field(host + getattr(TensorMap, name).offset, type)
+    return member(TensorMap, host, name)

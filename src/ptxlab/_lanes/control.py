@@ -26,7 +26,9 @@ def function(
         shapes = ((each.type, each.lanes) if isinstance(each, Value) else (each, 1) for each in parameters)
         arguments = [Value(*shape, builder.name()) for shape in shapes]
         body(*arguments)
-    head = f"define {_THREADED * threaded} void @{ENTRY}({', '.join(argument.typed for argument in arguments)})"
+    head = (
+        f"define {_THREADED if threaded else ''} void @{ENTRY}({', '.join(argument.typed for argument in arguments)})"
+    )
     prefix = f"prefix [{padding} x i8] zeroinitializer" if padding else ""
     lines = [f"{head} nounwind {prefix} {{", *builder.slots, *builder.lines, "ret void", "}"]
     text = "\n".join(lines)
@@ -72,9 +74,13 @@ def leave() -> None:
     _terminate("ret void")
 
 
-def _indirect(target: Value, arguments: Sequence[Value]) -> str:
+def _through_pointer(target: Value, arguments: Sequence[Value]) -> str:
     pointer = current().assign(f"inttoptr {target.typed} to ptr")
-    return f"call {_THREADED} void {pointer}({', '.join(argument.typed for argument in arguments)})"
+    return f"{pointer}({', '.join(argument.typed for argument in arguments)})"
+
+
+def _indirect(target: Value, arguments: Sequence[Value]) -> str:
+    return f"call {_THREADED} void {_through_pointer(target, arguments)}"
 
 
 def jump(target: Value, *arguments: Value) -> None:
@@ -93,6 +99,16 @@ def call(name: str, result: Type, *arguments: Value) -> Value:
     parameters = ", ".join(argument.type.ir() for argument in arguments)
     current().declarations[name] = f"declare {result.ir()} @{name}({parameters}) nounwind"
     return perform(result, 1, f"call {result.ir()} @{name}({', '.join(argument.typed for argument in arguments)})")
+
+
+def call_at(function: Value, *arguments: Value) -> None:
+    """Call the C function at an address."""
+    current().lines.append(f"call void {_through_pointer(function, arguments)} nounwind")
+
+
+def result_at(function: Value, result: Type, *arguments: Value) -> Value:
+    """As `call_at`, for one with a result."""
+    return perform(result, 1, f"call {result.ir()} {_through_pointer(function, arguments)} nounwind")
 
 
 def buffer(size: int) -> Value:

@@ -34,7 +34,7 @@ def host() -> Processor:
     if not model:
         return Processor(triple, binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten())
     has_avx2 = all(binding.get_host_cpu_features().get(name) for name in ("avx2", "fma", "bmi2"))
-    allowed = _PLAIN_X86_MODELS + ("x86-64-v3",) * has_avx2 if is_x86 else ("generic",)
+    allowed = _PLAIN_X86_MODELS + (("x86-64-v3",) if has_avx2 else ()) if is_x86 else ("generic",)
     if model not in allowed:
         raise SetupError(f"PTXLAB_CPU is {model!r}, but must be unset or one of: {', '.join(allowed)}")
     # 128-bit atomics need cmpxchg16b, which only the very first x86-64 processors lack.
@@ -89,7 +89,7 @@ def _with_ands_fenced(ir: str) -> str:
 def compile_object(ir: str, processor: Processor) -> bytes:
     code = _compile(ir, _machine(processor), processor.triple)
     # Unoptimised, no load is folded into an instruction.
-    for level in (2, 0) * ("+avx512f" in processor.features):
+    for level in (2, 0) if "+avx512f" in processor.features else ():
         if _MASKED_TERNARY_LOGIC.search(code):
             code = _compile(_with_ands_fenced(ir), _machine(processor, level), processor.triple)
     return code

@@ -1,7 +1,9 @@
 """Host memory. An address is a scalar u64."""
 
+import ctypes
+import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ptxlab._lanes.builder import current
 from ptxlab._lanes.values import BOOL, U64, Type, Value, as_value, emit, perform, select
@@ -28,7 +30,8 @@ def blend(address: Value, changed: Value, value: Value) -> None:
 
 
 def _masked(name: str, result: str, type: Type, mask: Value, *arguments: str) -> str:
-    symbol = f"@llvm.masked.{name}.v{mask.lanes}i{type.bits}.{f'v{mask.lanes}' * (name == 'gather')}p0"
+    pointer = f"v{mask.lanes}p0" if name == "gather" else "p0"
+    symbol = f"@llvm.masked.{name}.v{mask.lanes}i{type.bits}.{pointer}"
     parameters = (each[: each.index(">") + 1] if each[0] == "<" else each.split()[0] for each in arguments)
     current().declarations[symbol] = f"declare {result} {symbol}({', '.join(parameters)})"
     return f"call {result} {symbol}({', '.join(arguments)})"
@@ -60,7 +63,7 @@ def store_lanes(address: Value, value: Value, mask: Value) -> None:
 
 
 def store(address: Value, value: Value, *, is_volatile: bool = False) -> None:
-    current().lines.append(f"store {'volatile ' * is_volatile}{value.typed}, {_pointer(address)}, align 1")
+    current().lines.append(f"store {'volatile ' if is_volatile else ''}{value.typed}, {_pointer(address)}, align 1")
 
 
 def prefetch(address: Value) -> None:
@@ -95,6 +98,20 @@ class Field(NamedTuple):
         """An element, if this is the start of an array."""
         offset = index if isinstance(index, int) else index.to(self.address.type)
         return Field(self.address + offset * self.type.bytes, self.type)
+
+
+@functools.cache
+def element_of(layout: Any, name: str) -> Any:
+    """The type of a member of a ctypes structure or, for an array, of its elements."""
+    declared = dict(layout._fields_)[name]
+    return declared._type_ if issubclass(declared, ctypes.Array) else declared
+
+
+def member(layout: Any, address: Value, name: str) -> Field:
+    """Of a ctypes structure at an address. For an array, it is the first element."""
+    element = element_of(layout, name)
+    kind = "f" if element._type_ in "fd" else "s" if element._type_ in "bhilq" else "u"
+    return Field(address + getattr(layout, name).offset, Type(kind, 8 * ctypes.sizeof(element)))
 
 
 def copy(to: Value, source: Value, size: Value | int) -> None:

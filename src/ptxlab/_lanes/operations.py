@@ -141,7 +141,7 @@ def pick(sources: Sequence[Value], places: Sequence[tuple[int, int]]) -> Value:
     result = None
     for source in dict.fromkeys(source for source, _ in places):
         part = permute(sources[source], [lane for _, lane in places])
-        choices = [index + len(places) * (each == source) for index, (each, _) in enumerate(places)]
+        choices = [index + (len(places) if each == source else 0) for index, (each, _) in enumerate(places)]
         result = part if result is None else permute(result, choices, part)
     assert result is not None
     return result

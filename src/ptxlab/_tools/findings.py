@@ -65,7 +65,7 @@ _MISUSES = {
 }
 
 
-class Known(NamedTuple):
+class KnownSite(NamedTuple):
     """A site, as Python knows it."""
 
     record: int
@@ -107,7 +107,7 @@ def folded(hazards: Iterable[Hazard]) -> list[Hazard]:
 
 class Scene(NamedTuple):
     program: Program
-    sites: list[Known]
+    sites: list[KnownSite]
     launch: Any
     arguments: Sequence[Allocation]
     grants: Grants | None
@@ -130,7 +130,7 @@ class Scene(NamedTuple):
             message = self._race(finding, parties, roles, place)
         calls = [*filter(None, finding.callers)]
         located = [
-            (self._located(party, message, calls * (party is found)), role)
+            (self._located(party, message, calls if party is found else []), role)
             for party, role in zip(parties, roles, strict=True)
             if role
         ]
@@ -188,7 +188,7 @@ class Scene(NamedTuple):
         if space == C.SPACE_LOCAL:
             return None, f"offset {address:,} of local memory"
         if space == C.SPACE_SHARED:
-            owner = f" of block {detail} in the cluster" * (self.launch.blocks != self.launch.clusters)
+            owner = f" of block {detail} in the cluster" if self.launch.blocks != self.launch.clusters else ""
             variables = [(start, each.name) for each, start in self.program.shared.items() if start <= address]
             start, name = max(variables, default=(0, ""))
             name = plain_name(name)
@@ -197,7 +197,7 @@ class Scene(NamedTuple):
         for each in (*self.arguments, *self.program.memory.allocations, *near):
             if 0 <= address - each.start < each.size:
                 quoted = re.search("'(.*)'", each.name)
-                size = f" ({each.size:,} bytes)" * (not quoted)
+                size = "" if quoted else f" ({each.size:,} bytes)"
                 return quoted[1] if quoted else None, f"offset {address - each.start:,} of {each.name}{size}"
         return None, f"{address:#x} in " + ("host memory or the heap" if self.grants else "the heap")
 
@@ -222,10 +222,11 @@ class Scene(NamedTuple):
         is_same = (own.block, own.thread) == (other.block, other.thread)
         who, wait = "the same thread" if is_same else who, self._wait_for(other) or self._wait_for(own)
         if wait and (is_same or finding.reason == W.REASON_UNFINISHED):
-            cure = wait + ", without `.read`" * (
-                "bulk" in wait and finding.place.space == C.SPACE_GLOBAL and "write" in roles[1]
-            )
-            cure += ", or a barrier after that" * (not is_same)
+            cure = wait
+            if "bulk" in wait and finding.place.space == C.SPACE_GLOBAL and "write" in roles[1]:
+                cure += ", without `.read`"
+            if not is_same:
+                cure += ", or a barrier after that"
         elif wait and self._wait_for(finding.found):
             cure = f"{cure}: before the operation issues, or else after {wait}"
         elif wait:

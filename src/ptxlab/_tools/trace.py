@@ -64,6 +64,6 @@ class Trace:
             if leaf.kind <= W.OPERAND_NEGATED and isinstance(offset := fields[leaf.field], int):
                 parameter = parameters[leaf.group] if leaf.bits > 1 else None
                 type = "address" if not parameter or parameter.role == "address" else parameter.type.name
-                name = known.register_at(offset) + ".high" * bool(leaf.offset)
+                name = known.register_at(offset) + (".high" if leaf.offset else "")
                 shown.append(f"{name}={_shown(value, leaf.bits, type)}")
         return " ".join(dict.fromkeys(shown))

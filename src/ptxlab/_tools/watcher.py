@@ -12,8 +12,8 @@ from ptxlab._engine.memory import Allocation, Grants
 from ptxlab._engine.program import Program
 from ptxlab._errors import Error, Hazard, LaunchError, UnsupportedError
 from ptxlab._tools import findings, sites, trace
-from ptxlab._tools.native import W
-from ptxlab._tools.settings import Settings
+from ptxlab._tools.chosen import ChosenTools
+from ptxlab._tools.native import W, library
 from ptxlab._tools.sites import Template
 from ptxlab._validate.binder import Bound, Step
 
@@ -22,12 +22,14 @@ _OPERAND_WORDS = ctypes.sizeof(W.Operand) // 4
 
 
 class Watcher:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ChosenTools) -> None:
         self.settings, self.seed = settings, settings.seed
-        self.tools = sum(_TOOLS.get(name, 0) for name in settings.checks) + W.WATCH_SHUFFLE * (self.seed is not None)
-        self.tools += W.WATCH_TRACE * bool(settings.traced) + W.WATCH_PROFILE * settings.is_profiled
+        wanted = {tool: name in settings.checks for name, tool in _TOOLS.items()}
+        wanted[W.WATCH_SHUFFLE] = settings.seed is not None
+        wanted[W.WATCH_TRACE], wanted[W.WATCH_PROFILE] = bool(settings.traced), settings.is_profiled
+        self.tools = sum(tool for tool, is_wanted in wanted.items() if is_wanted)
         self.table, self.operands = array("I"), array("I")
-        self.known: list[findings.Known] = []
+        self.known: list[findings.KnownSite] = []
         self.counts: Any = None
         """Of the latest launch, for each site."""
         self._steps = 0
@@ -44,7 +46,7 @@ class Watcher:
                 numbers.append(None)
                 continue
             numbers.append(len(self.known))
-            self.known.append(findings.Known(self._steps + index, step, bound.usage))
+            self.known.append(findings.KnownSite(self._steps + index, step, bound.usage))
             used = used_bytes.get(index, 0) & (1 << 32) - 1 if template.effect == W.EFFECT_LOAD else 0
             self.table.extend((len(self.operands) // _OPERAND_WORDS, 0, used, *template.tail))
             self._add_operands(step, template, shadows)
@@ -67,16 +69,15 @@ class Watcher:
 
     def begin(self, program: Program, launch: Any, arguments: Sequence[Allocation], grants: Grants | None) -> "Watch":
         state = W.Watch(self.tools, sites=self.table.buffer_info()[0], operands=self.operands.buffer_info()[0])
+        state.engine = native.address_in(native.library(), "ptxlab_services")
         state.stop = handlers(program.gpu.sm, True).stop
         if self.settings.traced:
             state.traced_block, state.traced_thread = _traced(launch, *self.settings.traced)
         if self.settings.is_profiled:
             self.counts = (W.Counts * len(self.known))()
             state.counts = ctypes.addressof(self.counts)
-        launch.watch, launch.threads = ctypes.addressof(state), 1
-        launch.random = 0 if self.seed is None else 2 * self.seed + 1
         watch = Watch(self, state, findings.Scene(program, self.known, launch, arguments, grants))
-        weakref.finalize(watch, native.library().ptxlab_close_watch, ctypes.byref(state)).atexit = False
+        weakref.finalize(watch, library().ptxlab_close_watch, ctypes.byref(state)).atexit = False
         return watch
 
 
@@ -95,6 +96,7 @@ def _traced(launch: Any, block: int, thread: int) -> tuple[int, int]:
 class Watch:
     def __init__(self, watcher: Watcher, state: Any, scene: findings.Scene) -> None:
         self._settings, self._state, self._scene = watcher.settings, state, scene
+        self.listener, self.state = native.address_in(library(), "ptxlab_listener"), ctypes.addressof(state)
         self._trace = trace.Trace(scene, watcher.settings.write_trace) if watcher.settings.traced else None
 
     def attend(self) -> None:
@@ -119,7 +121,7 @@ class Watch:
             else:
                 settings.note(hazard)
         # Nothing may keep the shadow memory, as a traceback would.
-        native.library().ptxlab_close_watch(ctypes.byref(state))
+        library().ptxlab_close_watch(ctypes.byref(state))
         state.state = state.findings = state.trace = 0
         if not failing:
             return error

@@ -2,7 +2,7 @@
 
 from ctypes import c_uint64
 
-from ptxlab._engine import native
+from ptxlab._tools import native
 
 
 def mark(host: int, size: int, is_written: bool) -> None:

@@ -34,6 +34,11 @@ class Context:
     def launch(self) -> Struct:
         return Struct(C.Launch, self.block.launch.get())
 
+    @property
+    def listener(self) -> Struct:
+        """Only of a launch that is watched."""
+        return Struct(native.listener_layout(), self.warp.listener.get())
+
     def scratch(self, type: Type, count: int) -> Field:
         """An array that lasts until the handler ends."""
         start, self._scratch = self._scratch, self._scratch + type.bytes * count

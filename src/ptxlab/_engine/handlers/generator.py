@@ -36,8 +36,9 @@ def observer_code() -> Code:
     """Of the record before each that is watched. Its field is the watcher's number for the site."""
 
     def body(pc: Value, frame: Value, lanes: Value, state: Value) -> None:
-        with when(control.call("ptxlab_observe", U32, state, pc, lanes) != 0, likely=True):
-            Context(pc, frame, lanes, state, 1).go_on()
+        context = Context(pc, frame, lanes, state, 1)
+        with when(control.result_at(context.listener.step.get(), U32, state, pc, lanes) != 0, likely=True):
+            context.go_on()
 
     return control.function(body, _PARAMETERS, threaded=True)
 

@@ -7,6 +7,7 @@ from ptxlab._engine.handlers.warp import HandlerWarp
 from ptxlab._isa.effects import effects_of
 from ptxlab._isa.variants import Variant
 from ptxlab._isa.warp import Pointer
+from ptxlab._lanes.control import call_at
 from ptxlab._lanes.memory import Field
 from ptxlab._lanes.values import U32, Value, as_value, ballot
 
@@ -17,30 +18,31 @@ def tells_watcher(variant: Variant) -> bool:
 
 
 class ObservedWarp(HandlerWarp):
-    def _tell(self, event: str, *details: Value | int) -> None:
-        self._call(event, self.context.pc, self.active, *details)
+    def _tell(self, event: str, lanes: Value, *details: Value | int) -> None:
+        context, function = self.context, getattr(self.context.listener, event).get()
+        call_at(function, context.warp_address, context.pc, lanes, *(as_value(each, U32) for each in details))
 
     def reach(self, pointer: Pointer, size: Value | int, align: Value | int, *, writes: bool) -> Value:
         host = super().reach(pointer, size, align, writes=writes)
-        self._tell("reached", host, as_value(size, U32).to(U32), int(writes))
+        self._tell("reached", self.active, host, as_value(size, U32).to(U32), int(writes))
         return host
 
     def reach_cells(self, rank: Value, cell: Value, lanes: Value | int, columns: Value | int, *, writes: bool) -> Field:
         corner = super().reach_cells(rank, cell, lanes, columns, writes=writes)
-        self._tell("reached_cells", corner.address, lanes, columns, int(writes))
+        self._tell("reached_cells", self.active, corner.address, lanes, columns, int(writes))
         return corner
 
     def reach_barrier(self, barrier: Pointer) -> Field:
         word = super().reach_barrier(barrier)
-        self._tell("reached_barrier", word.address)
+        self._tell("reached_barrier", self.active, word.address)
         return word
 
     def signalled(self, word: Field, ends_phase: Value) -> None:
-        self._tell("signalled", word.address, ends_phase.to(U32))
+        self._tell("signalled", self.active, word.address, ends_phase.to(U32))
 
     def awaited(self, word: Field, lanes: Value) -> None:
-        self._call("awaited", self.context.pc, lanes, word.address)
+        self._tell("awaited", lanes, word.address)
 
     def took(self, value: Value, source: Value, is_present: Value) -> None:
         sources = self.context.stash(source.to(U32))
-        self._tell("took", self.context.frame, sources.address, ballot(is_present))
+        self._tell("took", self.active, self.context.frame, sources.address, ballot(is_present))

@@ -13,12 +13,13 @@ from ptxlab._engine.handlers.operands import merge_bits, write_lanes
 from ptxlab._engine.handlers.structs import Struct
 from ptxlab._engine.native import C
 from ptxlab._isa.definition import Form
-from ptxlab._isa.warp import OFFSET_MASK, Pointer, TensorMemory
+from ptxlab._isa.warp import OFFSET_MASK, RANK_SHIFT, Pointer, TensorMemory
 from ptxlab._lanes import control, memory
 from ptxlab._lanes.control import call, leave, when
 from ptxlab._lanes.operations import reduce, trailing_zeros
-from ptxlab._lanes.values import S32, U32, U64, Mask, Type, Value, as_value, ballot, constant, select
+from ptxlab._lanes.values import S32, U32, U64, WARP, Mask, Type, Value, as_value, ballot, constant, select
 
+assert (C.LANES, C.RANK_SHIFT) == (WARP, RANK_SHIFT), "state.h and the definitions disagree"
 _MIX = 0x9E3779B97F4A7C15
 
 

@@ -7,6 +7,7 @@ from ptxlab._engine.hot.machine import Machine
 from ptxlab._engine.hot.registers import State
 from ptxlab._isa.symbols import round_up
 from ptxlab._lanes.affine import Offsets
+from ptxlab._lanes.formats import SINGLE
 from ptxlab._lanes.values import WARP
 
 Rows = Sequence[Sequence[int]]
@@ -38,7 +39,8 @@ def describe(machine: Machine, points: Sequence[tuple[int, int, State]], stops: 
         rows.append((*place, len(compacts), len(state.shapes), len(waits), len(state.waiting)))
         for register, shape in state.shapes.items():
             slot = machine.slot_of(register, shape) if 0 < shape.groups < WARP else 0
-            how = shape.groups, min(shape.zeros, 64), shape.is_raw, offsets.setdefault(shape.offsets, len(offsets))
+            nan = SINGLE.nan if shape.is_raw else 0
+            how = shape.groups, min(shape.zeros, 64), nan, offsets.setdefault(shape.offsets, len(offsets))
             compacts.append((register, slot, listing.bits[register] // 8, *how))
         waits += [(machine.slot(rank, 4), flow.edges[rank].word) for rank in sorted(state.waiting)]
     ranges = [(0, 0), *((first, end) for first, end, _ in points)]

@@ -2,7 +2,9 @@
 
 import ctypes
 import functools
+import os
 import re
+import struct
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -17,11 +19,11 @@ _SCALARS: dict[str, Any] = {
     "char": ctypes.c_char,
 }
 _MEMBER = re.compile(r"(\w+) (\*?)(\w+)(?:\[(\w+)\])?;")
+_FUNCTION_POINTER = re.compile(r"\(\*(\w+)\)\(.*?\);", re.DOTALL)
 _CALLED_BY_HANDLERS = (
     *("translate", "complain", "polled", "stall", "blocked", "grow_stack", "nanoseconds"),
     *("defer", "wait_for_groups", "wait_for_all", "complete_next", "cancel_cluster", "open_tensor_memory"),
-    *("is_ahead_of_warpgroup", "observe", "reached", "reached_cells", "reached_barrier", "signalled", "awaited"),
-    "took",
+    "is_ahead_of_warpgroup",
 )
 _FROM_LIBC = (
     "memcpy",
@@ -33,6 +35,7 @@ _FROM_LIBC = (
 
 def read_header(path: Path) -> tuple[dict[str, int], dict[str, Any]]:
     text = re.sub(r"/\*.*?\*/", "", path.read_text(), flags=re.DOTALL)
+    text = _FUNCTION_POINTER.sub(r"function *\1;", text)
     constants: dict[str, int] = {}
     for body in re.findall(r"enum \{(.*?)\}", text, re.DOTALL):
         for index, (name, value) in enumerate(re.findall(r"(\w+)(?: = (\w+))?", body)):
@@ -58,15 +61,35 @@ def constant(group: str, name: str) -> int:
 
 
 @functools.cache
-def library() -> ctypes.CDLL:
+def listener_layout() -> Any:
+    return read_header(_FOLDER / "events.h")[1]["Listener"]
+
+
+def packer(layout: Any) -> struct.Struct:
+    """Makes the bytes of a struct of scalars faster than ctypes does."""
+    return struct.Struct("".join(member._type_ for _, member in layout._fields_))
+
+
+def open_library(path: Path) -> ctypes.CDLL:
+    """`make sanitize` has its own builds, in the folder that the variable names."""
+    folder = os.environ.get("PTXLAB_NATIVE_DIR")
     try:
-        loaded = ctypes.CDLL(str(_FOLDER / "libscheduler.so"))
+        return ctypes.CDLL(str(Path(folder, path.name) if folder else path))
     except OSError as error:
         raise SetupError(
             f"the scheduler is not built ({error}): install ptxlab with pip, or run `make setup`"
         ) from None
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    loaded = open_library(_FOLDER / "libscheduler.so")
     loaded.ptxlab_advance.restype = ctypes.c_bool
     return loaded
+
+
+def address_in(library: ctypes.CDLL, symbol: str) -> int:
+    return ctypes.addressof(ctypes.c_char.in_dll(library, symbol))
 
 
 def symbols() -> dict[str, int]:

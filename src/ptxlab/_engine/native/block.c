@@ -54,6 +54,7 @@ Block *block_new(Cluster *cluster, u32 rank) {
     for (u32 i = 0; i < warps; i++) {
         Warp *w = &block->warps[i];
         w->block = block;
+        w->listener = launch->listener;
         w->index = i;
         number_threads(w, launch);
         w->root = frame_new(kernel->register_bytes);
@@ -98,7 +99,7 @@ EXPORTED u32 ptxlab_open_tensor_memory(Warp *w, u64 *pc) {
 void block_free(Block *block) {
     for (Warp *w = block->warps; w < block->warps + block->launch->warps; w++) {
         for (u32 i = 0; i < w->paths; i++) leave_frames(w, w->path[i].frame, w->path[i].lanes);
-        if (w->root) free(w->root->watched), free(w->root->allocation);
+        if (w->root) frame_free(w, w->root);
         free(w->local);
         for (u32 which = 0; which < GROUPED_QUEUES; which++) discard(&w->queues[which]);
     }

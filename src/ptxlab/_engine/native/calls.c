@@ -15,6 +15,11 @@ Frame *frame_new(u64 register_bytes) {
     return frame;
 }
 
+void frame_free(Warp *w, Frame *frame) {
+    EVENT(w, frame_free, frame);
+    free(frame->allocation);
+}
+
 /* Of a deep stack, it keeps the innermost calls and the kernel's own. */
 void trace(Fault *fault, const Frame *frame) {
     for (fault->callers = 0; frame->depth; frame = frame->caller) {
@@ -32,10 +37,10 @@ bool reserve_stack(Warp *w, u64 bytes) {
     if (!local) return false;
     for (u32 lane = 0; w->local && lane < LANES; lane++) {
         memcpy(local + lane * stride, local_memory(w, lane), w->local_stride);
-        EVENT(w->block->launch, fresh(w->block->launch, local + lane * stride, stride));
-        EVENT(w->block->launch, copy(w->block->launch, local + lane * stride, local_memory(w, lane), w->local_stride));
+        EVENT(w, fresh, w->block->launch, local + lane * stride, stride);
+        EVENT(w, copied, w->block->launch, local + lane * stride, local_memory(w, lane), w->local_stride);
     }
-    EVENT(w->block->launch, free(w->local, LANES * w->local_stride));
+    EVENT(w, released, w->local, LANES * w->local_stride);
     free(w->local);
     w->local = local;
     w->local_stride = stride;
@@ -61,7 +66,7 @@ static void copy(char *to, const char *from, u64 size) {
 
 static void pass(Launch *launch, char *to, const char *from, u64 size) {
     copy(to, from, size);
-    EVENT(launch, copy(launch, to, from, size));
+    EVENT(launch, copied, launch, to, from, size);
 }
 
 static bool call_builtin(Warp *w, u64 builtin, Path back) {
@@ -74,8 +79,11 @@ static bool call_builtin(Warp *w, u64 builtin, Path back) {
         if (!run_builtin(w, builtin, lane, arguments, &result)) return false;
         if (site->results) copy(locals + copies(site)->caller, (char *)&result, copies(site)->size);
         Launch *launch = w->block->launch;
-        if (site->results) EVENT(launch, write(launch, locals + copies(site)->caller, copies(site)->size));
-        if (builtin == BUILTIN_MALLOC && result) EVENT(launch, malloc(launch, (char *)result, arguments[0]));
+        if (site->results) EVENT(launch, written, launch, locals + copies(site)->caller, copies(site)->size);
+        if (builtin == BUILTIN_MALLOC && result && w->listener) {
+            __atomic_store_n(&launch->program->heap->listener, w->listener, __ATOMIC_RELAXED);
+            EVENT(w, allocated, launch, (char *)result, arguments[0]);
+        }
         w->budget -= 4 * LANES;
     }
     add_path(w, back);
@@ -101,7 +109,7 @@ static bool enter(Warp *w, const struct Function *callee, Path back) {
     memcpy(frame->caller_top, w->stack_top, sizeof w->stack_top);
     EACH_LANE(each, back.lanes) {
         char *stack = local_memory(w, each);
-        EVENT(w->block->launch, fresh(w->block->launch, stack + locals, end - locals));
+        EVENT(w, fresh, w->block->launch, stack + locals, end - locals);
         for (const struct Copy *c = copies(site) + site->results; c < copies(site) + site->copies; c++)
             pass(w->block->launch, stack + arguments + c->callee, stack + caller->locals + c->caller, c->size);
         w->stack_top[each] = (u32)end;
@@ -132,8 +140,7 @@ bool call(Warp *w, Frame *caller) {
 static void leave_frame(Warp *w, Frame *frame, u32 lanes) {
     if ((frame->lanes &= ~lanes)) return;
     w->frame_bytes -= frame->register_bytes;
-    free(frame->watched);
-    free(frame->allocation);
+    frame_free(w, frame);
 }
 
 void return_from(Warp *w, Frame *frame, u32 lanes) {

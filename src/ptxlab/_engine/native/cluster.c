@@ -32,7 +32,7 @@ void cluster_start(Cluster *cluster, u64 index) {
     cluster->effort = 0;
     cluster->fruitless_rounds = cluster->stalled_rounds = cluster->has_arrivals = 0;
     EACH_BLOCK(block, cluster) block_start(block, corner, (u32)index * cluster->size + block->rank);
-    EVENT(cluster->launch, cluster_start(cluster, index));
+    EVENT(cluster->launch, cluster_start, cluster, index);
 }
 
 /* Once every thread that is left has arrived, lets go those that wait. */
@@ -41,7 +41,7 @@ void open_cluster_barrier(Cluster *cluster) {
         EACH_WARP(w, block)
             if (w->live & ~w->cluster_arrived) return;
     cluster->has_arrivals = 0;
-    EVENT(cluster->launch, cluster_opening(cluster));
+    EVENT(cluster->launch, cluster_opening, cluster);
     EACH_BLOCK(block, cluster)
         EACH_WARP(w, block) {
             u32 waiting = 0;
@@ -53,7 +53,7 @@ void open_cluster_barrier(Cluster *cluster) {
 }
 
 static enum Outcome finish(Cluster *cluster) {
-    EVENT(cluster->launch, cluster_end(cluster));
+    EVENT(cluster->launch, cluster_end, cluster);
     if (cluster->deferred_count) complete_everything(cluster);
     EACH_BLOCK(block, cluster)
         if (block->tensor_columns) {
@@ -123,7 +123,7 @@ void report_deadlock(Cluster *cluster) {
 
 void cluster_free(Cluster *cluster) {
     discard(&cluster->signals);
-    EVENT(cluster->launch, cluster_free(cluster));
+    EVENT(cluster->launch, cluster_free, cluster);
     EACH_BLOCK(block, cluster) block_free(block);
     free(cluster);
 }

@@ -19,7 +19,7 @@ static Deferred *take(Queue *queue, Deferred *before) {
 }
 
 static void dispose(Deferred *deferred) {
-    if (deferred->watched) on_dispose(deferred);
+    EVENT(deferred->warp, deferred_free, deferred);
     free(deferred);
 }
 
@@ -29,9 +29,9 @@ static void run(Deferred *deferred, u32 lanes) {
     if (w->failed) return;
     Frame *frame = w->frame;
     w->frame = w->root, w->completing++;
-    EVENT(w->block->launch, completing(deferred, lanes));
+    EVENT(w, completing, deferred, lanes);
     ((Routine *)deferred->routine)(w, deferred->pc, lanes, (char *)(deferred + 1));
-    EVENT(w->block->launch, completed(deferred));
+    EVENT(w, completed, deferred);
     w->frame = frame, w->completing--;
 }
 
@@ -65,7 +65,7 @@ EXPORTED u32 ptxlab_is_ahead_of_warpgroup(Warp *w) {
     Warp *group = w - w->index % 4;
     for (Warp *other = group; w->products && other < group + 4; other++)
         if (other->live && (s32)(w->products - other->products) > 0) return 1;
-    if (w->products) EVENT(w->block->launch, warpgroup_done(w));
+    if (w->products) EVENT(w, warpgroup_done, w);
     return 0;
 }
 
@@ -125,7 +125,7 @@ EXPORTED char *ptxlab_defer(Warp *w, u64 *pc, void *routine, u32 which, u32 lane
     queue->last = deferred;
     cluster->deferred_count++;
     w->budget -= COMPLETION_COST;
-    EVENT(w->block->launch, issue(deferred));
+    EVENT(w, issue, deferred);
     return (char *)(deferred + 1);
 }
 

@@ -75,7 +75,7 @@ bool heap_release(struct Heap *heap, u64 address) {
 }
 
 EXPORTED void ptxlab_close_heap(struct Heap *heap) {
-    if (heap->arena) on_free(heap->arena, granule_count(heap) * GRANULE);
+    if (heap->arena) EVENT(heap, released, heap->arena, granule_count(heap) * GRANULE);
     free(heap->arena);
     free(heap->granules);
 }

@@ -6,7 +6,6 @@
 
 /* Instructions that a warp must run hot to make up for heating and cooling. */
 enum { WORTHWHILE = 64, WORDS_PER_RECORD = 4 };
-enum { SINGLE_NAN = 0x7fffffff, SINGLE_INFINITY = 0x7f800000 };
 
 static u64 element(const char *vector, u32 index, u32 bytes) {
     return bytes == 4   ? ((const u32 *)vector)[index]
@@ -27,7 +26,9 @@ static void set_element(char *vector, u32 index, u32 bytes, u64 number) {
 }
 
 static u64 canonical(const struct Compact *c, u64 number) {
-    return c->is_raw && (number & SINGLE_NAN) > SINGLE_INFINITY ? SINGLE_NAN : number;
+    float real;
+    memcpy(&real, &(u32){(u32)number}, sizeof real);
+    return c->nan && __builtin_isnan(real) ? c->nan : number;
 }
 
 static char *register_of(Warp *w, const struct Compact *c) { return (char *)w->root + FRAME_HEADER_BYTES + c->offset; }

@@ -27,6 +27,8 @@ void publish(Launch *launch, const Fault *fault) {
     if (!__atomic_exchange_n(&launch->stopping, 1, __ATOMIC_ACQ_REL)) launch->fault = *fault;
 }
 
+EXPORTED const struct Services ptxlab_services = {publish, run_handlers, ptxlab_translate};
+
 /* Always false, so that callers can return it. */
 bool fail(Warp *w, u32 lane, Fault fault) {
     fault.pc = w->pc;
@@ -245,7 +247,7 @@ EXPORTED bool ptxlab_advance(Launch *launch) {
     fenv_t environment;
     fegetenv(&environment);
     fesetenv(FE_DFL_ENV);
-    bool over = launch->watch ? on_turn(launch, take_turn) : take_turn(launch);
+    bool over = launch->listener ? launch->listener->turn(launch, take_turn) : take_turn(launch);
     fesetenv(&environment);
     if (over && !launch->output_bytes) ptxlab_end(launch);
     return over;

@@ -138,6 +138,7 @@ void list_waiters(Warp *w, Fault *fault);
 
 /* calls.c */
 Frame *frame_new(u64 register_bytes);
+void frame_free(Warp *w, Frame *frame);
 void trace(Fault *fault, const Frame *frame);
 bool reserve_stack(Warp *w, u64 bytes);
 bool call(Warp *w, Frame *caller);

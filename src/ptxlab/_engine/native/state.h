@@ -131,7 +131,7 @@ struct Frame {
     struct CallSite *site;
     u64 *resume;
     void *allocation;
-    void *watched; /* Here and below, the watcher's own state. This one is from malloc. */
+    void *watched; /* Here and below, the listener's own: see events.h. */
     u32 lanes;
     u32 depth;
     u32 resume_rank;
@@ -198,7 +198,7 @@ struct Compact {
     u32 bytes;   /* 0 for a predicate. */
     u32 groups;  /* With none, the base is 0. With one for each lane, the bases are in the frame. */
     u32 zeros;   /* Trailing, of each base. */
-    u32 is_raw;  /* Any f32 NaN stands for the canonical one. */
+    u32 nan;     /* If not 0, any f32 NaN stands for these bits. */
     u32 offsets; /* Which row. */
 };
 
@@ -294,6 +294,7 @@ struct Warp {
     u64 blocked_bits; /* Of the mbarrier that `blocked_at` tested, and its address. */
     u32 blocked_on;
     u64 frame_bytes;
+    const struct Listener *listener; /* Its launch's. */
     void *watched;
     u32 rotation; /* The lane that writes first. */
     u32 tid[96];
@@ -395,6 +396,7 @@ struct Heap {
     u64 cursor;
     char *arena;
     void *granules;
+    const struct Listener *listener; /* Of a launch that has allocated from it. */
     u32 lock;
 };
 
@@ -459,8 +461,9 @@ struct Launch {
     u32 host_memory;
     u32 mappings_lock;
     struct Mappings *mappings;
-    struct Watch *watch; /* A launch that is watched has one host thread. */
-    u64 random;          /* The state of a shuffled schedule, or 0. */
+    const struct Listener *listener; /* Or NULL. */
+    void *watched;
+    u64 random; /* The state of a shuffled schedule, or 0. */
 
     u64 blocks;
     u64 clusters;

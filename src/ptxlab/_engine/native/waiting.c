@@ -72,7 +72,7 @@ void open_if_full(Block *block, struct Barrier *barrier) {
     if (!barrier->arrived || barrier->arrived < expected_warps(block, barrier)) return;
     struct Barrier full = *barrier;
     *barrier = (struct Barrier){0};
-    EVENT(block->launch, opening(block, (u32)(barrier - block->barriers), full.waiting));
+    EVENT(block->launch, opening, block, (u32)(barrier - block->barriers), full.waiting);
     EACH_LANE(index, full.waiting) {
         Warp *w = &block->warps[index];
         w->arrived = 0;
@@ -90,7 +90,7 @@ static void arrive_if_whole(Warp *w) {
         reduces |= path->ask == ASK_REDUCE;
     }
     struct Barrier *barrier = &w->block->barriers[w->path[0].key];
-    EVENT(w->block->launch, arrival(w, w->path[0].key, waits));
+    EVENT(w, arrival, w, w->path[0].key, waits);
     barrier->arrived++;
     barrier->threads = w->path[0].threads;
     if (reduces) barrier->tally += (u32)__builtin_popcount(w->votes & w->live);
@@ -108,7 +108,7 @@ void settle(Warp *w) {
         return;
     }
     u32 met = lanes_that_have_met(w);
-    if (met) EVENT(w->block->launch, meeting(w, met));
+    if (met) EVENT(w, meeting, w, met);
     if (w->paths && w->path[0].ask == ASK_GATHER && w->path[0].parked_at && gathered(w, w->path) == w->live)
         met = w->live;
     if (met)

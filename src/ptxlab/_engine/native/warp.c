@@ -83,7 +83,7 @@ static bool follow_table(Warp *w, Frame *frame) {
 }
 
 static void exit_lanes(Warp *w, Frame *frame) {
-    EVENT(w->block->launch, exit_of(w, w->asking));
+    EVENT(w, exit, w, w->asking);
     leave_frames(w, frame, w->asking);
     w->live &= ~w->asking;
     w->block->live_warps -= !w->live;
@@ -147,7 +147,7 @@ static Frame *run_cold(Warp *w, u32 *lanes) {
     run_handlers(w, pc, frame, *lanes);
     if (w->stalled || w->blocked_at) w->loss = NULL;
     if (w->loss) __atomic_fetch_add(w->loss, (u64)(budget - w->budget) + COOLING_COST, __ATOMIC_RELAXED);
-    EVENT(w->block->launch, request(w));
+    EVENT(w, request, w);
     return frame;
 }
 

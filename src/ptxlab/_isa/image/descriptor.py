@@ -7,12 +7,12 @@ import ctypes
 import enum
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ptxlab._isa.warp import Pointer, Warp
-from ptxlab._lanes.memory import Field
+from ptxlab._lanes.memory import member
 from ptxlab._lanes.operations import maximum
-from ptxlab._lanes.values import F32, U32, U64, Value
+from ptxlab._lanes.values import U32, U64, Value
 
 MOST_LEVELS = 16
 FACES = 6
@@ -73,11 +73,8 @@ class Image(NamedTuple):
 
     def get(self, name: str, index: Value | int = 0) -> Value:
         """A scalar. Integers are at least 32 bits wide."""
-        element: Any = next(each[1] for each in Descriptor._fields_ if each[0] == name)
-        element = element._type_ if issubclass(element, ctypes.Array) else element
-        type = F32 if element is ctypes.c_float else U32.resized(8 * ctypes.sizeof(element))
-        value = Field(self.host + getattr(Descriptor, name).offset, type).at(index).get()
-        return value.to(U32) if type.bits < 32 else value
+        value = member(Descriptor, self.host, name).at(index).get()
+        return value.to(U32) if value.type.bits < 32 else value
 
     def has(self, name: str) -> Value:
         return self.get(name) != 0

@@ -3,11 +3,12 @@
 
 enum { YIELD_ODDS = 4 };
 
-static State *state_in(const Launch *launch) { return launch->watch->state; }
-static bool is_on(const Launch *launch, u32 tool) { return launch->watch->tools & tool; }
+static struct Watch *watch_of(const Launch *launch) { return launch->watched; }
+static State *state_in(const Launch *launch) { return watch_of(launch)->state; }
+static bool is_on(const Launch *launch, u32 tool) { return watch_of(launch)->tools & tool; }
 
 static State *open_state(Launch *launch) {
-    struct Watch *watch = launch->watch;
+    struct Watch *watch = watch_of(launch);
     State *s = watch->state = calloc(1, sizeof(State));
     if (!s) return NULL;
     s->watch = watch, s->launch = launch, s->sites = watch->sites, s->operands = watch->operands,
@@ -24,9 +25,9 @@ EXPORTED void ptxlab_close_watch(struct Watch *watch) {
     free(watch->findings), free(watch->trace);
 }
 
-bool on_turn(Launch *launch, bool take_turn(Launch *)) {
+static bool on_turn(Launch *launch, bool take_turn(Launch *)) {
     State *volatile s = state_in(launch) ?: open_state(launch);
-    if (!s) return publish(launch, &(Fault){.kind = FAULT_HOST_MEMORY}), true;
+    if (!s) return watch_of(launch)->engine->publish(launch, &(Fault){.kind = FAULT_HOST_MEMORY}), true;
     lock_marks();
     if (setjmp(s->escape)) return unlock_marks(), true;
     if (s->tools & WATCH_RACE && launch->blocks > 1u << (32 - BLOCK_SHIFT))
@@ -39,7 +40,17 @@ static char *shared_memory(const Block *block) {
     return (char *)(block->spaces[SPACE_SHARED].start + block->spaces[SPACE_SHARED].delta);
 }
 
-void on_cluster_start(Cluster *cluster, u64 index) {
+static void on_fresh(Launch *launch, char *host, u64 size) {
+    State *s = state_in(launch);
+    if (s->tracks_values && !set_marks(host, size, s->tools & WATCH_INIT ? NEVER_WRITTEN : DEFINED)) give_up(s, NULL);
+}
+
+static void on_allocated(Launch *launch, char *host, u64 size) {
+    on_fresh(launch, host, size);
+    if (is_on(launch, WATCH_RACE)) forget_accesses(state_in(launch), host, size);
+}
+
+static void on_cluster_start(Cluster *cluster, u64 index) {
     Launch *launch = cluster->launch;
     State *s = state_in(launch);
     if (cluster->watched) forget_order(cluster);
@@ -49,7 +60,7 @@ void on_cluster_start(Cluster *cluster, u64 index) {
         BlockState *state = block->watched = block->watched ?: take(s, sizeof(BlockState));
         *state =
             (BlockState){.cluster = own, .number = (u32)index * cluster->size + block->rank, .reads = state->reads};
-        on_malloc(launch, shared_memory(block), block->spaces[SPACE_SHARED].size);
+        on_allocated(launch, shared_memory(block), block->spaces[SPACE_SHARED].size);
         if (block->tensor_memory) forget_accesses(s, block->tensor_memory, TENSOR_MEMORY_BYTES);
         EACH_WARP(w, block) {
             WarpState *warp = w->watched = w->watched ?: take(s, sizeof(WarpState));
@@ -61,64 +72,53 @@ void on_cluster_start(Cluster *cluster, u64 index) {
     }
 }
 
-void on_cluster_end(Cluster *cluster) {
+static void on_cluster_end(Cluster *cluster) {
     if (is_on(cluster->launch, WATCH_SYNC) && cluster->deferred_count) check_end(cluster);
 }
 
-void on_cluster_free(Cluster *cluster) {
+static void on_cluster_free(Cluster *cluster) {
     EACH_BLOCK(block, cluster) {
         if (block->watched) free(((BlockState *)block->watched)->reads);
-        on_free(shared_memory(block), block->spaces[SPACE_SHARED].size);
-        EACH_WARP(w, block) on_free(w->local, LANES * w->local_stride);
+        on_released(shared_memory(block), block->spaces[SPACE_SHARED].size);
+        EACH_WARP(w, block) on_released(w->local, LANES * w->local_stride);
     }
 }
 
-void on_fresh(Launch *launch, char *host, u64 size) {
-    State *s = state_in(launch);
-    if (s->tracks_values && !set_marks(host, size, s->tools & WATCH_INIT ? NEVER_WRITTEN : DEFINED)) give_up(s, NULL);
-}
+static void on_frame_free(Frame *frame) { free(frame->watched); }
 
-void on_malloc(Launch *launch, char *host, u64 size) {
-    on_fresh(launch, host, size);
-    if (is_on(launch, WATCH_RACE)) forget_accesses(state_in(launch), host, size);
-}
-
-void on_copy(Launch *launch, char *to, const char *from, u64 size) {
+static void on_copied(Launch *launch, char *to, const char *from, u64 size) {
     if (state_in(launch)->tracks_values && !copy_marks(to, from, size)) give_up(state_in(launch), NULL);
 }
 
-void on_write(Launch *launch, char *host, u64 size) {
+static void on_written(Launch *launch, char *host, u64 size) {
     if (state_in(launch)->tracks_values && !set_marks(host, size, DEFINED)) give_up(state_in(launch), NULL);
 }
 
-void on_request(Warp *w) { settle_ranges(state_of(w)->state), state_of(w)->state->latest = NULL; }
+static void on_request(Warp *w) { settle_ranges(state_of(w)->state), state_of(w)->state->latest = NULL; }
 
-void on_exit_of(Warp *w, u32 lanes) {
+static void on_lanes_exit(Warp *w, u32 lanes) {
     if (is_on(w->block->launch, WATCH_SYNC)) check_exit(w, lanes);
 }
 
-void on_arrival(Warp *w, u32 barrier, bool waits) {
+static void on_arrival(Warp *w, u32 barrier, bool waits) {
     if (is_on(w->block->launch, WATCH_SYNC)) check_arrival(w, barrier);
     if (is_on(w->block->launch, WATCH_RACE) && !waits) order_arrival(w, barrier);
 }
 
-void on_opening(Block *block, u32 barrier, u32 waiting_warps) {
+static void on_opening(Block *block, u32 barrier, u32 waiting_warps) {
     if (is_on(block->launch, WATCH_SYNC)) check_opening(block, barrier, waiting_warps);
     if (is_on(block->launch, WATCH_RACE)) order_opening(block, barrier, waiting_warps);
 }
 
-void on_cluster_opening(Cluster *cluster) {
+static void on_cluster_opening(Cluster *cluster) {
     if (is_on(cluster->launch, WATCH_RACE)) order_cluster_opening(cluster);
 }
 
-void on_warpgroup_done(Warp *w) {
+static void on_warpgroup_done(Warp *w) {
     if (is_on(w->block->launch, WATCH_RACE)) order_warpgroup(w);
 }
 
-void on_issue(Deferred *deferred) { issue(deferred); }
-void on_completing(Deferred *deferred, u32 lanes) { begin_completion(deferred, lanes); }
-
-void on_completed(Deferred *deferred) {
+static void on_completed(Deferred *deferred) {
     if (state_of(deferred->warp)->state->running) end_completion(state_of(deferred->warp)->state, NULL);
 }
 
@@ -141,7 +141,7 @@ static void meet(const Step *step, u32 present) {
     }
 }
 
-void on_meeting(Warp *w, u32 lanes) {
+static void on_meeting(Warp *w, u32 lanes) {
     if (!is_on(w->block->launch, WATCH_RACE)) return;
     for (Path *path = w->path; path < w->path + w->paths; path++)
         if (path->lanes & lanes) {
@@ -158,10 +158,9 @@ static void come_to_collective(const Step *step) {
     if (!(wanted & step->w->live & ~step->active)) meet(step, step->active);
 }
 
-EXPORTED u32 ptxlab_took(Warp *w, u64 *pc, u32 lanes, Frame *frame, const u32 *sources, u32 served) {
+static void on_took(Warp *w, u64 *pc, u32 lanes, Frame *frame, const u32 *sources, u32 served) {
     Step step = step_at(w, frame, pc, lanes);
     if (step.s->tracks_values && step.site->flow == FLOW_OWN) follow_exchange(&step, sources, served);
-    return 0;
 }
 
 static inline __attribute__((always_inline)) void find_addresses(const Step *step, u64 *addresses) {
@@ -220,8 +219,8 @@ WIDEST static bool find_targets(const Step *step, Targets *restrict targets) {
         for (u32 lane = 0; lane < LANES; lane++)
             missed |= (u32)(addresses[lane] - start >= bound || addresses[lane] & (site->size - 1)) << lane;
     EACH_LANE(lane, missed & step->active)
-        if (!(targets->hosts[lane] = ptxlab_translate(step->w, (u64 *)step->pc, addresses[lane], site->size, site->size,
-                                                      space, writes, lane)))
+        if (!(targets->hosts[lane] = step->s->watch->engine->translate(step->w, (u64 *)step->pc, addresses[lane],
+                                                                       site->size, site->size, space, writes, lane)))
             return false;
     if (!is_wide) return *(space == SPACE_LOCAL ? &targets->local : &targets->shared) = step->active, true;
     if (space == SPACE_GLOBAL) return targets->global = step->active, true;
@@ -279,7 +278,7 @@ static __attribute__((noinline)) bool observe(Warp *w, u64 *pc, u32 lanes) {
 }
 
 /* Runs before each watched instruction. False if the warp is to return to the scheduler instead. */
-EXPORTED u32 ptxlab_observe(Warp *w, u64 *own_record, u32 lanes) {
+static u32 on_step(Warp *w, u64 *own_record, u32 lanes) {
     const WarpState *own = state_of(w);
     const State *s = own->state;
     const Site *site = s->sites + own_record[1];
@@ -294,3 +293,34 @@ EXPORTED u32 ptxlab_observe(Warp *w, u64 *own_record, u32 lanes) {
         shadows[operands[i].shadow].lanes &= ~lanes, shadows[operands[i].shadow].unset &= ~lanes;
     return true;
 }
+
+EXPORTED const struct Listener ptxlab_listener = {
+    .turn = on_turn,
+    .cluster_start = on_cluster_start,
+    .cluster_end = on_cluster_end,
+    .cluster_free = on_cluster_free,
+    .frame_free = on_frame_free,
+    .request = on_request,
+    .exit = on_lanes_exit,
+    .meeting = on_meeting,
+    .arrival = on_arrival,
+    .opening = on_opening,
+    .cluster_opening = on_cluster_opening,
+    .warpgroup_done = on_warpgroup_done,
+    .issue = on_issue,
+    .completing = on_completing,
+    .completed = on_completed,
+    .deferred_free = on_deferred_free,
+    .fresh = on_fresh,
+    .allocated = on_allocated,
+    .copied = on_copied,
+    .written = on_written,
+    .released = on_released,
+    .step = on_step,
+    .reached = on_reached,
+    .reached_cells = on_reached_cells,
+    .reached_barrier = on_reached_barrier,
+    .signalled = on_signalled,
+    .awaited = on_awaited,
+    .took = on_took,
+};

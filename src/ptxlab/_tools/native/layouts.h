@@ -156,6 +156,7 @@ struct Watch {
     u64 traced_block;
     struct Site *sites;
     struct Operand *operands;
+    const struct Services *engine;
     void *stop;
     struct Counts *counts; /* For each site. */
 

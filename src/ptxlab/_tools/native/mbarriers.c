@@ -31,9 +31,9 @@ void note_overwrites(const Step *step, const Targets *targets) {
     }
 }
 
-EXPORTED u32 ptxlab_reached_barrier(Warp *w, u64 *pc, u32 lanes, char *host) {
+void on_reached_barrier(Warp *w, u64 *pc, u32 lanes, char *host) {
     State *s = state_of(w)->state;
-    if (w->completing) return 0;
+    if (w->completing) return;
     const Site *site = site_at(s, pc);
     Barrier *barrier = barrier_at(s, host);
     Party user = party_of(w, site, first(lanes), ACT_OTHER);
@@ -57,33 +57,33 @@ EXPORTED u32 ptxlab_reached_barrier(Warp *w, u64 *pc, u32 lanes, char *host) {
         Access access = access_by(w, site, initialises ? ACT_WRITE : ACT_STRONG_READ);
         race_range(&access, host, sizeof(u64), lanes, true);
     }
-    return 0;
 }
 
-EXPORTED u32 ptxlab_signalled(Warp *w, u64 *pc, u32 lanes, char *host, u32 ends_phase) {
+void on_signalled(Warp *w, u64 *pc, u32 lanes, char *host, u32 ends_phase) {
     State *s = state_of(w)->state;
     const Site *site = site_at(s, pc);
     Barrier *barrier = barrier_at(s, host);
-    if (site->effect == EFFECT_BARRIER_INIT) return barrier->bits = *(u64 *)host, 0;
+    if (site->effect == EFFECT_BARRIER_INIT) {
+        barrier->bits = *(u64 *)host;
+        return;
+    }
     if (s->running)
         absorb(s, &barrier->arriving, end_completion(s, barrier->agents));
     else if (s->tools & WATCH_RACE)
         absorb(s, &barrier->arriving, released_by(w, site, lanes, SCOPE_CTA));
     barrier->bits = *(u64 *)host, barrier->is_in_phase = !ends_phase,
     barrier->last_use = party_of(w, site, first(lanes), ACT_OTHER);
-    if (!ends_phase) return 0;
+    if (!ends_phase) return;
     if (barrier->is_unawaited) complain(w, REASON_PHASE_SKIPPED, barrier->last_use, barrier->last_completion, host);
     barrier->is_unawaited = true, barrier->last_completion = barrier->last_use;
     absorb(s, &barrier->completed, barrier->arriving);
     barrier->arriving = NULL;
-    return 0;
 }
 
-EXPORTED u32 ptxlab_awaited(Warp *w, u64 *pc, u32 lanes, char *host) {
+void on_awaited(Warp *w, u64 *pc, u32 lanes, char *host) {
     State *s = state_of(w)->state;
-    if (!lanes) return 0;
+    if (!lanes) return;
     Barrier *barrier = barrier_at(s, host);
     barrier->is_unawaited = false;
     acquire(w, site_at(s, pc), lanes, SCOPE_CTA, barrier->completed);
-    return 0;
 }

@@ -30,17 +30,15 @@ static State *reaching(Warp *w, const u64 *pc) {
     return s->reacher = w, s->reacher_frame = w->frame, s->reacher_pc = pc, s;
 }
 
-EXPORTED u32 ptxlab_reached(Warp *w, u64 *pc, u32 lanes, char *host, u32 size, u32 writes) {
+void on_reached(Warp *w, u64 *pc, u32 lanes, char *host, u32 size, u32 writes) {
     add_range(reaching(w, pc), (Range){host, size, lanes, place_of(w, host).space, writes, {0}});
-    return 0;
 }
 
-EXPORTED u32 ptxlab_reached_cells(Warp *w, u64 *pc, u32 lanes, char *host, u32 rows, u32 columns, u32 writes) {
+void on_reached_cells(Warp *w, u64 *pc, u32 lanes, char *host, u32 rows, u32 columns, u32 writes) {
     State *s = reaching(w, pc);
-    if (!(s->tools & WATCH_RACE) || site_at(s, pc)->flags & ALLOCATES) return 0;
+    if (!(s->tools & WATCH_RACE) || site_at(s, pc)->flags & ALLOCATES) return;
     for (u32 column = 0; column < columns; column++)
         add_range(s, (Range){host + column * COLUMN_BYTES, rows * CELL_BYTES, lanes, SPACE_TENSOR, writes, {0}});
-    return 0;
 }
 
 /* `writer` may be another than `reader`. */
@@ -85,7 +83,7 @@ void settle_ranges(State *s) {
     s->range_count = 0;
 }
 
-void issue(Deferred *deferred) {
+void on_issue(Deferred *deferred) {
     Warp *w = deferred->warp;
     Step step = step_at(w, w->frame, deferred->pc, deferred->lanes);
     State *s = step.s;
@@ -103,13 +101,14 @@ void issue(Deferred *deferred) {
     pending->view.own_time = tick(w), pending->view.clocks = &pending->clock, pending->view.clock_stride = 0;
 }
 
-void on_dispose(Deferred *deferred) {
+void on_deferred_free(Deferred *deferred) {
     Pending *pending = deferred->watched;
+    if (!pending) return;
     drop(pending->s, pending->clock);
     free(pending);
 }
 
-void begin_completion(Deferred *deferred, u32 lanes) {
+void on_completing(Deferred *deferred, u32 lanes) {
     Pending *pending = deferred->watched;
     State *s = pending->s;
     settle_ranges(s);

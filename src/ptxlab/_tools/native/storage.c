@@ -13,7 +13,7 @@ struct Chunk {
 void give_up(State *s, const char *unsupported) {
     Fault fault = {.kind = unsupported ? FAULT_UNSUPPORTED : FAULT_HOST_MEMORY};
     strncpy(fault.text, unsupported ?: "", sizeof fault.text - 1);
-    publish(s->launch, &fault);
+    s->watch->engine->publish(s->launch, &fault);
     longjmp(s->escape, 1);
 }
 

@@ -117,7 +117,7 @@ static void flip_and_see(const Step *step, u32 lanes, Masks *changes) {
     for (u32 pass = 0; pass < count; pass++) {
         EACH_LANE(i, passes[pass])
             EACH_LANE(lane, lanes) set_lane(step, &operands[i], lane, flipped[i][lane]);
-        run_handlers(step->w, record, step->frame, lanes);
+        step->s->watch->engine->run_handlers(step->w, record, step->frame, lanes);
         for (u32 i = site->destinations; i < site->end; i++)
             EACH_LANE(lane, lanes) {
                 u64 value = value_of(step, &operands[i], lane);

@@ -277,6 +277,7 @@ void unlock_marks(void);
 const uint8_t *marks_at(const char *host); /* To the end of its page. NULL if all of that is defined. */
 bool set_marks(char *host, u64 size, uint8_t mark);
 bool copy_marks(char *to, const char *from, u64 size);
+void on_released(char *host, u64 size);
 
 /* values.c */
 Shadow *open_shadows(State *s, Frame *frame, const Site *site);
@@ -291,11 +292,17 @@ void follow_ranges(const Step *step, const Range *ranges, u64 count, u32 poison)
 
 /* reaches.c */
 void settle_ranges(State *s);
-void issue(Deferred *deferred);
-void begin_completion(Deferred *deferred, u32 lanes);
+void on_reached(Warp *w, u64 *pc, u32 lanes, char *host, u32 size, u32 writes);
+void on_reached_cells(Warp *w, u64 *pc, u32 lanes, char *host, u32 rows, u32 columns, u32 writes);
+void on_issue(Deferred *deferred);
+void on_completing(Deferred *deferred, u32 lanes);
+void on_deferred_free(Deferred *deferred);
 Clock *end_completion(State *s, uint16_t *agents);
 
 /* mbarriers.c */
+void on_reached_barrier(Warp *w, u64 *pc, u32 lanes, char *host);
+void on_signalled(Warp *w, u64 *pc, u32 lanes, char *host, u32 ends_phase);
+void on_awaited(Warp *w, u64 *pc, u32 lanes, char *host);
 void note_overwrites(const Step *step, const Targets *targets);
 
 /* misuse.c */

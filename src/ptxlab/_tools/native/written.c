@@ -96,4 +96,4 @@ EXPORTED bool ptxlab_copy_marks(char *to, const char *from, u64 size) {
     return unlock_marks(), done;
 }
 
-void on_free(char *host, u64 size) { ptxlab_mark(host, size, true); }
+void on_released(char *host, u64 size) { ptxlab_mark(host, size, true); }

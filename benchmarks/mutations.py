@@ -51,7 +51,7 @@ def without(bound, index):
 def attempt(launch, bound, checks, seed, timeout):
     """Gives "hazard", "fault", or a digest of all memory."""
     import ptxlab
-    from ptxlab._driver.core.memory import SPACE
+    from ptxlab._device.memory import SPACE
     from ptxlab._engine import program
     from ptxlab._engine.launch import Options, Plan
     from ptxlab._tools.settings import Settings
@@ -64,7 +64,7 @@ def attempt(launch, bound, checks, seed, timeout):
     form = launch.function.cluster(launch.form.cluster), launch.form.is_cooperative
     plan = Plan(changed, launch.grid, launch.block, launch.shared, Options(1, timeout, None, len), *form)
     try:
-        with SPACE.granted(-1) as grants:
+        with SPACE.granted(-1, launch.may_use_host) as grants:
             collections.deque(plan.turns(launch.parameters, launch.lent, grants), 0)
     except ptxlab.Error as error:
         return "hazard" if isinstance(error, ptxlab.Hazard) else "fault"
@@ -111,7 +111,7 @@ def mutate(launch):
 
 
 def install():
-    from ptxlab._driver.core.functions import Launch
+    from ptxlab._driver.functions import DriverLaunch as Launch
 
     run = Launch.run
 

@@ -22,7 +22,7 @@ from ptxlab._errors import (
 )
 
 if TYPE_CHECKING:
-    from ptxlab._api import Device, Kernel, Module, TensorMap, load
+    from ptxlab._api import Device, Kernel, Module, TensorMap, Texture, load
 
 __version__ = "0.1.0"
 __all__ = [
@@ -39,6 +39,7 @@ __all__ = [
     "ParseError",
     "SetupError",
     "TensorMap",
+    "Texture",
     "Timeout",
     "Trap",
     "UnsupportedError",

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 from programs import NVIDIA, TOOLKIT
 
+from ptxlab._device.status import Status
 from ptxlab._driver import abi, dispatch, native
-from ptxlab._driver.status import Status
 
 HEADERS = [
     ("libcuda.so.1", TOOLKIT / "include", "cuda.h"),

@@ -42,7 +42,7 @@ def little_patience(monkeypatch):
 @contextlib.contextmanager
 def pauses(launched, grid, block, arguments):
     bound = launched._signature.bind(arguments, ())
-    plan = launch.Plan(launched._program, shape_of("grid", grid), shape_of("block", block), 0, launched._options)
+    plan = launched._loaded.plan(shape_of("grid", grid), shape_of("block", block), 0)
     with contextlib.closing(plan.turns(bound.parameters, bound.allocations)) as turns:
         yield turns
 

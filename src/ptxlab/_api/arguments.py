@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ptxlab._api.tensor_map import TensorMap
+from ptxlab._api.texture import Texture
 from ptxlab._engine.memory import Allocation, Buffer
 from ptxlab._errors import LaunchError, UnsupportedError
 from ptxlab._isa.symbols import Placed
@@ -43,7 +44,10 @@ class Signature:
             arguments.parameters[place] = arguments.encode(name, parameter, value)
         for index, value in enumerate(reachable):
             name = f"reachable[{index}]"
-            arguments.register(name, _array(name, value))
+            if isinstance(value, Texture):
+                arguments.register_texture(name, value)
+            else:
+                arguments.register(name, _array(name, value))
         return arguments
 
 
@@ -54,6 +58,7 @@ class Arguments:
         self.parameters = bytearray(size)
         self.allocations: list[Allocation] = []
         self.arrays: list[np.ndarray[Any, Any]] = []
+        self.textures: list[Texture] = []
 
     def encode(self, name: str, parameter: Placed, value: object) -> bytes:
         if isinstance(value, np.generic):
@@ -70,6 +75,8 @@ class Arguments:
             if parameter.size == _POINTER_BYTES:
                 (copy := Buffer(len(data))).bytes[:] = data
                 data = self.register(name, np.asarray(copy.bytes)).to_bytes(_POINTER_BYTES, "little")
+        elif isinstance(value, Texture):
+            data = self.register_texture(name, value).to_bytes(_POINTER_BYTES, "little")
         elif isinstance(value, _C_VALUES):
             data = bytes(value)
         else:
@@ -99,6 +106,12 @@ class Arguments:
         address: int = array.ctypes.data
         self._allow(Allocation(address, array.nbytes, flags.writeable, name), array)
         return address
+
+    def register_texture(self, name: str, texture: Texture) -> int:
+        array = texture._array
+        self.textures.append(texture)
+        self._allow(Allocation(array.ctypes.data, array.nbytes, False, f"the array of {name}"), array)
+        return texture.handle
 
     def _allow(self, allocation: Allocation, array: np.ndarray[Any, Any]) -> None:
         self.arrays.append(array)

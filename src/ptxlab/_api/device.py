@@ -7,6 +7,9 @@ from functools import cached_property
 from pathlib import Path
 
 from ptxlab._api.module import Module
+from ptxlab._device.contexts import CudaContext
+from ptxlab._device.devices import CudaDevice
+from ptxlab._device.settings import MOST_THREADS
 from ptxlab._engine import gpus
 from ptxlab._engine.hot.forcing import read_tier
 from ptxlab._engine.launch import Options, cores
@@ -19,8 +22,6 @@ from ptxlab._tools import settings
 from ptxlab._validate.module import JudgedModule, overlook, refuse
 
 SourceLike = str | bytes | bytearray | memoryview | os.PathLike[str]
-
-_MOST_THREADS = 1024
 
 
 class Device:
@@ -63,7 +64,7 @@ class Device:
         self._watched = settings.read(checks, seed, suppress)
         self._gpu = None if gpu is None else gpus.find(gpu)
         self._heap_size = _in_range("heap_size", heap_size, 0, LARGEST_HEAP_BYTES)
-        threads = cores() if threads is None else _in_range("threads", threads, 1, _MOST_THREADS)
+        threads = cores() if threads is None else _in_range("threads", threads, 1, MOST_THREADS)
         self._options = Options(threads, None if timeout is None else float(timeout), tier=read_tier(tier))
         if tier == 2 and self._watched.watcher():
             raise SetupError("checks and seeds need tier 1, so they cannot be combined with tier=2")
@@ -86,7 +87,9 @@ class Device:
             raise module.source.error(
                 LaunchError, f"code for {module.target} does not run on {gpu}", module.target_line
             )
-        return Module(module, gpu, self._heap, self._options, self._watched)
+        context = CudaContext(CudaDevice(gpu, self._options, self._watched))
+        context.heap = self._heap
+        return Module(context, module)
 
     def _read(self, source: SourceLike, nvrtc_options: Sequence[str]) -> tuple[Source, bool]:
         """The text, and whether it comes out of a cubin."""

@@ -1,11 +1,13 @@
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
 from ptxlab._api.arguments import Signature
+from ptxlab._device import images
+from ptxlab._device.modules import Launch, LoadedKernel
+from ptxlab._device.timeline import TIMELINE
 from ptxlab._engine import launch
-from ptxlab._engine.program import Program
 from ptxlab._errors import LaunchError, UnsupportedError
 from ptxlab._isa import tensor_map
 
@@ -17,11 +19,10 @@ class Kernel:
 
     __module__ = "ptxlab"
 
-    def __init__(self, program: Program, options: launch.Options) -> None:
-        self._program, self._options = program, options
-        self._signature = Signature(program.parameters)
-        self._is_tiled = TILE_MARK in program.memory.module.variables
-        self._latest: tuple[object, launch.Plan] | None = None
+    def __init__(self, loaded: LoadedKernel) -> None:
+        self._loaded, self._program = loaded, loaded.program
+        self._signature = Signature(self._program.parameters)
+        self._is_tiled = TILE_MARK in self._program.memory.module.variables
 
     @property
     def name(self) -> str:
@@ -40,7 +41,7 @@ class Kernel:
         """Run the kernel to its end. Arrays are used in place.
 
         shared_mem: the bytes of dynamic shared memory for each block.
-        reachable: arrays that the kernel reaches only through pointers stored in other arguments.
+        reachable: arrays and textures that the kernel reaches only through what is stored in other arguments.
         cluster: the blocks of each cluster, unless the kernel says so itself.
 
         The launch is cooperative if the kernel can synchronise its grid.
@@ -52,7 +53,12 @@ class Kernel:
         except (LaunchError, UnsupportedError) as error:
             error.kernel = self.name
             raise
-        plan.run(arguments.parameters, arguments.allocations)
+        context, peers = self._loaded.context, None
+        if arguments.textures:
+            # Their descriptors lie in the memory that all devices share.
+            images.show_table(context.device)
+            peers = 0
+        TIMELINE.perform(Launch(plan, arguments.parameters, arguments.allocations, peers), context)
 
     def _tile_block(self, block: int | Sequence[int], args: Sequence[object]) -> int | Sequence[int]:
         """A tile kernel is launched with blocks of 1, and has chosen their threads itself."""
@@ -69,14 +75,7 @@ class Kernel:
         if not isinstance(shared_mem, int | Integral) or shared_mem < 0:
             raise LaunchError(f"shared_mem must be a number of bytes, not {shared_mem!r}")
         cluster = None if cluster is None else shape_of("cluster", cluster)
-        latest, shape = self._latest, (grid, block, int(shared_mem), cluster)
-        if latest is None or latest[0] != shape:
-            plan = launch.Plan(self._program, *shape[:3], self._options, cluster, self._program.reads_workspace)
-            latest = self._latest = shape, plan
-        return latest[1]
-
-    def _with_progress(self, progress: Callable[[int, int], None]) -> "Kernel":
-        return Kernel(self._program, self._options._replace(progress=progress))
+        return self._loaded.plan(grid, block, int(shared_mem), cluster, self._program.reads_workspace)
 
     def __repr__(self) -> str:
         return f"<ptxlab.Kernel {self.name}>"

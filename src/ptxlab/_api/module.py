@@ -1,15 +1,13 @@
 from typing import TYPE_CHECKING, Any
 
 from ptxlab._api.kernel import Kernel
-from ptxlab._engine.gpus import Gpu
-from ptxlab._engine.launch import Options
-from ptxlab._engine.memory import Heap, ModuleMemory
-from ptxlab._engine.program import Program, preparing
+from ptxlab._device.contexts import CudaContext
+from ptxlab._device.modules import LoadedKernel, LoadedModule
+from ptxlab._engine.program import preparing
 from ptxlab._errors import LaunchError, did_you_mean
 from ptxlab._ptx import module as syntax
 from ptxlab._ptx.mangling import plain_name
 from ptxlab._ptx.syntax import Variable
-from ptxlab._tools.settings import Settings
 from ptxlab._validate.module import JudgedModule
 
 if TYPE_CHECKING:
@@ -23,9 +21,8 @@ class Module:
 
     __module__ = "ptxlab"
 
-    def __init__(self, module: JudgedModule, gpu: Gpu, heap: Heap, options: Options, watched: Settings) -> None:
-        self._module, self._gpu, self._heap, self._options, self._watched = module, gpu, heap, options, watched
-        self._memory = ModuleMemory(module)
+    def __init__(self, context: CudaContext, module: JudgedModule) -> None:
+        self._loaded, self._module = LoadedModule(context, module), module
         self._kernels: dict[str, Kernel] = {}
 
     @property
@@ -43,8 +40,7 @@ class Module:
         function = self._kernel_named(name)
         with preparing():
             if function.name not in self._kernels:
-                program = Program(function, self._memory, self._heap, self._gpu, self._watched.watcher())
-                self._kernels[function.name] = Kernel(program, self._options)
+                self._kernels[function.name] = Kernel(LoadedKernel(self._loaded, function))
         return self._kernels[function.name]
 
     def get_global(self, name: str, dtype: "DTypeLike" = "uint8") -> "NDArray[Any]":
@@ -53,8 +49,8 @@ class Module:
 
         variable = self._variable_named(name)
         with preparing():
-            _, memory = self._memory.place(variable)
-            self._memory.publish()
+            _, memory = self._loaded.memory.place(variable)
+            self._loaded.memory.publish()
         try:
             return np.frombuffer(memory, dtype)
         except (TypeError, ValueError) as error:
@@ -89,4 +85,4 @@ class Module:
         raise LaunchError(f"{self._module.source.name} has no {what} '{name}' (it has {listed or 'none'}){hint}")
 
     def __repr__(self) -> str:
-        return f"<ptxlab.Module {self._module.source.name} on {self._gpu}>"
+        return f"<ptxlab.Module {self._module.source.name} on {self._loaded.context.device.gpu}>"

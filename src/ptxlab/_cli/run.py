@@ -113,7 +113,8 @@ def _launch(
         progress.yielding_to_output(),
         sight.reporting(chosen._program),
     ):
-        chosen._with_progress(progress)(*shapes, values, shared_mem, cluster=cluster_shape)
+        chosen._loaded.options = chosen._loaded.options._replace(progress=progress)
+        chosen(*shapes, values, shared_mem, cluster=cluster_shape)
     for position, path in paths.items():
         buffers.save(path, arrays[position])
     shown = show or (() if save else arrays)

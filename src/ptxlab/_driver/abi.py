@@ -16,7 +16,9 @@ import typing
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, NamedTuple, TypeVar
 
-from ptxlab._driver.status import Failure, Status, require
+from ptxlab._device.status import Failure, Status, require
+from ptxlab._device.streams import Stream
+from ptxlab._driver import threads
 
 I32 = Annotated[int, "i4x"]
 U32 = Annotated[int, "I4x"]
@@ -29,7 +31,7 @@ _F = TypeVar("_F", bound=Callable[..., int | None])
 class Exported(NamedTuple):
     function: Callable[..., int | None]
     without: tuple[str, ...]
-    waits: bool
+    is_synchronous: bool
     needs_init: bool
 
 
@@ -37,11 +39,13 @@ EXPORTED: dict[str, Exported] = {}
 _ASYNC = re.compile(r"\{Async:?(\w*)\}")
 
 
-def export(symbols: str, *, without: str = "", needs_init: bool = True) -> Callable[[_F], _F]:
+def export(
+    symbols: str, *, without: str = "", needs_init: bool = True, is_synchronous: bool = False
+) -> Callable[[_F], _F]:
     """Implements each of the symbols, and its form for the per-thread stream.
 
     symbols: `name@12` is for one version of the runtime only. `name{Async}` is two functions: one takes the last
-        parameter, a stream, and the other uses the default stream and waits for it. In `{Async:_v2}`, only the
+        parameter, a stream, and the other uses the default stream and is synchronous. In `{Async:_v2}`, only the
         second has the suffix.
     without: parameters that these symbols lack. They are read as if they were 0.
     """
@@ -49,7 +53,7 @@ def export(symbols: str, *, without: str = "", needs_init: bool = True) -> Calla
     def register(function: _F) -> _F:
         for symbol in symbols.split():
             lacking = tuple(without.split())
-            EXPORTED[_ASYNC.sub("Async", symbol)] = Exported(function, lacking, False, needs_init)
+            EXPORTED[_ASYNC.sub("Async", symbol)] = Exported(function, lacking, is_synchronous, needs_init)
             if _ASYNC.search(symbol):
                 EXPORTED[_ASYNC.sub(r"\1", symbol)] = Exported(function, (*lacking, "stream"), True, needs_init)
         return function
@@ -78,6 +82,8 @@ def reader(annotation: Any) -> tuple[str, Callable[[int], Any] | None]:
     if choices := typing.get_args(annotation):
         _, read = reader(choices[0])
         return "Q", lambda word: read(word) if word and read else None
+    if annotation is Stream:
+        return "Q", threads.find_stream
     if hasattr(annotation, "find") and annotation is not str:
         return getattr(annotation, "word_format", "Q"), annotation.find
     return "Q", string if annotation is str else functools.partial(at, annotation)

@@ -8,11 +8,18 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
-from ptxlab._driver import abi, calls, journal  # noqa: F401 - importing the calls registers them
-from ptxlab._driver.core import devices, threads
-from ptxlab._driver.journal import Kind
+from ptxlab._device import journal
+from ptxlab._device.host import callback_thread
+from ptxlab._device.journal import ReportKind
+from ptxlab._device.locking import LOCK
+from ptxlab._device.status import Failure, Status, require, unsupported
+from ptxlab._driver import (
+    abi,
+    calls,  # noqa: F401 - importing the calls registers them
+    installed,
+    threads,
+)
 from ptxlab._driver.native import STREAM_SUFFIXES
-from ptxlab._driver.status import Failure, Status, require, unsupported
 
 _ARGUMENT_BYTES = 16 * 8
 _CALLER_AND_THREAD = struct.Struct("2Q")
@@ -25,7 +32,8 @@ def implementation(library: str, symbol: str) -> abi.Exported | None:
 
 def dispatcher(library: str, symbol: str) -> Callable[[bytes], int]:
     exported = implementation(library, symbol) or abi.Exported(_refuse, (), False, False)
-    invoke, site = _invoker(exported), threads.Site(library.startswith("libcudart"), symbol.endswith(STREAM_SUFFIXES))
+    invoke = _invoker(exported)
+    site = threads.CallSite(library.startswith("libcudart"), symbol.endswith(STREAM_SUFFIXES), exported.is_synchronous)
 
     def dispatch(call: bytes) -> int:
         caller, serial = _CALLER_AND_THREAD.unpack_from(call, _ARGUMENT_BYTES)
@@ -34,12 +42,12 @@ def dispatcher(library: str, symbol: str) -> Callable[[bytes], int]:
         try:
             if not exported.needs_init:
                 return invoke(call)
-            devices.ensure_started(site.is_runtime)
-            require(not threads.local.in_callback, Status.NOT_PERMITTED, "a host callback may not call CUDA")
-            with threads.LOCK:
+            installed.ensure_started(site.is_runtime)
+            require(not callback_thread.is_this, Status.NOT_PERMITTED, "a host callback may not call CUDA")
+            with LOCK:
                 return invoke(call)
         except Failure as failure:
-            status = failure.status
+            status = failure.runtime_status if site.is_runtime else failure.status
             if failure.note:
                 journal.report(failure.kind, f"{symbol.lstrip('_')}: {failure.note}")
         except MemoryError:
@@ -47,7 +55,7 @@ def dispatcher(library: str, symbol: str) -> Callable[[bytes], int]:
         except Exception as error:
             if _came_from_signal_handler(error):
                 raise
-            journal.report(Kind.NOT_RUN, f"{symbol} met a bug in ptxlab:\n{traceback.format_exc().rstrip()}")
+            journal.report(ReportKind.NOT_RUN, journal.describe_bug(symbol))
             status = Status.UNKNOWN
         finally:
             thread.site = outer
@@ -64,7 +72,7 @@ def _refuse() -> None:
 
 @functools.cache
 def _invoker(exported: abi.Exported) -> Callable[[bytes], int]:
-    function, without, waits, _ = exported
+    function, without = exported.function, exported.without
     hints = typing.get_type_hints(function, include_extras=True)
     readers = {name: abi.reader(annotation) for name, annotation in hints.items() if name != "return"}
     unpack = struct.Struct("".join(format for name, (format, _) in readers.items() if name not in without)).unpack_from
@@ -77,10 +85,7 @@ def _invoker(exported: abi.Exported) -> Callable[[bytes], int]:
             arguments.insert(index, 0)
         for index, read in conversions:
             arguments[index] = read(arguments[index])
-        result = function(*arguments)
-        if waits:
-            arguments[-1].synchronize()
-        return result or 0
+        return function(*arguments) or 0
 
     return invoke
 

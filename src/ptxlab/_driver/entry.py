@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ptxlab._driver import journal  # noqa: F401 - so that a broken install fails here, where C explains it
+from ptxlab._device import journal  # noqa: F401 - so that a broken install fails here, where C explains it
 from ptxlab._engine import program  # noqa: F401
 
 
@@ -12,6 +12,10 @@ def resolve(library: str, symbol: str) -> Callable[[bytes], int]:
         from ptxlab._driver.ocelot import ptx_run
 
         return ptx_run
+    if symbol == "ptxlab_exit":
+        from ptxlab._driver.installed import catch_up_at_exit
+
+        return catch_up_at_exit
     from ptxlab._driver.dispatch import dispatcher
 
     return dispatcher(library, symbol)

@@ -1,25 +1,27 @@
 """gpuocelot's `ptx_run`: a module's text, its one kernel, and pointers of unknown extent."""
 
 import atexit
-import contextlib
 import ctypes
 import functools
 import struct
 import threading
 from collections.abc import Sequence
 
-from ptxlab._driver import journal, settings
-from ptxlab._driver.journal import Kind
+from ptxlab._device import journal, settings
+from ptxlab._device.contexts import CudaContext
+from ptxlab._device.devices import CudaDevice
+from ptxlab._device.journal import ReportKind
+from ptxlab._device.modules import Launch, LoadedKernel, LoadedModule
+from ptxlab._device.timeline import TIMELINE
 from ptxlab._engine import gpus
-from ptxlab._engine.launch import Plan, Shape
-from ptxlab._engine.memory import DEFAULT_HEAP_BYTES, Grants, Heap, ModuleMemory
-from ptxlab._engine.program import Program, preparing
+from ptxlab._engine.launch import Shape
+from ptxlab._engine.memory import DEFAULT_HEAP_BYTES, Heap
+from ptxlab._engine.program import preparing
 from ptxlab._errors import Error, LaunchError, UnsupportedError
 from ptxlab._ptx.source import Source
 from ptxlab._validate.module import JudgedModule, overlook
 
 _ARGUMENTS = struct.Struct("Qi4xQ" + "i4x" * 7)
-_HOST_MEMORY_ONLY = Grants(b"", 0, lambda address: [], host_memory=True)
 _MOST_REPEATED_AT_EXIT = 10
 _failures: list[str] = []
 
@@ -38,7 +40,9 @@ def ptx_run(call: bytes) -> int:
     except Error as error:
         text = journal.describe(error)
         if fault := journal.report_hazards(error):
-            journal.report(Kind.NOT_RUN if isinstance(fault, UnsupportedError) else Kind.FAULT, journal.describe(fault))
+            journal.report(
+                ReportKind.NOT_RUN if isinstance(fault, UnsupportedError) else ReportKind.FAULT, journal.describe(fault)
+            )
         test = journal.current_test()
         _failures.append(f"{test}: {text}" if test else text)
         raise KernelFailed(f"ptx_run failed: {text}") from None
@@ -72,26 +76,27 @@ class _Kernel:
         # gpuocelot takes the first by name.
         name = min(module.kernels)
         if len(module.kernels) > 1:
-            journal.report(Kind.MISUSE, f"ptx_run was given {len(module.kernels)} kernels, and runs only '{name}'")
+            journal.report(
+                ReportKind.MISUSE, f"ptx_run was given {len(module.kernels)} kernels, and runs only '{name}'"
+            )
         gpu = gpus.of_architecture(module.target.sm)
         if names := settings.current().gpu_names:
             chosen = gpus.find(names[0])
             gpu = chosen if module.target.runs_on(chosen.sm) else gpu
-        memory = ModuleMemory(module)
-        self._program = Program(module.kernels[name], memory, _heap(), gpu, settings.current().watched.watcher())
-        self._initial = [(start, ctypes.string_at(start, size)) for start, size, *_ in memory.allocations]
-        self._latest: tuple[object, Plan] | None = None
+        context = CudaContext(CudaDevice(gpu, settings.options(), settings.current().watched))
+        context.heap = _heap()
+        self._loaded = LoadedKernel(LoadedModule(context, module), module.kernels[name])
+        self._program = self._loaded.program
+        self._initial = [(start, ctypes.string_at(start, size)) for start, size, *_ in self._program.memory.allocations]
 
     def run(self, grid: Shape, block: Shape, shared: int, values: Sequence[int]) -> None:
-        if not self._latest or self._latest[0] != (grid, block, shared):
-            self._latest = (grid, block, shared), Plan(self._program, grid, block, shared, settings.options())
-        parameters = self._pack(values)
+        launch = Launch(self._loaded.plan(grid, block, shared), self._pack(values), (), peers=0)
+        launch.may_use_host = True
         for start, data in self._initial:
             ctypes.memmove(start, data, len(data))
         journal.count_weak_check()
-        with journal.launch(), contextlib.closing(self._latest[1].turns(parameters, (), _HOST_MEMORY_ONLY)) as turns:
-            for _ in turns:
-                pass
+        with journal.launch():
+            TIMELINE.perform(launch, self._loaded.context)
 
     def _pack(self, values: Sequence[int]) -> bytearray:
         declared, name = self._program.parameters, self._program.kernel.name

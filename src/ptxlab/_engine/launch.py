@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple
 
-from ptxlab._engine import faults, gpus, native, packing, watching
+from ptxlab._engine import faults, native, packing, watching
 from ptxlab._engine.grid_sync import WORKSPACE_BYTES
 from ptxlab._engine.hot.layout import Layout
 from ptxlab._engine.hot.tiering import Tiering
@@ -19,6 +19,7 @@ from ptxlab._engine.memory import Allocation, Buffer, Grants
 from ptxlab._engine.native import C
 from ptxlab._engine.program import Program
 from ptxlab._errors import LaunchError, MemoryFault
+from ptxlab._isa import limits
 
 Shape = tuple[int, int, int]
 PATIENCE = 1 << 26
@@ -105,13 +106,9 @@ class Plan:
             self._tiering = program.tierings.get(key) or program.tierings.setdefault(key, Tiering(program, *key))
         return self._tiering
 
-    def run(self, parameters: bytearray, arguments: Sequence[Allocation]) -> None:
-        for _ in self.turns(parameters, arguments):
-            pass
-
     def turns(
         self, parameters: bytes | bytearray, arguments: Sequence[Allocation], grants: Grants | None = None
-    ) -> Generator[Any, None, bool]:
+    ) -> Generator[bool, None, bool]:
         """Yields whenever the kernel gives way. Returns whether memory of unknown extent was used."""
         program, library = self._program, native.library()
         memory, variables = program.memory, program.memory.table
@@ -156,7 +153,7 @@ class Plan:
                 timed_out = timeout is not None and time.monotonic() - started - compiling > timeout
                 if launch.has_given_way and not timed_out:
                     launch.patience, paused = self._blank.patience // _LESS_PATIENCE, time.monotonic()
-                    yield launch
+                    yield True
                     started += time.monotonic() - paused
         finally:
             # Helper threads must be gone before the memory that they use is.
@@ -185,8 +182,8 @@ def _check_kernel(program: Program) -> None:
     if program.local_bytes > C.MAX_STACK_BYTES:
         message = f"stack overflow: a thread needs {program.local_bytes:,} local bytes, and has {C.MAX_STACK_BYTES:,}"
         raise source.error(MemoryFault, message, line)
-    if program.parameter_bytes > gpus.MAX_PARAMETER_BYTES:
-        raise source.error(LaunchError, f"a kernel's parameters may have {gpus.MAX_PARAMETER_BYTES:,} bytes", line)
+    if program.parameter_bytes > limits.MAX_PARAMETER_BYTES:
+        raise source.error(LaunchError, f"a kernel's parameters may have {limits.MAX_PARAMETER_BYTES:,} bytes", line)
 
 
 def _cluster_of(program: Program, given: Shape | None) -> Shape | None:
@@ -212,12 +209,12 @@ def _cluster_of(program: Program, given: Shape | None) -> Shape | None:
 
 
 def _check_shape(program: Program, grid: Shape, block: Shape) -> None:
-    for name, shape, most in (("grid", grid, gpus.MAX_GRID), ("block", block, gpus.MAX_BLOCK)):
+    for name, shape, most in (("grid", grid, limits.MAX_GRID), ("block", block, limits.MAX_BLOCK)):
         if not (0 < shape[0] <= most[0] and 0 < shape[1] <= most[1] and 0 < shape[2] <= most[2]):
             raise LaunchError(f"the {name} is {shape}, but must be from (1, 1, 1) to {most}")
     threads, directives = math.prod(block), program.kernel.header.directives
-    if threads > gpus.MAX_THREADS:
-        raise LaunchError(f"the block {block} has {threads} threads, but a GPU allows {gpus.MAX_THREADS}")
+    if threads > limits.MAX_THREADS:
+        raise LaunchError(f"the block {block} has {threads} threads, but a GPU allows {limits.MAX_THREADS}")
     if "maxntid" in directives and threads > (allowed := math.prod(directives["maxntid"])):
         raise LaunchError(f"the block {block} has {threads} threads, but .maxntid allows {allowed}")
     if "reqntid" in directives and block != (required := (*directives["reqntid"], 1, 1)[:3]):

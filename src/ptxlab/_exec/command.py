@@ -5,7 +5,8 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ptxlab._driver import journal, settings
+from ptxlab._device import journal, settings
+from ptxlab._engine import gpus
 from ptxlab._exec import environment, process
 from ptxlab._exec.summary import Summary
 
@@ -19,4 +20,4 @@ def run(command: Sequence[str], options: Mapping[str, str | None], output: int) 
     given = settings.read(variables)
     with tempfile.TemporaryDirectory(prefix="ptxlab-", ignore_cleanup_errors=True) as folder:
         ending = process.run(command, variables | {journal.FOLDER_VARIABLE: folder}, output)
-        return Summary(given.gpu_names or [settings.DEFAULT_GPU], ending, journal.read(Path(folder)))
+        return Summary(given.gpu_names or [gpus.DEFAULT], ending, journal.read(Path(folder)))

@@ -3,19 +3,19 @@
 import signal
 from typing import NamedTuple
 
-from ptxlab._driver.journal import Journal, Kind
+from ptxlab._device.journal import Journal, ReportKind
 
 _NOUNS = {
-    Kind.FAULT: ("fault", "faults"),
-    Kind.HAZARD: ("hazard", "hazards"),
-    Kind.NOT_RUN: ("launch not run", "launches not run"),
-    Kind.FOREIGN_RUNTIME: ("use of NVIDIA's runtime", "uses of NVIDIA's runtime"),
-    Kind.UNSUPPORTED: ("unsupported call", "unsupported calls"),
-    Kind.MISUSE: ("wrong call", "wrong calls"),
-    Kind.NOTE: ("note", "notes"),
-    Kind.LEAK: ("leak", "leaks"),
+    ReportKind.FAULT: ("fault", "faults"),
+    ReportKind.HAZARD: ("hazard", "hazards"),
+    ReportKind.NOT_RUN: ("launch not run", "launches not run"),
+    ReportKind.FOREIGN_RUNTIME: ("use of NVIDIA's runtime", "uses of NVIDIA's runtime"),
+    ReportKind.UNSUPPORTED: ("unsupported call", "unsupported calls"),
+    ReportKind.MISUSE: ("wrong call", "wrong calls"),
+    ReportKind.NOTE: ("note", "notes"),
+    ReportKind.LEAK: ("leak", "leaks"),
 }
-_SHOWN_WHOLE = (Kind.FAULT, Kind.HAZARD)
+_SHOWN_WHOLE = (ReportKind.FAULT, ReportKind.HAZARD)
 _MOST_LISTED = 5
 _KILLED = 128
 
@@ -30,18 +30,18 @@ class Summary(NamedTuple):
     """The command's exit status, or its negated signal."""
     journal: Journal
 
-    def count(self, kind: Kind) -> int:
+    def count(self, kind: ReportKind) -> int:
         return sum(count for event, count in self.journal.events.items() if event.kind is kind)
 
     @property
     def status(self) -> int:
         if self.ending:
             return self.ending if self.ending > 0 else _KILLED - self.ending
-        if self.count(Kind.FAULT) or self.count(Kind.HAZARD):
+        if self.count(ReportKind.FAULT) or self.count(ReportKind.HAZARD):
             return 1
         # A program may probe for a runtime, do without it, and launch its kernels another way.
-        ran_nothing = self.count(Kind.FOREIGN_RUNTIME) and not self.journal.launches
-        return 2 if self.count(Kind.NOT_RUN) or ran_nothing else 0
+        ran_nothing = self.count(ReportKind.FOREIGN_RUNTIME) and not self.journal.launches
+        return 2 if self.count(ReportKind.NOT_RUN) or ran_nothing else 0
 
     def as_json(self) -> dict[str, object]:
         events = [event._asdict() | {"count": count} for event, count in self.journal.events.items()]
@@ -53,7 +53,7 @@ class Summary(NamedTuple):
             "launches": self.journal.launches,
             "weakly_checked_launches": self.journal.weakly_checked,
             "unfinished_launches": self.journal.unfinished,
-            "faults": self.count(Kind.FAULT),
+            "faults": self.count(ReportKind.FAULT),
             "events": events,
             "hazards": self.journal.hazards,
         }
@@ -85,5 +85,5 @@ class Summary(NamedTuple):
             lines.append(f"  the command's status was 0, but this makes it {self.status}")
         return "\n".join(lines)
 
-    def _is_shown(self, kind: Kind) -> bool:
-        return kind is Kind.FAULT or self.count(kind) > 0
+    def _is_shown(self, kind: ReportKind) -> bool:
+        return kind is ReportKind.FAULT or self.count(kind) > 0

@@ -67,7 +67,7 @@ class _BothModules:
     def _start_afresh(self) -> None:
         """After a fault, which only one of them has had."""
         old = self._emulated
-        self._emulated = Module(old._module, old._gpu, old._heap, old._options, old._watched)
+        self._emulated = Module(old._loaded.context, old._module)
         self._real.forget()
 
 

@@ -12,6 +12,7 @@ from ptxlab._api.arguments import Arguments, Signature
 from ptxlab._api.kernel import TILE_MARK, shape_of
 from ptxlab._api.module import Module
 from ptxlab._api.tensor_map import TensorMap
+from ptxlab._api.texture import Texture
 from ptxlab._engine.launch import Shape
 from ptxlab._errors import Error, LaunchError, MemoryFault, Timeout, Trap, UnsupportedError, ValidationError
 from ptxlab._isa.symbols import Placed, alignment, round_up, size_of
@@ -105,8 +106,9 @@ class CardKernel:
         cluster: int | Sequence[int] | None = None,
     ) -> None:
         arguments = self._signature.bind(args, ())
-        if len(reachable) or any(isinstance(each, TensorMap) for each in args):
-            what = "`reachable`" if len(reachable) else "a `TensorMap`"
+        described = next((each for each in args if isinstance(each, TensorMap | Texture)), None)
+        if len(reachable) or described:
+            what = f"a `{type(described).__name__}`" if described else "`reachable`"
             raise UnsupportedError(f"{what} does not work on a card, where arrays have other addresses")
         if TILE_MARK in self._module._parsed._module.variables:
             block = self._module._parsed.get_function(self.name)._tile_block(block, args)

@@ -2,13 +2,13 @@
 
 import ctypes
 
+from ptxlab._device.arrays import CUBEMAP, LAYERED, ArrayShape, CudaArray, MipmappedArray, TexelFormat
+from ptxlab._device.status import Failure, Status, require
+from ptxlab._device.timeline import TIMELINE
+from ptxlab._driver import threads
 from ptxlab._driver.abi import U32, Int, Word, export, laid_out, put, words
 from ptxlab._driver.calls.formats import DriverFormat, RuntimeFormat
-from ptxlab._driver.core import threads
-from ptxlab._driver.core.arrays import CUBEMAP, LAYERED, Array, Format, MipmappedArray, Shape
-from ptxlab._driver.core.contexts import current
-from ptxlab._driver.core.streams import forbid_during_capture
-from ptxlab._driver.status import Failure, Status, require
+from ptxlab._driver.threads import current, forbid_during_capture
 
 
 @laid_out
@@ -27,25 +27,27 @@ class _Volume(ctypes.Structure):
     flags: U32
 
     @property
-    def shape(self) -> Shape:
-        return Shape(self.width, self.height, self.depth, self.flags)
+    def shape(self) -> ArrayShape:
+        return ArrayShape(self.width, self.height, self.depth, self.flags)
 
 
-def _create(format: Format, shape: Shape, levels: int | None = None) -> int:
+def _create(format: TexelFormat, shape: ArrayShape, levels: int | None = None) -> int:
     context = current()
     forbid_during_capture()
-    shape.check(context.device, is_mipmapped=levels is not None)
-    return (Array(context, format, shape) if levels is None else MipmappedArray(context, format, shape, levels)).handle
+    shape.check(context.device.gpu, is_mipmapped=levels is not None)
+    return (
+        CudaArray(context, format, shape) if levels is None else MipmappedArray(context, format, shape, levels)
+    ).handle
 
 
-def _shape(extent: int, flags: int) -> Shape:
+def _shape(extent: int, flags: int) -> ArrayShape:
     width, height, depth = words(extent, 3)
-    return Shape(width, height, depth, flags)
+    return ArrayShape(width, height, depth, flags)
 
 
 @export("cuArrayCreate_v2")
 def create_plane(result: Word, given: _Plane) -> None:
-    result.value = _create(given.format.read(), Shape(given.width, given.height, 0, 0))
+    result.value = _create(given.format.read(), ArrayShape(given.width, given.height, 0, 0))
 
 
 @export("cuArray3DCreate_v2")
@@ -61,7 +63,7 @@ def create_levels(result: Word, given: _Volume, levels: U32) -> None:
 @export("cudaMallocArray")
 def allocate_plane(result: Word, format: RuntimeFormat, width: int, height: int, flags: U32) -> None:
     require(not flags & (LAYERED | CUBEMAP), note="layers and cubemaps come from cudaMalloc3DArray")
-    result.value = _create(format.read(), Shape(width, height, 0, flags))
+    result.value = _create(format.read(), ArrayShape(width, height, 0, flags))
 
 
 @export("cudaMalloc3DArray")
@@ -74,17 +76,17 @@ def allocate_levels(result: Word, format: RuntimeFormat, extent: int, levels: U3
     result.value = _create(format.read(), _shape(extent, flags), levels)
 
 
-def _destroy(array: Array | MipmappedArray | None) -> None:
+def _destroy(array: CudaArray | MipmappedArray | None) -> None:
     current()
     require(array or threads.local.thread.site.is_runtime, Status.INVALID_HANDLE)
     if array:
         forbid_during_capture()
-        array.context.wait()
+        TIMELINE.wait_for_context(array.context)
         array.close()
 
 
 @export("cuArrayDestroy cudaFreeArray")
-def destroy(array: Array | None) -> None:
+def destroy(array: CudaArray | None) -> None:
     require(not array or not array.is_level, note="a level is freed with its mipmapped array")
     _destroy(array)
 
@@ -101,25 +103,25 @@ def level(result: Word, array: MipmappedArray, number: U32) -> None:
 
 
 @export("cuArrayGetDescriptor_v2")
-def describe_plane(result: _Plane, array: Array) -> None:
+def describe_plane(result: _Plane, array: CudaArray) -> None:
     require(not array.shape.depth, note="an array with a depth is described by cuArray3DGetDescriptor")
     result.width, result.height = array.shape[:2]
     result.format.describe(array.format)
 
 
 @export("cuArray3DGetDescriptor_v2")
-def describe_volume(result: _Volume, array: Array) -> None:
+def describe_volume(result: _Volume, array: CudaArray) -> None:
     result.width, result.height, result.depth, result.flags = array.shape
     result.format.describe(array.format)
 
 
 @export("cudaGetChannelDesc")
-def describe_format(result: RuntimeFormat, array: Array) -> None:
+def describe_format(result: RuntimeFormat, array: CudaArray) -> None:
     result.describe(array.format)
 
 
 @export("cudaArrayGetInfo")
-def describe(format: RuntimeFormat | None, extent: int, flags: Int | None, array: Array) -> None:
+def describe(format: RuntimeFormat | None, extent: int, flags: Int | None, array: CudaArray) -> None:
     if format is not None:
         format.describe(array.format)
     if extent:
@@ -129,7 +131,7 @@ def describe(format: RuntimeFormat | None, extent: int, flags: Int | None, array
 
 @export("cuArrayGetSparseProperties cudaArrayGetSparseProperties")
 @export("cuArrayGetMemoryRequirements cudaArrayGetMemoryRequirements cuArrayGetPlane cudaArrayGetPlane")
-def describe_special(result: int, array: Array) -> None:
+def describe_special(result: int, array: CudaArray) -> None:
     raise Failure(Status.INVALID_VALUE, "the array is not sparse, mapped later, or planar")
 
 

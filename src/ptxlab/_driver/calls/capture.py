@@ -2,12 +2,12 @@
 
 import ctypes
 
+from ptxlab._device.graphs import Graph
+from ptxlab._device.status import Failure, Status, require
+from ptxlab._device.streams import CAPTURES, RELAXED_MODE, Capture, Stream
+from ptxlab._driver import threads
 from ptxlab._driver.abi import U32, Int, Word, export, put
 from ptxlab._driver.calls.graphs import PLAIN_EDGE, edges_from
-from ptxlab._driver.core import threads
-from ptxlab._driver.core.graphs import Graph
-from ptxlab._driver.core.streams import CAPTURES, RELAXED_MODE, Capture, Stream
-from ptxlab._driver.status import Failure, Status, require
 
 _NONE, _ACTIVE, _INVALIDATED = range(3)
 _REPLACE = 1
@@ -27,7 +27,7 @@ def begin(stream: Stream, graph: Graph | None, nodes: int, data: int, count: int
     require(not stream.capture, Status.ILLEGAL_STATE)
     frontier = edges_from(nodes, data, count)
     require(mode <= RELAXED_MODE and all(node.graph is graph for node in frontier))
-    CAPTURES.append(capture := Capture(stream, graph, mode))
+    CAPTURES.append(capture := Capture(stream, graph, mode, threads.local.thread))
     capture.join(stream)
     stream.frontier = frontier
 
@@ -40,11 +40,12 @@ def end(stream: Stream, result: Word | None) -> None:
         capture.spoil(Status.CAPTURE_UNMATCHED, "the capture began in another stream")
     is_own = capture.mode == RELAXED_MODE or capture.thread is threads.local.thread
     require(is_own, Status.CAPTURE_WRONG_THREAD)
-    status = Status.CAPTURE_INVALIDATED if not capture.is_valid else Status.CAPTURE_UNJOINED * (not capture.is_joined())
+    is_joined = capture.is_joined()
     capture.end()
-    if status:
+    if not capture.is_valid or not is_joined:
         capture.discard()
-        raise Failure(Status(status), "a stream has work that the first never waited for" * capture.is_valid)
+        require(capture.is_valid, Status.CAPTURE_INVALIDATED)
+        raise Failure(Status.CAPTURE_UNJOINED, "a stream has work that the first never waited for")
     put(result, capture.graph.handle)
 
 

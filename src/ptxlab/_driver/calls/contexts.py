@@ -1,10 +1,14 @@
 """Contexts. What the runtime calls a device is that device's primary context."""
 
+from ptxlab._device import contexts, streams
+from ptxlab._device.contexts import CudaContext, primary
+from ptxlab._device.devices import CudaDevice
+from ptxlab._device.memory import SPACE
+from ptxlab._device.status import Status, require, unsupported
+from ptxlab._device.timeline import TIMELINE
+from ptxlab._driver import threads
 from ptxlab._driver.abi import I32, U32, Int, Word, export, put, words
-from ptxlab._driver.core import contexts, streams, threads
-from ptxlab._driver.core.contexts import Context, current, primary
-from ptxlab._driver.core.devices import Device
-from ptxlab._driver.status import Status, require, unsupported
+from ptxlab._driver.threads import current
 from ptxlab._engine.memory import LARGEST_HEAP_BYTES
 
 _ALL_FLAGS, _SCHEDULING, _MAP_HOST = 0xFF, 0x7, 0x8
@@ -16,23 +20,29 @@ def _checked(flags: int) -> int:
     return flags
 
 
+def _reset(context: CudaContext) -> None:
+    TIMELINE.wait_for_context(context)
+    context.clear()
+    SPACE.release_all(context)
+
+
 @export("cuCtxCreate_v2")
-def create(result: Word, flags: U32, device: Device) -> None:
-    context = Context(device, _checked(flags))
+def create(result: Word, flags: U32, device: CudaDevice) -> None:
+    context = CudaContext(device, _checked(flags))
     context.references = 1
     threads.local.thread.contexts.append(context)
     result.value = context.handle
 
 
 @export("cuCtxCreate_v3")
-def create_with_affinity(result: Word, affinities: int, count: I32, flags: U32, device: Device) -> None:
+def create_with_affinity(result: Word, affinities: int, count: I32, flags: U32, device: CudaDevice) -> None:
     if affinities and count:
         raise unsupported("contexts that have part of a GPU")
     create(result, flags, device)
 
 
 @export("cuCtxCreate_v4")
-def create_with_options(result: Word, options: int, flags: U32, device: Device) -> None:
+def create_with_options(result: Word, options: int, flags: U32, device: CudaDevice) -> None:
     affinities, count, graphics = words(options, 3) if options else (0, 0, 0)
     if graphics:
         raise unsupported("contexts that are shared with graphics")
@@ -47,7 +57,7 @@ def attach(result: Word, flags: U32) -> None:
 
 
 @export("cuCtxDetach")
-def detach(context: Context) -> None:
+def detach(context: CudaContext) -> None:
     require(context.references, Status.INVALID_CONTEXT)
     if context.references > 1:
         context.references -= 1
@@ -56,9 +66,9 @@ def detach(context: Context) -> None:
 
 
 @export("cuCtxDestroy cuCtxDestroy_v2")
-def destroy(context: Context) -> None:
+def destroy(context: CudaContext) -> None:
     require(not context.is_primary, Status.INVALID_CONTEXT, "a primary context is released, not destroyed")
-    context.reset()
+    _reset(context)
     context.references = 0
     context.close()
     if threads.local.thread.contexts[-1:] == [context]:
@@ -66,7 +76,7 @@ def destroy(context: Context) -> None:
 
 
 @export("cuCtxPushCurrent cuCtxPushCurrent_v2")
-def push(context: Context) -> None:
+def push(context: CudaContext) -> None:
     threads.local.thread.contexts.append(context)
 
 
@@ -77,8 +87,8 @@ def pop(result: Word | None) -> None:
 
 
 @export("cuCtxSetCurrent")
-def set_current(context: Context | None) -> None:
-    contexts.make_current(context)
+def set_current(context: CudaContext | None) -> None:
+    threads.make_current(context)
 
 
 @export("cuCtxGetCurrent")
@@ -89,18 +99,18 @@ def get_current(result: Word) -> None:
 
 @export("cuCtxGetDevice", without="context")
 @export("cuCtxGetDevice_v2")
-def device_of(result: Int, context: Context | None) -> None:
-    result.value = (context or contexts.bound()).device.ordinal
+def device_of(result: Int, context: CudaContext | None) -> None:
+    result.value = (context or threads.bound()).device.ordinal
 
 
 @export("cuCtxGetId")
-def id_of(context: Context | None, result: Word) -> None:
-    result.value = (context or contexts.bound()).id
+def id_of(context: CudaContext | None, result: Word) -> None:
+    result.value = (context or threads.bound()).id
 
 
 @export("cuCtxGetApiVersion")
-def api_version(context: Context | None, result: Int) -> None:
-    require(context or contexts.bound())
+def api_version(context: CudaContext | None, result: Int) -> None:
+    require(context or threads.bound())
     result.value = _API_VERSION
 
 
@@ -116,8 +126,8 @@ def set_flags(flags: U32) -> None:
 
 @export("cuCtxSynchronize cudaDeviceSynchronize cudaThreadSynchronize", without="context")
 @export("cuCtxSynchronize_v2")
-def synchronize(context: Context | None) -> None:
-    streams.synchronize(context or contexts.bound())
+def synchronize(context: CudaContext | None) -> None:
+    streams.synchronize(context or threads.bound())
 
 
 @export("cuCtxGetLimit cudaDeviceGetLimit cudaThreadGetLimit")
@@ -165,91 +175,92 @@ def reset_cache() -> None:
 
 
 @export("cuCtxEnablePeerAccess")
-def enable_peer(peer: Context, flags: U32) -> None:
+def enable_peer(peer: CudaContext, flags: U32) -> None:
     context = current()
     require(not flags)
-    require(peer.device is not context.device, threads.by_api(Status.PEER_ACCESS_UNSUPPORTED, Status.INVALID_DEVICE))
+    require(peer.device is not context.device, (Status.PEER_ACCESS_UNSUPPORTED, Status.INVALID_DEVICE))
     require(context.device.can_access(peer.device), Status.PEER_ACCESS_UNSUPPORTED)
     require(peer not in context.peers, Status.PEER_ACCESS_ALREADY_ENABLED)
     context.peers.add(peer)
 
 
 @export("cuCtxDisablePeerAccess")
-def disable_peer(peer: Context) -> None:
+def disable_peer(peer: CudaContext) -> None:
     require(peer in current().peers, Status.PEER_ACCESS_NOT_ENABLED)
+    TIMELINE.wait_for_context(current())
     current().peers.remove(peer)
 
 
 @export("cudaDeviceEnablePeerAccess")
-def enable_peer_device(peer: Device, flags: U32) -> None:
+def enable_peer_device(peer: CudaDevice, flags: U32) -> None:
     enable_peer(primary(peer), flags)
 
 
 @export("cudaDeviceDisablePeerAccess")
-def disable_peer_device(peer: Device) -> None:
+def disable_peer_device(peer: CudaDevice) -> None:
     disable_peer(primary(peer))
 
 
 @export("cuDevicePrimaryCtxRetain")
-def retain_primary(result: Word, device: Device) -> None:
+def retain_primary(result: Word, device: CudaDevice) -> None:
     primary(device).references += 1
     result.value = primary(device).handle
 
 
 @export("cuDevicePrimaryCtxRelease cuDevicePrimaryCtxRelease_v2")
-def release_primary(device: Device) -> None:
+def release_primary(device: CudaDevice) -> None:
     context = primary(device)
     require(context.references, Status.INVALID_CONTEXT)
     context.references -= 1
     if not context.references:
-        context.reset()
+        _reset(context)
 
 
 @export("cuDevicePrimaryCtxReset cuDevicePrimaryCtxReset_v2")
-def reset_primary(device: Device) -> None:
-    primary(device).reset()
+def reset_primary(device: CudaDevice) -> None:
+    _reset(primary(device))
 
 
 @export("cuDevicePrimaryCtxGetState")
-def primary_state(device: Device, flags: Int | None, is_active: Int | None) -> None:
+def primary_state(device: CudaDevice, flags: Int | None, is_active: Int | None) -> None:
     put(flags, primary(device).flags)
     put(is_active, primary(device).references > 0)
 
 
 @export("cuDevicePrimaryCtxSetFlags cuDevicePrimaryCtxSetFlags_v2")
-def set_primary_flags(device: Device, flags: U32) -> None:
+def set_primary_flags(device: CudaDevice, flags: U32) -> None:
     primary(device).flags = _checked(flags)
 
 
 @export("cudaSetDevice")
-def set_device(device: Device) -> None:
-    contexts.make_current(contexts.hold_for_runtime(primary(device)))
+def set_device(device: CudaDevice) -> None:
+    threads.make_current(threads.hold_for_runtime(primary(device)))
 
 
 @export("cudaGetDevice")
 def get_device(result: Int) -> None:
-    result.value = contexts.current_device().ordinal
+    result.value = threads.current_device().ordinal
 
 
 @export("cudaInitDevice")
-def init_device(device: Device, flags: U32, are_flags_valid: U32) -> None:
+def init_device(device: CudaDevice, flags: U32, are_flags_valid: U32) -> None:
     require(are_flags_valid <= 1)
     if are_flags_valid:
         set_primary_flags(device, flags)
-    contexts.hold_for_runtime(primary(device))
+    threads.hold_for_runtime(primary(device))
 
 
 @export("cudaSetDeviceFlags")
 def set_device_flags(flags: U32) -> None:
-    set_primary_flags(contexts.current_device(), flags)
+    set_primary_flags(threads.current_device(), flags)
 
 
 @export("cudaGetDeviceFlags")
 def get_device_flags(result: Int) -> None:
-    result.value = primary(contexts.current_device()).flags | _MAP_HOST
+    result.value = primary(threads.current_device()).flags | _MAP_HOST
 
 
 @export("cudaDeviceReset cudaThreadExit")
 def reset_device() -> None:
-    primary(contexts.current_device()).reset()
+    _reset(primary(threads.current_device()))
     threads.local.thread.last_error = Status.SUCCESS

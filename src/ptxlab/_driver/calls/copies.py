@@ -3,15 +3,17 @@
 import ctypes
 from collections.abc import Callable
 
+from ptxlab._device.arrays import CudaArray
+from ptxlab._device.contexts import CudaContext
+from ptxlab._device.devices import CudaDevice
+from ptxlab._device.memory import DEVICE_ADDRESSES
+from ptxlab._device.status import Status, require
+from ptxlab._device.streams import Stream
+from ptxlab._device.timeline import TIMELINE
+from ptxlab._device.transfers import Copy, Extent, Side
+from ptxlab._driver import threads
 from ptxlab._driver.abi import U32, Word, array, export, joined, laid_out, put, words
 from ptxlab._driver.calls.registration import symbol
-from ptxlab._driver.core.arrays import Array
-from ptxlab._driver.core.contexts import Context
-from ptxlab._driver.core.devices import Device
-from ptxlab._driver.core.memory import DEVICE_ADDRESSES
-from ptxlab._driver.core.streams import Stream
-from ptxlab._driver.core.transfers import Copy, Extent, Side
-from ptxlab._driver.status import Status, require
 
 _HOST, _DEVICE, _ARRAY, _UNIFIED = range(1, 5)
 _TO_DEVICE, _FROM_DEVICE, _INFERRED = 1, 2, 4
@@ -30,13 +32,13 @@ def _is_inferred(side: Side) -> bool:
     return not side.is_device and side.base in DEVICE_ADDRESSES
 
 
-def runtime_array(array: Array, position: tuple[int, int, int], direction: int, *, is_target: bool) -> Side:
+def runtime_array(array: CudaArray, position: tuple[int, int, int], direction: int, *, is_target: bool) -> Side:
     is_device = directions(direction)[not is_target] or direction == _INFERRED
     require(is_device, Status.INVALID_DIRECTION, "an array is device memory, and the copy's direction says otherwise")
     return Side.of(array, *position)
 
 
-def _element_bytes(*arrays: Array | None) -> int:
+def _element_bytes(*arrays: CudaArray | None) -> int:
     """What the width of a 3D copy counts: texels if it has an array, and otherwise bytes."""
     sizes = {each.format.texel_bytes for each in arrays if each}
     require(len(sizes) <= 1, note="the arrays must have texels of one size")
@@ -45,7 +47,7 @@ def _element_bytes(*arrays: Array | None) -> int:
 
 def _typed(given: "_Plane | _Volume", pitch: int, rows: int, position: tuple[int, int, int]) -> Side:
     if given.type == _ARRAY:
-        return Side.of(Array.find(given.array), *position)
+        return Side.of(CudaArray.find(given.array), *position)
     require(given.type in (_HOST, _DEVICE, _UNIFIED))
     return Side(given.host if given.type == _HOST else given.device, given.type == _DEVICE, pitch, rows, position)
 
@@ -137,7 +139,7 @@ class _Pitched(ctypes.Structure):
                 self.base, directions(direction)[not is_target], self.pitch, self.rows, (self.x, self.y, self.z)
             )
         require(not self.base, note="one side of a copy is an array or a pointer, not both")
-        found = Array.find(self.array)
+        found = CudaArray.find(self.array)
         return runtime_array(found, (self.x * found.format.texel_bytes, self.y, self.z), direction, is_target=is_target)
 
     @classmethod
@@ -167,7 +169,7 @@ class PitchedVolumes(ctypes.Structure):
         width = copy.extent.width // max((side.array.format.texel_bytes for side in sides if side.array), default=1)
         self.source, self.target = (_Pitched.of(side, width) for side in sides)
         self.extent = _Extent(width, *copy.extent[1:])
-        stated = _TO_DEVICE * copy.target.is_device | _FROM_DEVICE * copy.source.is_device
+        stated = (_TO_DEVICE if copy.target.is_device else 0) | (_FROM_DEVICE if copy.source.is_device else 0)
         self.direction = _INFERRED if any(map(_is_inferred, sides)) else stated
 
 
@@ -190,9 +192,9 @@ class _Operand(ctypes.Structure):
     second: int
     third: int
 
-    def array(self) -> Array | None:
+    def array(self) -> CudaArray | None:
         require(self.type in (_POINTER_OPERAND, _ARRAY_OPERAND))
-        return Array.find(self.array_or_address) if self.type == _ARRAY_OPERAND else None
+        return CudaArray.find(self.array_or_address) if self.type == _ARRAY_OPERAND else None
 
     def side(self, extent: Extent, element_bytes: int) -> Side:
         if found := self.array():
@@ -216,23 +218,33 @@ class _Operation(ctypes.Structure):
 
 
 def finish(copy: Copy, stream: Stream) -> None:
-    """The program may reuse pageable memory as soon as the call returns."""
-    is_late = not stream.capture and stream.pending() and all(copy.extent)
-    if is_late and copy.source.is_pageable:
+    """It blocks only where the manual's "API synchronization behavior" promises that."""
+    is_synchronous = threads.local.thread.site.is_synchronous
+    if stream.capture or TIMELINE.runs_at_once:
+        stream.enqueue(copy)
+        if is_synchronous:
+            stream.synchronize()
+        return
+    source, target = copy.source, copy.target
+    if source.is_pageable and not target.is_seen_by_host:
+        # The program may reuse its memory as soon as the call returns, but the data need not have arrived by then.
+        if is_synchronous:
+            stream.synchronize()
         copy.stage_source()
-    stream.enqueue(copy)
-    if is_late and copy.target.is_pageable:
+        blocks = False
+    elif is_synchronous:
+        blocks = source.is_seen_by_host or target.is_seen_by_host
+    else:
+        blocks = source.is_pageable or target.is_pageable
+    stream.submit(copy)
+    if blocks:
         stream.synchronize()
 
 
-def _finish_now(copy: Copy) -> None:
-    finish(copy, stream := Stream.find(0))
-    stream.synchronize()
-
-
-def copying(symbols: str, only_waiting: bool = False) -> Callable[[Callable[..., Copy]], Callable[..., Copy]]:
+def copying(symbols: str, is_synchronous: bool = False) -> Callable[[Callable[..., Copy]], Callable[..., Copy]]:
     def register(make: Callable[..., Copy]) -> Callable[..., Copy]:
-        export(symbols)(joined(_finish_now if only_waiting else finish, copy=make))
+        without = "stream" if is_synchronous else ""
+        export(symbols, without=without, is_synchronous=is_synchronous)(joined(finish, copy=make))
         return make
 
     return register
@@ -257,12 +269,12 @@ _in_direction("cuMemcpyDtoD{Async}_v2", _TO_DEVICE | _FROM_DEVICE)
 
 
 @copying("cuMemcpyPeer{Async}")
-def between_contexts(target: int, to: Context | None, source: int, of: Context | None, size: int) -> Copy:
+def between_contexts(target: int, to: CudaContext | None, source: int, of: CudaContext | None, size: int) -> Copy:
     return linear(target, source, size, _TO_DEVICE | _FROM_DEVICE)
 
 
 @copying("cudaMemcpyPeer{Async}")
-def between_devices(target: int, to: Device, source: int, of: Device, size: int) -> Copy:
+def between_devices(target: int, to: CudaDevice, source: int, of: CudaDevice, size: int) -> Copy:
     return linear(target, source, size, _TO_DEVICE | _FROM_DEVICE)
 
 
@@ -294,7 +306,7 @@ def rows(
     return Copy(Side(target, to_device, target_pitch), Side(source, from_device, source_pitch), Extent(width, height))
 
 
-@copying("cuMemcpy2DUnaligned_v2", only_waiting=True)
+@copying("cuMemcpy2DUnaligned_v2", is_synchronous=True)
 @copying("cuMemcpy2D{Async}_v2")
 def planes(given: _Planes) -> Copy:
     return Copy(given.target.side(given.width), given.source.side(given.width), Extent(given.width, given.height))
@@ -313,7 +325,7 @@ def pitched_volumes(given: PitchedVolumes) -> Copy:
 
 @copying("cudaMemcpy3DPeer{Async}")
 def peer_volumes(given: _PeerVolumes) -> Copy:
-    require(Device.find(given.source_device) and Device.find(given.target_device))
+    require(CudaDevice.find(given.source_device) and CudaDevice.find(given.target_device))
     return _pitched_copy(given, _TO_DEVICE | _FROM_DEVICE)
 
 

@@ -3,10 +3,11 @@
 import re
 import struct
 
+from ptxlab._device.attributes import LAST_ATTRIBUTE, attributes
+from ptxlab._device.devices import DEVICES, CudaDevice
+from ptxlab._device.status import Failure, Status, require
 from ptxlab._driver.abi import I32, U32, Int, Word, array, export, write_bytes, write_string
-from ptxlab._driver.core import boards
-from ptxlab._driver.core.devices import DEVICES, Device
-from ptxlab._driver.status import Failure, Status, require
+from ptxlab._driver.installed import uuid_of
 
 _PROPERTIES = """
     8z 12 10 11z 1 2 3 4 5 6 7 13- 9z 75 76 14z 51z 15- 16 17- 18 19 20- 21 77 69- 22 23 73 74 70 71 72 45 46 24 25 26
@@ -20,90 +21,101 @@ _OLD_PROPERTIES = (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14)
 _PEER_ACCESS, _LAST_PEER_ATTRIBUTE = 2, 5
 
 
+def _name(device: CudaDevice) -> str:
+    return f"{device.gpu.name} (ptxlab)"
+
+
 @export("cuDeviceGetCount cudaGetDeviceCount")
 def count(result: Int) -> None:
     result.value = len(DEVICES)
 
 
 @export("cuDeviceGet")
-def by_ordinal(result: Int, device: Device) -> None:
+def by_ordinal(result: Int, device: CudaDevice) -> None:
     result.value = device.ordinal
 
 
 @export("cuDeviceGetName")
-def name(text: int, capacity: I32, device: Device) -> None:
-    write_string(text, capacity, device.name)
+def name(text: int, capacity: I32, device: CudaDevice) -> None:
+    write_string(text, capacity, _name(device))
 
 
 @export("cuDeviceGetUuid cuDeviceGetUuid_v2")
-def uuid(result: int, device: Device) -> None:
-    write_bytes(result, device.uuid.bytes)
+def uuid(result: int, device: CudaDevice) -> None:
+    write_bytes(result, uuid_of(device.position, device.gpu).bytes)
 
 
 @export("cuDeviceTotalMem_v2")
-def total_memory(result: Word, device: Device) -> None:
+def total_memory(result: Word, device: CudaDevice) -> None:
     result.value = device.memory_bytes
 
 
 @export("cuDeviceGetAttribute cudaDeviceGetAttribute")
-def attribute(result: Int, number: I32, device: Device) -> None:
-    require(0 < number <= boards.LAST_ATTRIBUTE)
-    result.value = device.attributes.get(number, 0)
+def attribute(result: Int, number: I32, device: CudaDevice) -> None:
+    require(0 < number <= LAST_ATTRIBUTE)
+    result.value = attributes(device.gpu, device.position).get(number, 0)
 
 
 @export("cuDeviceComputeCapability")
-def capability(major: Int, minor: Int, device: Device) -> None:
+def capability(major: Int, minor: Int, device: CudaDevice) -> None:
     major.value, minor.value = divmod(device.gpu.sm, 10)
 
 
 @export("cuDeviceGetProperties")
-def old_properties(result: int, device: Device) -> None:
-    array(Int, result, len(_OLD_PROPERTIES))[:] = [device.attributes[number] for number in _OLD_PROPERTIES]
+def old_properties(result: int, device: CudaDevice) -> None:
+    array(Int, result, len(_OLD_PROPERTIES))[:] = [
+        attributes(device.gpu, device.position)[number] for number in _OLD_PROPERTIES
+    ]
 
 
-def _write_properties(result: int, device: Device, fields: list[str]) -> None:
+def _write_properties(result: int, device: CudaDevice, fields: list[str]) -> None:
     layout = "256s16s12xN" + "".join("N" if "z" in field else "i" for field in fields) + f"{4 * _RESERVED_PROPERTIES}x"
-    values = [device.attributes.get(int(field.rstrip("z-")), 0) for field in fields]
-    write_bytes(result, struct.pack(layout, device.name.encode(), device.uuid.bytes, device.memory_bytes, *values))
+    values = [attributes(device.gpu, device.position).get(int(field.rstrip("z-")), 0) for field in fields]
+    write_bytes(
+        result,
+        struct.pack(
+            layout, _name(device).encode(), uuid_of(device.position, device.gpu).bytes, device.memory_bytes, *values
+        ),
+    )
 
 
 @export("cudaGetDeviceProperties@13")
-def properties(result: int, device: Device) -> None:
+def properties(result: int, device: CudaDevice) -> None:
     _write_properties(result, device, [field for field in _PROPERTIES.split() if "-" not in field])
 
 
 @export("cudaGetDeviceProperties_v2")
-def properties_of_12(result: int, device: Device) -> None:
+def properties_of_12(result: int, device: CudaDevice) -> None:
     _write_properties(result, device, _PROPERTIES.split())
 
 
 @export("cuDeviceGetPCIBusId cudaDeviceGetPCIBusId")
-def bus_id(text: int, capacity: I32, device: Device) -> None:
-    write_string(text, capacity, device.bus_id)
+def bus_id(text: int, capacity: I32, device: CudaDevice) -> None:
+    write_string(text, capacity, f"0000:{device.position + 1:02X}:00.0")
 
 
 @export("cuDeviceGetByPCIBusId cudaDeviceGetByPCIBusId")
 def by_bus_id(result: Int, text: str) -> None:
     found = re.fullmatch(r"(?:0+:)?([0-9a-fA-F]+):0+(?:\.0)?", text)
     for device in DEVICES:
-        if found and int(found[1], 16) == int(device.bus_id.split(":")[1], 16):
+        if found and int(found[1], 16) == device.position + 1:
             result.value = device.ordinal
             return
     raise Failure(Status.INVALID_DEVICE)
 
 
 @export("cuDeviceCanAccessPeer cudaDeviceCanAccessPeer")
-def can_access(result: Int, device: Device, peer: Device) -> None:
+def can_access(result: Int, device: CudaDevice, peer: CudaDevice) -> None:
     result.value = device.can_access(peer)
 
 
 @export("cuDeviceGetP2PAttribute cudaDeviceGetP2PAttribute")
-def peer_attribute(result: Int, number: U32, device: Device, peer: Device) -> None:
+def peer_attribute(result: Int, number: U32, device: CudaDevice, peer: CudaDevice) -> None:
     require(device is not peer, Status.INVALID_DEVICE)
     require(0 < number <= _LAST_PEER_ATTRIBUTE)
     result.value = number == _PEER_ACCESS and device.can_access(peer)
 
 
 @export("cuDeviceGetExecAffinitySupport")
-def supports_affinity(result: Int, kind: U32, device: Device) -> None:
+def supports_affinity(result: Int, kind: U32, device: CudaDevice) -> None:
     result.value = False

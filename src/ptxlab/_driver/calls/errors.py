@@ -3,10 +3,9 @@
 import functools
 from typing import NamedTuple
 
-from ptxlab._driver import native
+from ptxlab._device.status import Status, require
+from ptxlab._driver import native, threads
 from ptxlab._driver.abi import I32, Word, export, lasting_string
-from ptxlab._driver.core import threads
-from ptxlab._driver.status import Status, require
 
 
 class _Code(NamedTuple):

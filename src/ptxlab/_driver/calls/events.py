@@ -2,11 +2,11 @@
 
 import ctypes
 
+from ptxlab._device.status import Failure, Status, require
+from ptxlab._device.streams import AwaitEvent, Event, RecordEvent, Stream
+from ptxlab._device.timeline import TIMELINE
 from ptxlab._driver.abi import U32, Word, export
-from ptxlab._driver.core import threads
-from ptxlab._driver.core.contexts import current
-from ptxlab._driver.core.streams import Event, Record, Stream, Wait
-from ptxlab._driver.status import Failure, Status, require
+from ptxlab._driver.threads import current
 
 _NO_TIMING, _INTERPROCESS, _ALL_FLAGS = 2, 4, 7
 _EXTERNAL = 1
@@ -33,7 +33,7 @@ def record(event: Event, stream: Stream, flags: U32) -> None:
     )
     if flags:
         require(stream.capture, Status.ILLEGAL_STATE)
-        stream.enqueue(Record(event))
+        stream.enqueue(RecordEvent(event))
     else:
         stream.record(event)
 
@@ -43,27 +43,31 @@ def wait(stream: Stream, event: Event, flags: U32) -> None:
     require(flags <= _EXTERNAL)
     if flags:
         require(stream.capture, Status.ILLEGAL_STATE)
-        stream.enqueue(Wait(event))
+        stream.enqueue(AwaitEvent(event))
     else:
         stream.wait(event)
 
 
 @export("cuEventQuery cudaEventQuery")
 def query(event: Event) -> None:
-    require(event.is_done(), Status.NOT_READY)
+    require(TIMELINE.poll(event.pending()), Status.NOT_READY)
 
 
 @export("cuEventSynchronize cudaEventSynchronize")
 def synchronize(event: Event) -> None:
-    if not event.is_done() and (work := event.work):
-        threads.CHANGED.wait_for(lambda: work.is_done)
+    TIMELINE.wait(event.context, event.pending())
     event.context.check()
 
 
 @export("cuEventElapsedTime cuEventElapsedTime_v2 cudaEventElapsedTime cudaEventElapsedTime_v2")
 def elapsed(milliseconds: ctypes.c_float, start: Event, end: Event) -> None:
-    are_done = start.is_done() and end.is_done()
-    if not start.work or not end.work or (start.flags | end.flags) & _NO_TIMING or start.context is not end.context:
+    are_done = TIMELINE.poll(start.pending() + end.pending())
+    if (
+        not start.operation
+        or not end.operation
+        or (start.flags | end.flags) & _NO_TIMING
+        or start.context is not end.context
+    ):
         raise Failure(Status.INVALID_HANDLE)
     require(are_done, Status.NOT_READY)
-    milliseconds.value = (end.work.finished_at - start.work.finished_at) * 1000
+    milliseconds.value = (end.operation.finished_at - start.operation.finished_at) * 1000

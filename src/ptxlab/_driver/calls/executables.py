@@ -2,11 +2,12 @@
 
 import ctypes
 
+from ptxlab._device.executables import Executable
+from ptxlab._device.graphs import ChildGraph, Graph, GraphNode
+from ptxlab._device.operations import NodeType
+from ptxlab._device.status import Status, require, unsupported
+from ptxlab._device.streams import Stream
 from ptxlab._driver.abi import U32, Int, Word, export, laid_out, put
-from ptxlab._driver.core.graphs import Child, Executable, Graph, Node
-from ptxlab._driver.core.streams import Stream
-from ptxlab._driver.core.work import NodeType
-from ptxlab._driver.status import Status, require, unsupported
 
 _UPLOAD, _DEVICE_LAUNCH, _ALL_FLAGS = 2, 4, 0xF
 _FAILED, _TOPOLOGY_CHANGED, _TYPE_CHANGED = 1, 2, 3
@@ -52,7 +53,7 @@ def destroy(executable: Executable) -> None:
 @export("cuGraphLaunch cudaGraphLaunch")
 def launch(executable: Executable, stream: Stream) -> None:
     if stream.capture:
-        stream.enqueue(Child(executable.graph.clone()))
+        stream.enqueue(ChildGraph(executable.graph.clone()))
     else:
         executable.launch(stream)
 
@@ -82,7 +83,7 @@ def _difference(old: Graph, new: Graph) -> tuple[int, int]:
             return _TYPE_CHANGED, after.handle
         if [pairs[node] for node in before.dependencies] != list(after.dependencies):
             return _TOPOLOGY_CHANGED, after.handle
-        if isinstance(before.action, Child) and isinstance(after.action, Child):
+        if isinstance(before.action, ChildGraph) and isinstance(after.action, ChildGraph):
             outcome, node = _difference(before.action.graph, after.action.graph)
             if outcome:
                 return outcome, node
@@ -108,12 +109,12 @@ def update_with_two_results(executable: Executable, graph: Graph, failed_node: W
 
 
 @export("cuGraphNodeSetEnabled cudaGraphNodeSetEnabled")
-def enable(executable: Executable, node: Node, is_enabled: U32) -> None:
+def enable(executable: Executable, node: GraphNode, is_enabled: U32) -> None:
     require(node.action.type in _CAN_BE_DISABLED)
     executable.node_for(node).is_enabled = bool(is_enabled)
 
 
 @export("cuGraphNodeGetEnabled cudaGraphNodeGetEnabled")
-def is_enabled(executable: Executable, node: Node, result: Int) -> None:
+def is_enabled(executable: Executable, node: GraphNode, result: Int) -> None:
     require(node.action.type in _CAN_BE_DISABLED)
     result.value = executable.node_for(node).is_enabled

@@ -3,11 +3,12 @@
 import ctypes
 from collections.abc import Callable
 
+from ptxlab._device.host import AwaitValue
+from ptxlab._device.status import require, unsupported
+from ptxlab._device.streams import Stream
+from ptxlab._device.transfers import Extent, Fill, Side
+from ptxlab._driver import threads
 from ptxlab._driver.abi import U32, array, export, laid_out, words
-from ptxlab._driver.core.host import AwaitValue
-from ptxlab._driver.core.streams import Stream
-from ptxlab._driver.core.transfers import Extent, Fill, Side
-from ptxlab._driver.status import require, unsupported
 
 
 def _pattern(value: int, size: int) -> bytes:
@@ -40,14 +41,21 @@ def _fill(target: int, pitch: int, pattern: bytes, count: int, height: int) -> F
     return Fill(Side(target, True, pitch), pattern, Extent(count * len(pattern), height))
 
 
+def _finish(fill: Fill, stream: Stream) -> None:
+    """Even without `Async`, it blocks only if the host can see the memory."""
+    stream.enqueue(fill)
+    if threads.local.thread.site.is_synchronous and (stream.capture or fill.target.is_seen_by_host):
+        stream.synchronize()
+
+
 def _of_elements(size: int, linear: str, planar: str) -> None:
     @export(linear)
     def fill(target: int, value: int, count: int, stream: Stream) -> None:
-        stream.enqueue(_fill(target, 0, _pattern(value, size), count, 1))
+        _finish(_fill(target, 0, _pattern(value, size), count, 1), stream)
 
     @export(planar)
     def fill_rows(target: int, pitch: int, value: int, count: int, height: int, stream: Stream) -> None:
-        stream.enqueue(_fill(target, pitch, _pattern(value, size), count, height))
+        _finish(_fill(target, pitch, _pattern(value, size), count, height), stream)
 
 
 _of_elements(1, "cudaMemset{Async} cuMemsetD8{Async:_v2}", "cudaMemset2D{Async} cuMemsetD2D8{Async:_v2}")
@@ -58,7 +66,7 @@ _of_elements(4, "cuMemsetD32{Async:_v2}", "cuMemsetD2D32{Async:_v2}")
 @export("cudaMemset3D{Async}")
 def fill_slices(target: int, value: int, extent: int, stream: Stream) -> None:
     base, pitch, _, height = words(target, 4)
-    stream.enqueue(Fill(Side(base, True, pitch, height), _pattern(value, 1), Extent(*words(extent, 3))))
+    _finish(Fill(Side(base, True, pitch, height), _pattern(value, 1), Extent(*words(extent, 3))), stream)
 
 
 def _of_words(bits: int) -> tuple[Callable[..., None], Callable[..., None]]:

@@ -3,9 +3,9 @@
 import ctypes
 import itertools
 
+from ptxlab._device.arrays import TexelFormat
+from ptxlab._device.status import Failure, Status, require, unsupported
 from ptxlab._driver.abi import I32, U32, laid_out
-from ptxlab._driver.core.arrays import Format
-from ptxlab._driver.status import Failure, Status, require, unsupported
 from ptxlab._isa.image.descriptor import Encoding
 
 _CHANNELS = (1, 2, 4)
@@ -20,12 +20,12 @@ _PLAIN = {
     0x20: (Encoding.FLOAT, 4),
 }
 """By CUarray_format, in the order of the formats of views."""
-_NORMALISED = [Format(*each) for each in itertools.product((Encoding.UNORM, Encoding.SNORM), (1, 2), _CHANNELS)]
+_NORMALISED = [TexelFormat(*each) for each in itertools.product((Encoding.UNORM, Encoding.SNORM), (1, 2), _CHANNELS)]
 _KINDS = (Encoding.SIGNED, Encoding.UNSIGNED, Encoding.FLOAT)
 
-_OF_VIEWS = [None, *(Format(*plain, channels) for plain in _PLAIN.values() for channels in _CHANNELS)]
+_OF_VIEWS = [None, *(TexelFormat(*plain, channels) for plain in _PLAIN.values() for channels in _CHANNELS)]
 _OF_DRIVER = {
-    (number, channels): Format(*plain, channels) for number, plain in _PLAIN.items() for channels in _CHANNELS
+    (number, channels): TexelFormat(*plain, channels) for number, plain in _PLAIN.items() for channels in _CHANNELS
 }
 _OF_DRIVER |= {(number, format.channels): format for number, format in enumerate(_NORMALISED, 0xC0)}
 _DRIVER_NUMBERS = {format: number for (number, _), format in _OF_DRIVER.items()}
@@ -44,18 +44,18 @@ class DriverFormat(ctypes.Structure):
     number: U32
     channels: U32
 
-    def read(self) -> Format:
+    def read(self) -> TexelFormat:
         if self.number in _PACKED_OF_DRIVER:
             raise unsupported(_PACKED)
         key = self.number, self.channels
         require(key in _OF_DRIVER, note=f"there is no format {self.number:#x} with {self.channels} channels")
         return _OF_DRIVER[key]
 
-    def describe(self, format: Format) -> None:
+    def describe(self, format: TexelFormat) -> None:
         self.number, self.channels = _DRIVER_NUMBERS[format], format.channels
 
 
-def _bits(format: Format) -> tuple[int, ...]:
+def _bits(format: TexelFormat) -> tuple[int, ...]:
     return tuple(8 * format.channel_bytes * (channel < format.channels) for channel in range(4))
 
 
@@ -69,7 +69,7 @@ class RuntimeFormat(ctypes.Structure):
     w: I32
     kind: U32
 
-    def read(self) -> Format:
+    def read(self) -> TexelFormat:
         if self.kind in _PACKED_OF_RUNTIME:
             raise unsupported(_PACKED)
         bits = self.x, self.y, self.z, self.w
@@ -79,16 +79,16 @@ class RuntimeFormat(ctypes.Structure):
         note = f"there is no format of kind {self.kind} with bits {bits}: a texel has 1, 2 or 4 channels of one width"
         raise Failure(Status.INVALID_CHANNEL_DESCRIPTOR, note)
 
-    def describe(self, format: Format) -> None:
+    def describe(self, format: TexelFormat) -> None:
         (self.x, self.y, self.z, self.w), self.kind = _bits(format), _RUNTIME_KINDS[format]
 
 
-def of_view(number: int) -> Format | None:
+def of_view(number: int) -> TexelFormat | None:
     if number in _PACKED_OF_VIEWS:
         raise unsupported(_PACKED)
     require(number < len(_OF_VIEWS))
     return _OF_VIEWS[number]
 
 
-def view_number(format: Format | None) -> int:
+def view_number(format: TexelFormat | None) -> int:
     return _OF_VIEWS.index(format)

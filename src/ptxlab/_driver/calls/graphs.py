@@ -3,10 +3,10 @@
 import ctypes
 from collections.abc import Sequence
 
+from ptxlab._device.graphs import ChildGraph, Graph, GraphNode, UserObject
+from ptxlab._device.status import Failure, Status, require
 from ptxlab._driver.abi import U32, Int, Word, export, words, write_bytes, write_list
-from ptxlab._driver.core.functions import Launch
-from ptxlab._driver.core.graphs import Child, Graph, Node, UserObject
-from ptxlab._driver.status import Failure, Status, require
+from ptxlab._driver.functions import DriverLaunch
 
 PLAIN_EDGE = bytes(8)
 """The graph itself keeps such an edge's data as empty."""
@@ -19,13 +19,13 @@ def _edge_data(data: int, index: int) -> bytes:
     return b"" if found == PLAIN_EDGE else found
 
 
-def edges_from(nodes: int, data: int, count: int) -> dict[Node, bytes]:
-    edges = {Node.find(handle): _edge_data(data, index) for index, handle in enumerate(words(nodes, count))}
+def edges_from(nodes: int, data: int, count: int) -> dict[GraphNode, bytes]:
+    edges = {GraphNode.find(handle): _edge_data(data, index) for index, handle in enumerate(words(nodes, count))}
     require(len(edges) == count, note="a dependency is given twice")
     return edges
 
 
-def _write_edges(nodes: int, data: int, count: Word, edges: Sequence[tuple[Node, bytes]]) -> None:
+def _write_edges(nodes: int, data: int, count: Word, edges: Sequence[tuple[GraphNode, bytes]]) -> None:
     require(data or not nodes or not any(edge for _, edge in edges), Status.LOSSY_QUERY)
     write_list(nodes, count, [node.handle for node, _ in edges])
     if data and nodes and count.value:
@@ -49,9 +49,9 @@ def clone(result: Word, graph: Graph) -> None:
 
 
 @export("cuGraphNodeFindInClone cudaGraphNodeFindInClone")
-def find_in_clone(result: Word, node: Node, clone: Graph) -> None:
+def find_in_clone(result: Word, node: GraphNode, clone: Graph) -> None:
     require(node in clone.copies)
-    result.value = Node.find(clone.copies[node].handle).handle
+    result.value = GraphNode.find(clone.copies[node].handle).handle
 
 
 @export("cuGraphGetId cudaGraphGetId")
@@ -79,19 +79,19 @@ def edges(graph: Graph, starts: int, ends: int, data: int, count: Word) -> None:
 
 @export("cuGraphNodeGetDependencies cudaGraphNodeGetDependencies@12", without="data")
 @export("cuGraphNodeGetDependencies_v2 cudaGraphNodeGetDependencies_v2 cudaGraphNodeGetDependencies@13")
-def dependencies(node: Node, results: int, data: int, count: Word) -> None:
+def dependencies(node: GraphNode, results: int, data: int, count: Word) -> None:
     _write_edges(results, data, count, list(node.dependencies.items()))
 
 
 @export("cuGraphNodeGetDependentNodes cudaGraphNodeGetDependentNodes@12", without="data")
 @export("cuGraphNodeGetDependentNodes_v2 cudaGraphNodeGetDependentNodes_v2 cudaGraphNodeGetDependentNodes@13")
-def dependents(node: Node, results: int, data: int, count: Word) -> None:
+def dependents(node: GraphNode, results: int, data: int, count: Word) -> None:
     found = [(other, other.dependencies[node]) for other in node.graph.nodes if node in other.dependencies]
     _write_edges(results, data, count, found)
 
 
-def _pairs(graph: Graph, starts: int, ends: int, count: int) -> list[tuple[Node, Node]]:
-    pairs = list(zip(map(Node.find, words(starts, count)), map(Node.find, words(ends, count)), strict=True))
+def _pairs(graph: Graph, starts: int, ends: int, count: int) -> list[tuple[GraphNode, GraphNode]]:
+    pairs = list(zip(map(GraphNode.find, words(starts, count)), map(GraphNode.find, words(ends, count)), strict=True))
     require(len(set(pairs)) == count and all(a.graph is b.graph is graph and a is not b for a, b in pairs))
     return pairs
 
@@ -117,10 +117,10 @@ def disconnect(graph: Graph, starts: int, ends: int, data: int, count: int) -> N
 def _as_dot(graph: Graph) -> list[str]:
     lines = [f"subgraph cluster_{graph.id} {{", f'label="graph_{graph.id}"']
     for node in graph.nodes:
-        name = f"\\n{node.action.function.name}" if isinstance(node.action, Launch) else ""
+        name = f"\\n{node.action.function.name}" if isinstance(node.action, DriverLaunch) else ""
         lines.append(f'node_{node.id} [label="{node.number}\\n{node.action.type.name}{name}"];')
         lines += [f"node_{before.id} -> node_{node.id};" for before in node.dependencies]
-        lines += _as_dot(node.action.graph) if isinstance(node.action, Child) else []
+        lines += _as_dot(node.action.graph) if isinstance(node.action, ChildGraph) else []
     return [*lines, "}"]
 
 

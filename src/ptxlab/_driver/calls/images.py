@@ -3,27 +3,29 @@
 import ctypes
 from typing import Any
 
-from ptxlab._driver.abi import U32, Word, at, export, laid_out, write_bytes
-from ptxlab._driver.calls import formats
-from ptxlab._driver.calls.formats import DriverFormat, RuntimeFormat
-from ptxlab._driver.core import threads
-from ptxlab._driver.core.arrays import Array, MipmappedArray
-from ptxlab._driver.core.contexts import current
-from ptxlab._driver.core.devices import Device
-from ptxlab._driver.core.images import (
+from ptxlab._device.arrays import CudaArray, MipmappedArray
+from ptxlab._device.attributes import attributes
+from ptxlab._device.devices import CudaDevice
+from ptxlab._device.images import (
     LINEAR_WIDTH,
-    ImageObject,
     Linear,
     Pitched,
     Resource,
     Sampler,
-    Surface,
-    Texture,
+    SurfaceObject,
+    TextureObject,
     View,
 )
-from ptxlab._driver.status import Failure, Status, require
+from ptxlab._device.status import Failure, Status, require
+from ptxlab._device.timeline import TIMELINE
+from ptxlab._driver import threads
+from ptxlab._driver.abi import U32, Word, at, export, laid_out, write_bytes
+from ptxlab._driver.calls import formats
+from ptxlab._driver.calls.formats import DriverFormat, RuntimeFormat
+from ptxlab._driver.threads import current
+from ptxlab._isa.image.descriptor import Encoding
 
-_RESOURCES = (Array, MipmappedArray, Linear, Pitched)
+_RESOURCES = (CudaArray, MipmappedArray, Linear, Pitched)
 _RESOURCE_FLAGS_OFFSET, _RESOURCE_BYTES = 136, 144
 """The runtime's structure has these only from CUDA 13."""
 _AS_INTEGER, _NORMALIZED, _SRGB, _EXACTLY_TRILINEAR, _SEAMLESS = 0x1, 0x2, 0x10, 0x20, 0x40
@@ -137,7 +139,7 @@ def _read_resource(address: int) -> Resource:
         return Linear(word, given.format.read(), given.sizes[0])
     if kind is Pitched:
         return Pitched(word, given.format.read(), *given.sizes)
-    return Array.find(word) if kind is Array else MipmappedArray.find(word)
+    return CudaArray.find(word) if kind is CudaArray else MipmappedArray.find(word)
 
 
 def _read_sampler(address: int) -> Sampler:
@@ -155,32 +157,37 @@ def _read_sampler(address: int) -> Sampler:
 
 @export("cuTexObjectCreate cudaCreateTextureObject")
 def create_texture(result: Word, resource: int, sampler: int, view: _View | None) -> None:
-    texture = Texture(current(), _read_resource(resource), _read_sampler(sampler), view.read() if view else None)
+    texture = TextureObject(current(), _read_resource(resource), _read_sampler(sampler), view.read() if view else None)
+    # The driver leaves such integers as they are.
+    is_integer = texture.descriptor.encoding in (Encoding.UNSIGNED, Encoding.SIGNED)
+    if _is_runtime() and texture.sampler.promotes_integers and is_integer:
+        texture.close()
+        raise Failure(Status.INVALID_NORM_SETTING, "32-bit integers cannot be read as normalised floats")
     result.value = texture.handle
 
 
 @export("cuSurfObjectCreate cudaCreateSurfaceObject")
 def create_surface(result: Word, resource: int) -> None:
     context = current()
-    if not isinstance(array := _read_resource(resource), Array):
+    if not isinstance(array := _read_resource(resource), CudaArray):
         raise Failure(Status.INVALID_VALUE, "a surface must be over an array, or one level of a mipmapped array")
-    result.value = Surface(context, array).handle
+    result.value = SurfaceObject(context, array).handle
 
 
-def _destroy(image: ImageObject | None) -> None:
+def _destroy(image: TextureObject | SurfaceObject | None) -> None:
     current()
     if image:
-        image.context.wait()
+        TIMELINE.wait_for_context(image.context)
         image.close()
 
 
 @export("cuTexObjectDestroy cudaDestroyTextureObject")
-def destroy_texture(texture: Texture | None) -> None:
+def destroy_texture(texture: TextureObject | None) -> None:
     _destroy(texture)
 
 
 @export("cuSurfObjectDestroy cudaDestroySurfaceObject")
-def destroy_surface(surface: Surface | None) -> None:
+def destroy_surface(surface: SurfaceObject | None) -> None:
     _destroy(surface)
 
 
@@ -196,27 +203,27 @@ def _describe_resource(address: int, resource: Resource, size: int = _RESOURCE_B
 
 
 @export("cuTexObjectGetResourceDesc cudaGetTextureObjectResourceDesc@13")
-def resource_of_texture(result: int, texture: Texture) -> None:
+def resource_of_texture(result: int, texture: TextureObject) -> None:
     _describe_resource(result, texture.resource)
 
 
 @export("cuSurfObjectGetResourceDesc cudaGetSurfaceObjectResourceDesc@13")
-def resource_of_surface(result: int, surface: Surface) -> None:
+def resource_of_surface(result: int, surface: SurfaceObject) -> None:
     _describe_resource(result, surface.resource)
 
 
 @export("cudaGetTextureObjectResourceDesc@12")
-def short_resource_of_texture(result: int, texture: Texture) -> None:
+def short_resource_of_texture(result: int, texture: TextureObject) -> None:
     _describe_resource(result, texture.resource, ctypes.sizeof(_RuntimeResource))
 
 
 @export("cudaGetSurfaceObjectResourceDesc@12")
-def short_resource_of_surface(result: int, surface: Surface) -> None:
+def short_resource_of_surface(result: int, surface: SurfaceObject) -> None:
     _describe_resource(result, surface.resource, ctypes.sizeof(_RuntimeResource))
 
 
 @export("cuTexObjectGetTextureDesc cudaGetTextureObjectTextureDesc")
-def describe_sampler(address: int, texture: Texture) -> None:
+def describe_sampler(address: int, texture: TextureObject) -> None:
     result = _sampler_at(address)
     for name, value in texture.sampler._asdict().items():
         if name not in _SWITCHES:
@@ -225,19 +232,19 @@ def describe_sampler(address: int, texture: Texture) -> None:
 
 
 @export("cuTexObjectGetResourceViewDesc cudaGetTextureObjectResourceViewDesc")
-def describe_view(result: int, texture: Texture) -> None:
+def describe_view(result: int, texture: TextureObject) -> None:
     if not (view := texture.view):
         raise Failure(Status.INVALID_VALUE)
     write_bytes(result, bytes(_View(formats.view_number(view.format), *view[1:])))
 
 
 @export("cuDeviceGetTexture1DLinearMaxWidth")
-def widest_of_driver(result: Word, format: U32, channels: U32, device: Device) -> None:
+def widest_of_driver(result: Word, format: U32, channels: U32, device: CudaDevice) -> None:
     DriverFormat(format, channels).read()
-    result.value = device.attributes[LINEAR_WIDTH]
+    result.value = attributes(device.gpu)[LINEAR_WIDTH]
 
 
 @export("cudaDeviceGetTexture1DLinearMaxWidth")
-def widest_of_runtime(result: Word, format: RuntimeFormat, device: Device) -> None:
+def widest_of_runtime(result: Word, format: RuntimeFormat, device: CudaDevice) -> None:
     format.read()
-    result.value = device.attributes[LINEAR_WIDTH]
+    result.value = attributes(device.gpu)[LINEAR_WIDTH]

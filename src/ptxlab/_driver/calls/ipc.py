@@ -4,10 +4,11 @@ import ctypes
 import os
 import struct
 
+from ptxlab._device.memory import SPACE, MemoryBlock, MemoryKind, map_pages
+from ptxlab._device.status import Failure, Status, require
+from ptxlab._device.timeline import TIMELINE
 from ptxlab._driver.abi import U32, Word, export, write_bytes
-from ptxlab._driver.core.contexts import current
-from ptxlab._driver.core.memory import SPACE, Block, Memory, map_pages
-from ptxlab._driver.status import Failure, Status, require
+from ptxlab._driver.threads import current
 
 _HANDLE = struct.Struct("8s4Q24x")
 """A mark, a process, its descriptor, and the file's inode and size."""
@@ -16,15 +17,15 @@ _MARK = b"ptxlab\0\0"
 
 @export("cuIpcGetMemHandle cudaIpcGetMemHandle")
 def share(result: int, address: int) -> None:
-    current().wait()
+    TIMELINE.wait_for_context(current())
     block = SPACE.find(address)
-    if not block or block.kind is not Memory.DEVICE or block.pool or "opened" in block.notes:
+    if not block or block.kind is not MemoryKind.DEVICE or block.pool or block.is_imported:
         raise Failure(Status.INVALID_VALUE)
-    if "shared" not in block.notes:
+    if not block.is_exported:
         file = open(os.memfd_create("ptxlab"), "r+b", buffering=0)  # noqa: SIM115 - it lasts as long as the storage
         file.truncate(block.size)
         pages, host = map_pages(block.size, file.fileno())
-        SPACE.move(block, (pages, file), host)
+        SPACE.export(block, (pages, file), host)
         block.notes["shared"] = _HANDLE.pack(
             _MARK, os.getpid(), file.fileno(), os.fstat(file.fileno()).st_ino, block.size
         )
@@ -39,9 +40,8 @@ def open_shared(result: Word, handle: int, flags: U32) -> None:
     require(process != os.getpid(), Status.INVALID_CONTEXT, "a process cannot open its own handle")
     block = next((each for each in SPACE.live.blocks if each.notes.get("inode") == inode), None)
     if not block:
-        block = Block(
-            Memory.DEVICE, size, context.device, context, notes={"inode": inode, "opened": 0}, is_imported=True
-        )
+        block = MemoryBlock(MemoryKind.DEVICE, size, context.device, context)
+        block.notes, block.is_imported = {"inode": inode, "opened": 0}, True
         path = f"/proc/{process}/fd/{descriptor}"
         try:
             require(os.stat(path).st_ino == inode, Status.INVALID_HANDLE, "the shared memory has been freed")
@@ -56,9 +56,9 @@ def open_shared(result: Word, handle: int, flags: U32) -> None:
 
 @export("cuIpcCloseMemHandle cudaIpcCloseMemHandle")
 def close_shared(address: int) -> None:
-    current().wait()
-    block = SPACE.to_free(address, Memory.DEVICE)
-    require("opened" in block.notes)
+    TIMELINE.wait_for_context(current())
+    block = SPACE.to_free(address, MemoryKind.DEVICE)
+    require(block.is_imported)
     block.notes["opened"] -= 1
     if not block.notes["opened"]:
         SPACE.release(block)

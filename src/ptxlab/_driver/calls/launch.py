@@ -3,14 +3,15 @@
 import ctypes
 import itertools
 
-from ptxlab._driver import settings
+from ptxlab._device import settings
+from ptxlab._device.contexts import CudaContext
+from ptxlab._device.journal import ReportKind
+from ptxlab._device.status import Failure, Status, require, unsupported
+from ptxlab._device.streams import Event, Stream
+from ptxlab._device.timeline import TIMELINE
+from ptxlab._driver import threads
 from ptxlab._driver.abi import I32, U32, Word, array, at, export, laid_out, words
-from ptxlab._driver.core import contexts, threads
-from ptxlab._driver.core.contexts import Context
-from ptxlab._driver.core.functions import Function, Launch, LaunchForm
-from ptxlab._driver.core.streams import Event, Stream
-from ptxlab._driver.journal import Kind
-from ptxlab._driver.status import Failure, Status, require, unsupported
+from ptxlab._driver.functions import CudaFunction, DriverLaunch, LaunchForm
 from ptxlab._engine.launch import Shape
 from ptxlab._isa.symbols import round_up
 
@@ -75,7 +76,7 @@ class Described(ctypes.Structure):
     def read(self) -> tuple[Shape, Shape, int, int, int]:
         return self.grid.read(), self.block.read(), self.shared, self.pointers, self.extra
 
-    def describe(self, launch: Launch) -> None:
+    def describe(self, launch: DriverLaunch) -> None:
         if not launch.kept:
             copy = ctypes.create_string_buffer(bytes(launch.parameters))
             pointers = [ctypes.addressof(copy) + each.offset for each in launch.function.program.parameters]
@@ -91,23 +92,23 @@ class DescribedInContext(Described):
     kernel: int
     context: int
 
-    def describe(self, launch: Launch) -> None:
+    def describe(self, launch: DriverLaunch) -> None:
         super().describe(launch)
         library = launch.function.module.library
         self.kernel = library.kernel(launch.function.name).handle if library else 0
         self.context = launch.function.module.context.handle
 
 
-def described(given: Described) -> Launch:
+def described(given: Described) -> DriverLaunch:
     return _prepare(given.function, None, *given.read())
 
 
-def described_in_context(given: DescribedInContext) -> Launch:
-    context = Context.find(given.context) if given.context and not given.function else None
+def described_in_context(given: DescribedInContext) -> DriverLaunch:
+    context = CudaContext.find(given.context) if given.context and not given.function else None
     return _prepare(given.function or given.kernel, context, *given.read())
 
 
-def _packed(extra: int, function: Function) -> bytearray:
+def _packed(extra: int, function: CudaFunction) -> bytearray:
     given: dict[int, int] = {}
     for index in itertools.count(0, 2):
         if (key := at(Word, extra + 8 * index).value) == _END:
@@ -121,7 +122,7 @@ def _packed(extra: int, function: Function) -> bytearray:
     return bytearray(array(ctypes.c_uint8, given.get(_BUFFER, 0), needed))
 
 
-def _gathered(pointers: int, function: Function) -> bytearray:
+def _gathered(pointers: int, function: CudaFunction) -> bytearray:
     parameters, data = function.program.parameters, bytearray(function.program.parameter_bytes)
     for parameter, pointer in zip(parameters, words(pointers, len(parameters)), strict=True):
         require(pointer)
@@ -131,24 +132,24 @@ def _gathered(pointers: int, function: Function) -> bytearray:
 
 def _prepare(
     name: int,
-    context: Context | None,
+    context: CudaContext | None,
     grid: Shape,
     block: Shape,
     shared: int,
     pointers: int,
     extra: int,
     form: LaunchForm = _PLAIN,
-) -> Launch:
+) -> DriverLaunch:
     try:
-        function = Function.find(name, context)
+        function = CudaFunction.find(name, context)
         require(function.program)
     except Failure as failure:
         # `<<<>>>` returns nothing, so many programs would never notice.
-        raise Failure(failure.status, failure.note, Kind.NOT_RUN) from None
+        raise Failure((failure.status, failure.runtime_status), failure.note, ReportKind.NOT_RUN) from None
     require(not (pointers and extra), note="arguments are given both one by one and packed")
     plan = function.plan(grid, block, shared, form)
     parameters = _packed(extra, function) if extra else _gathered(pointers, function)
-    return Launch(function, name, grid, block, shared, form, plan, parameters, threads.local.lent)
+    return DriverLaunch(function, name, grid, block, shared, form, plan, parameters, threads.local.lent)
 
 
 def _launch(
@@ -161,12 +162,15 @@ def _launch(
     extra: int,
     form: LaunchForm = _PLAIN,
 ) -> None:
-    context = contexts.current() if threads.local.thread.site.is_runtime else stream.context
+    context = threads.current() if threads.local.thread.site.is_runtime else stream.context
     launch = _prepare(name, context, grid, block, shared, pointers, extra, form)
     is_at_home = launch.function.module.context is stream.context
     require(is_at_home, Status.INVALID_HANDLE, "the kernel and the stream belong to different contexts")
     stream.enqueue(launch)
-    if settings.current().launches_block and not stream.capture:
+    if stream.capture:
+        return
+    # A program that hands over its own arrays reads them next, with no call in between.
+    if settings.current().launches_block or (TIMELINE.pending and launch.takes_pageable_memory()):
         stream.synchronize()
 
 
@@ -199,7 +203,7 @@ def with_attribute(form: LaunchForm, number: int, value: bytes) -> LaunchForm:
     require(number <= _LAST_ATTRIBUTE)
     x, y, z = memoryview(value).cast("I")[:3]
     if number == _DEVICE_UPDATABLE and x:
-        raise unsupported("graphs that kernels update", Kind.NOT_RUN)
+        raise unsupported("graphs that kernels update", ReportKind.NOT_RUN)
     if number == _CLUSTER:
         return form._replace(cluster=(x, y, z) if x or y or z else None)
     return form._replace(**{_PARTS_OF_FORM[number]: x}) if number in _PARTS_OF_FORM else form  # type: ignore[arg-type]
@@ -214,7 +218,7 @@ def attribute_of(form: LaunchForm, number: int) -> bytes:
 @export("cuLaunchKernelEx")
 @export("cudaLaunchKernelExC", without="extra")
 def launch_configured(given: Configuration, name: int, pointers: int, extra: int) -> None:
-    stream, form = Stream.find(given.stream), given.form()
+    stream, form = threads.find_stream(given.stream), given.form()
     recorded = (value for number, value in given.listed() if number in (_PROGRAMMATIC_EVENT, _COMPLETION_EVENT))
     events = [Event.find(Word.from_buffer_copy(value).value) for value in recorded]
     _launch(name, given.grid.read(), given.block.read(), given.shared, stream, pointers, extra, form)
@@ -237,6 +241,6 @@ def launch_cooperative_with_dim3(
 
 
 @export("cuFuncSetBlockShape")
-def remember_block(function: Function, x: I32, y: I32, z: I32) -> None:
+def remember_block(function: CudaFunction, x: I32, y: I32, z: I32) -> None:
     """Only `cuLaunchGrid` would use it, which is not supported. But PyCUDA calls this before every kind of launch."""
     require(min(x, y, z) > 0)

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ptxlab import _containers
+from ptxlab._device.handles import Handle
+from ptxlab._device.status import Failure, Status, require, unsupported
+from ptxlab._driver import threads
 from ptxlab._driver.abi import U32, Int, Word, array, export, put, words, write_string
-from ptxlab._driver.core import contexts
-from ptxlab._driver.core.handles import Handle
-from ptxlab._driver.core.modules import loading, read_file, read_image
-from ptxlab._driver.status import Failure, Status, require, unsupported
+from ptxlab._driver.loading import loading, read_file, read_image
 from ptxlab._ptx import linker
 from ptxlab._ptx.module import Module
 from ptxlab._ptx.source import Source
@@ -52,7 +52,7 @@ class Logs:
 
 class Link(Handle):
     def __init__(self, logs: Logs) -> None:
-        context = contexts.current()
+        context = threads.current()
         super().__init__()
         self.logs, self.sm = logs, logs.options.get(_TARGET, 0) & _ARCHITECTURE_BITS or context.device.gpu.sm
         self.units: list[str] = []

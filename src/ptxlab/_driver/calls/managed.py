@@ -2,13 +2,13 @@
 
 import mmap
 
+from ptxlab._device.devices import DEVICES, CudaDevice
+from ptxlab._device.memory import SPACE, MemoryBlock
+from ptxlab._device.operations import Action
+from ptxlab._device.pools import ON_DEVICE, ON_HOST, ON_NEAREST_NODE, Location, location_in
+from ptxlab._device.status import Failure, Status, require
+from ptxlab._device.streams import Stream
 from ptxlab._driver.abi import I32, U32, Int, array, export, words
-from ptxlab._driver.core.devices import DEVICES, Device
-from ptxlab._driver.core.memory import SPACE, Block
-from ptxlab._driver.core.pools import ON_DEVICE, ON_HOST, ON_NEAREST_NODE, Location, location_in
-from ptxlab._driver.core.streams import Stream
-from ptxlab._driver.core.work import Action
-from ptxlab._driver.status import Failure, Status, require
 
 _CPU, _NOWHERE = -1, -2
 _READ_MOSTLY, _PREFERRED, _ACCESSED_BY, _PREFETCHED = range(1, 5)
@@ -22,7 +22,7 @@ class _Pages:
         block = SPACE.find(address)
         if not (block and block.is_managed and size and address + size <= block.start + block.size):
             raise Failure(Status.INVALID_VALUE, f"the {size:,} bytes at {address:#x} are not managed memory")
-        self._block: Block = block
+        self._block: MemoryBlock = block
         self._pages = range(address // mmap.PAGESIZE, -(-(address + size) // mmap.PAGESIZE))
 
     def set(self, key: object, value: Location | None) -> None:
@@ -40,7 +40,7 @@ class _Pages:
 def _checked(location: Location) -> Location:
     require(ON_DEVICE <= location[0] <= ON_NEAREST_NODE)
     if location[0] == ON_DEVICE:
-        Device.find(location[1])
+        CudaDevice.find(location[1])
     return (ON_HOST, 0) if location[0] == ON_HOST else location
 
 

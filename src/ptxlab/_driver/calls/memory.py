@@ -1,11 +1,12 @@
 """Allocating and freeing."""
 
+from ptxlab._device import process
+from ptxlab._device.memory import DEVICE_ADDRESSES, SPACE, MemoryBlock, MemoryKind
+from ptxlab._device.status import Failure, Status, require
+from ptxlab._device.timeline import TIMELINE
+from ptxlab._driver import threads
 from ptxlab._driver.abi import U32, Int, Word, export, put, words
-from ptxlab._driver.core import process, threads
-from ptxlab._driver.core.contexts import current
-from ptxlab._driver.core.memory import DEVICE_ADDRESSES, SPACE, Block, Memory
-from ptxlab._driver.core.streams import forbid_during_capture
-from ptxlab._driver.status import Failure, Status, require
+from ptxlab._driver.threads import current, forbid_during_capture
 from ptxlab._isa.symbols import round_up
 
 _PITCH = 512
@@ -13,24 +14,24 @@ _ATTACH_GLOBAL, _ATTACH_HOST = 1, 2
 _ALLOCATION_FLAGS, _REGISTRATION_FLAGS, _MAPPED, _READ_ONLY = 0x7, 0xF, 0x2, 0x8
 
 
-def _allocate(kind: Memory, size: int, flags: int = 0) -> int:
+def _allocate(kind: MemoryKind, size: int, flags: int = 0) -> int:
     context = current()
     forbid_during_capture()
-    return SPACE.allocate(Block(kind, size, context.device, context, flags=flags)).start if size else 0
+    return SPACE.allocate(MemoryBlock(kind, size, context.device, context, flags=flags)).start if size else 0
 
 
-def _release(block: Block) -> None:
+def _release(block: MemoryBlock) -> None:
     """Like NVIDIA's, it first waits for what may still use the memory."""
     forbid_during_capture()
     if block.context:
-        block.context.wait()
+        TIMELINE.wait_for_context(block.context, block)
     SPACE.release(block)
 
 
 @export("cuMemAlloc_v2 cudaMalloc")
 def allocate(result: Word, size: int) -> None:
     require(size or threads.local.thread.site.is_runtime)
-    result.value = _allocate(Memory.DEVICE, size)
+    result.value = _allocate(MemoryKind.DEVICE, size)
 
 
 @export("cudaMallocPitch")
@@ -50,7 +51,7 @@ def allocate_slices(result: int, extent: int) -> None:
     width, height, depth = words(extent, 3)
     pitched = words(result, 4)
     pitched[:] = (
-        _allocate(Memory.DEVICE, round_up(width, _PITCH) * height * depth),
+        _allocate(MemoryKind.DEVICE, round_up(width, _PITCH) * height * depth),
         round_up(width, _PITCH),
         width,
         height,
@@ -60,14 +61,14 @@ def allocate_slices(result: int, extent: int) -> None:
 @export("cuMemAllocManaged cudaMallocManaged")
 def allocate_managed(result: Word, size: int, flags: U32) -> None:
     require(size and flags in (_ATTACH_GLOBAL, _ATTACH_HOST))
-    result.value = _allocate(Memory.MANAGED, size, flags)
+    result.value = _allocate(MemoryKind.MANAGED, size, flags)
 
 
 @export("cuMemAllocHost_v2 cudaMallocHost", without="flags")
 @export("cuMemHostAlloc cudaHostAlloc")
 def allocate_pinned(result: Word, size: int, flags: U32) -> None:
     require(flags <= _ALLOCATION_FLAGS)
-    result.value = _allocate(Memory.PINNED, size, flags | _MAPPED)
+    result.value = _allocate(MemoryKind.PINNED, size, flags | _MAPPED)
 
 
 @export("cuMemFree_v2 cudaFree")
@@ -75,15 +76,17 @@ def free(address: int) -> None:
     current()
     if address:
         block = SPACE.find(address)
-        is_pooled = block and block.pool and block.kind is Memory.PINNED
-        _release(SPACE.to_free(address, *([Memory.PINNED] if is_pooled else [Memory.DEVICE, Memory.MANAGED])))
+        is_pooled = block and block.pool and block.kind is MemoryKind.PINNED
+        _release(
+            SPACE.to_free(address, *([MemoryKind.PINNED] if is_pooled else [MemoryKind.DEVICE, MemoryKind.MANAGED]))
+        )
 
 
 @export("cuMemFreeHost cudaFreeHost")
 def free_pinned(address: int) -> None:
     current()
     if address:
-        _release(SPACE.to_free(address, Memory.PINNED))
+        _release(SPACE.to_free(address, MemoryKind.PINNED))
 
 
 @export("cuMemHostRegister cuMemHostRegister_v2 cudaHostRegister")
@@ -91,13 +94,14 @@ def register(address: int, size: int, flags: U32) -> None:
     context = current()
     require(address and size and flags <= _REGISTRATION_FLAGS and address not in DEVICE_ADDRESSES)
     if taken := SPACE.live.overlapping(address, size):
-        is_registered = taken.kind is Memory.REGISTERED
+        is_registered = taken.kind is MemoryKind.REGISTERED
         raise Failure(Status.HOST_MEMORY_ALREADY_REGISTERED if is_registered else Status.INVALID_VALUE)
     access = "r" if flags & _READ_ONLY else "rw"
     require(
         process.allows(address, size, access), note=f"the {size:,} bytes at {address:#x} are not all mapped '{access}'"
     )
-    block = Block(Memory.REGISTERED, size, context.device, context, None, flags | _MAPPED, address, address)
+    block = MemoryBlock(MemoryKind.REGISTERED, size, context.device, context, flags | _MAPPED)
+    block.start = block.host = address
     block.is_writable = not flags & _READ_ONLY
     SPACE.commit(block)
 
@@ -107,15 +111,15 @@ def unregister(address: int) -> None:
     current()
     require(address)
     block = SPACE.find(address)
-    if not block or block.kind is not Memory.REGISTERED or block.start != address:
+    if not block or block.kind is not MemoryKind.REGISTERED or block.start != address:
         raise Failure(Status.HOST_MEMORY_NOT_REGISTERED)
     _release(block)
 
 
-def _host_block(address: int) -> Block:
+def _host_block(address: int) -> MemoryBlock:
     current()
     block = SPACE.find(address)
-    if not block or block.kind not in (Memory.PINNED, Memory.REGISTERED):
+    if not block or not block.is_on_host:
         raise Failure(Status.INVALID_VALUE)
     return block
 

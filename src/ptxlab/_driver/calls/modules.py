@@ -1,19 +1,21 @@
 """Modules and libraries."""
 
+from ptxlab._device.status import Status, require
+from ptxlab._device.timeline import TIMELINE
+from ptxlab._driver import threads
 from ptxlab._driver.abi import U32, Int, Word, export, put, words
 from ptxlab._driver.calls.linking import Logs
-from ptxlab._driver.core import contexts
-from ptxlab._driver.core.contexts import current
-from ptxlab._driver.core.functions import Function
-from ptxlab._driver.core.modules import Kernel, Library, Module, parse, read_file, read_image
-from ptxlab._driver.status import Status, require
+from ptxlab._driver.functions import CudaFunction
+from ptxlab._driver.libraries import CudaLibrary, CudaModule, LibraryKernel
+from ptxlab._driver.loading import parse, read_file, read_image
+from ptxlab._driver.threads import current
 
 _LAZY_LOADING = 2
 
 
 def _load(image: bytes, name: str) -> int:
     context = current()
-    return Module(context, parse(image, context.device.gpu, name)).handle
+    return CudaModule(context, parse(image, context.device.gpu, name)).handle
 
 
 @export("cuModuleLoad")
@@ -29,9 +31,9 @@ def load(result: Word, image: int, count: U32, options: int, values: int) -> Non
 
 
 @export("cuModuleUnload")
-def unload(module: Module) -> None:
+def unload(module: CudaModule) -> None:
     require(not module.library, Status.NOT_PERMITTED, "this module belongs to a library")
-    module.context.wait()
+    TIMELINE.wait_for_context(module.context)
     module.close()
 
 
@@ -41,30 +43,30 @@ def loading_mode(result: Int) -> None:
 
 
 @export("cuModuleGetFunction")
-def function(result: Word, module: Module, name: str) -> None:
-    result.value = Function.of(module, name).handle
+def function(result: Word, module: CudaModule, name: str) -> None:
+    result.value = CudaFunction.of(module, name).handle
 
 
 @export("cuModuleGetFunctionCount")
-def function_count(result: Int, module: Module) -> None:
+def function_count(result: Int, module: CudaModule) -> None:
     result.value = len(module.parsed.kernels)
 
 
 @export("cuModuleEnumerateFunctions")
-def functions(results: int, count: U32, module: Module) -> None:
+def functions(results: int, count: U32, module: CudaModule) -> None:
     names = list(module.parsed.kernels)[:count]
-    words(results, len(names))[:] = [Function.of(module, name).handle for name in names]
+    words(results, len(names))[:] = [CudaFunction.of(module, name).handle for name in names]
 
 
 @export("cuModuleGetGlobal_v2")
-def variable(address: Word | None, size: Word | None, module: Module, name: str) -> None:
+def variable(address: Word | None, size: Word | None, module: CudaModule, name: str) -> None:
     start, memory = module.variable(name)
     put(address, start)
     put(size, len(memory))
 
 
 def _open_library(image: bytes, name: str) -> int:
-    library = Library(lambda: image, name)
+    library = CudaLibrary(lambda: image, name)
     try:
         library.kernel_names()
     except BaseException:
@@ -86,40 +88,42 @@ def load_library_file(result: Word, path: str, options: int, values: int, count:
 
 
 @export("cuLibraryUnload cudaLibraryUnload")
-def unload_library(library: Library) -> None:
+def unload_library(library: CudaLibrary) -> None:
+    for context in list(library.modules):
+        TIMELINE.wait_for_context(context)
     library.close()
 
 
 @export("cuLibraryGetModule")
-def module_of_library(result: Word, library: Library) -> None:
+def module_of_library(result: Word, library: CudaLibrary) -> None:
     result.value = library.module(current()).handle
 
 
 @export("cuLibraryGetKernel cudaLibraryGetKernel")
-def kernel(result: Word, library: Library, name: str) -> None:
+def kernel(result: Word, library: CudaLibrary, name: str) -> None:
     require(name in library.kernel_names(), Status.NOT_FOUND)
     result.value = library.kernel(name).handle
 
 
 @export("cuLibraryGetKernelCount cudaLibraryGetKernelCount")
-def kernel_count(result: Int, library: Library) -> None:
+def kernel_count(result: Int, library: CudaLibrary) -> None:
     result.value = len(library.kernel_names())
 
 
 @export("cuLibraryEnumerateKernels cudaLibraryEnumerateKernels")
-def kernels(results: int, count: U32, library: Library) -> None:
+def kernels(results: int, count: U32, library: CudaLibrary) -> None:
     names = list(library.kernel_names())[:count]
     words(results, len(names))[:] = [library.kernel(name).handle for name in names]
 
 
 @export("cuLibraryGetGlobal cudaLibraryGetGlobal")
-def library_variable(address: Word | None, size: Word | None, library: Library, name: str) -> None:
+def library_variable(address: Word | None, size: Word | None, library: CudaLibrary, name: str) -> None:
     variable(address, size, library.module(current()), name)
 
 
 @export("cuLibraryGetManaged cudaLibraryGetManaged")
-def managed_variable(address: Word | None, size: Word | None, library: Library, name: str) -> None:
-    library.module(contexts.any_context())
+def managed_variable(address: Word | None, size: Word | None, library: CudaLibrary, name: str) -> None:
+    library.module(threads.any_context())
     require(name in library.managed, Status.NOT_FOUND)
     block, _ = library.managed[name]
     put(address, block.start)
@@ -127,5 +131,5 @@ def managed_variable(address: Word | None, size: Word | None, library: Library, 
 
 
 @export("cuKernelGetLibrary")
-def library_of(result: Word, kernel: Kernel) -> None:
+def library_of(result: Word, kernel: LibraryKernel) -> None:
     result.value = kernel.library.handle

@@ -4,21 +4,23 @@ import ctypes
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from ptxlab._device import pools
+from ptxlab._device.devices import CudaDevice
+from ptxlab._device.executables import Executable
+from ptxlab._device.graphs import Allocate, ChildGraph, Free, Graph, GraphNode
+from ptxlab._device.host import HostCall
+from ptxlab._device.memory import SPACE, MemoryKind
+from ptxlab._device.operations import Action, NodeType
+from ptxlab._device.status import Failure, Status, require, unsupported
+from ptxlab._device.streams import AwaitEvent, Event, RecordEvent
+from ptxlab._device.transfers import Copy, Fill
+from ptxlab._driver import threads
 from ptxlab._driver.abi import U32, Int, Word, array, at, export, joined, laid_out, words, write_bytes
 from ptxlab._driver.calls import copies, fills, launch
 from ptxlab._driver.calls.graphs import edges_from
 from ptxlab._driver.calls.pools import Access, Properties
 from ptxlab._driver.calls.streams import ATTRIBUTE_BYTES
-from ptxlab._driver.core import pools, threads
-from ptxlab._driver.core.devices import Device
-from ptxlab._driver.core.functions import Launch
-from ptxlab._driver.core.graphs import Allocate, Child, Executable, Free, Graph, Node
-from ptxlab._driver.core.host import HostCall
-from ptxlab._driver.core.memory import SPACE, Memory
-from ptxlab._driver.core.streams import Event, Record, Wait
-from ptxlab._driver.core.transfers import Copy, Fill
-from ptxlab._driver.core.work import Action, NodeType
-from ptxlab._driver.status import Failure, Status, require, unsupported
+from ptxlab._driver.functions import DriverLaunch
 
 _A = TypeVar("_A", bound=Action)
 _UNION_OFFSET, _UNION_BYTES = 16, 232
@@ -30,14 +32,14 @@ def _add(result: Word, graph: Graph, nodes: int, data: int, count: int, action: 
     result.value = graph.add(action, edges_from(nodes, data, count)).handle
 
 
-def _change(node: Node, action: Action) -> None:
+def _change(node: GraphNode, action: Action) -> None:
     require(action.type is node.action.type, note=f"the node is a {node.action.type.name} node")
-    if isinstance(action, Launch) and isinstance(node.action, Launch):
+    if isinstance(action, DriverLaunch) and isinstance(node.action, DriverLaunch):
         action = action.reformed(node.action.form)
     node.replace(action)
 
 
-def _change_instance(executable: Executable, node: Node, action: Action) -> None:
+def _change_instance(executable: Executable, node: GraphNode, action: Action) -> None:
     _change(executable.node_for(node), action)
 
 
@@ -50,7 +52,7 @@ def _kind(make: Callable[..., Action], prefixes: str, name: str, setter: str = "
             export(f"{prefix}Graph{name}Node{setter}{end}")(joined(_change, action=make))
 
 
-def _action(node: Node, kind: type[_A]) -> _A:
+def _action(node: GraphNode, kind: type[_A]) -> _A:
     if not isinstance(node.action, kind):
         raise Failure(Status.INVALID_VALUE)
     return node.action
@@ -76,29 +78,31 @@ def _host(given: int) -> Action:
 
 
 def _child(child: Graph) -> Action:
-    return Child(child.clone())
+    return ChildGraph(child.clone())
 
 
 def _record(event: Event) -> Action:
-    return Record(event)
+    return RecordEvent(event)
 
 
 def _wait(event: Event) -> Action:
-    return Wait(event)
+    return AwaitEvent(event)
 
 
 def _allocate(given: _Allocation) -> Action:
     kind, number = pools.location_in(given.properties.location)
     require(kind == pools.ON_DEVICE and given.properties.type == pools.PINNED and given.size)
-    block = pools.graph_pool(Device.find(number)).block(given.size, is_planned=True)
+    block = pools.graph_pool(CudaDevice.find(number)).block(given.size, is_planned=True)
     for access in array(Access, given.accesses, given.access_count):
-        block.owners |= Device.find(access.number).bit * bool(access.flags)
+        device = CudaDevice.find(access.number)
+        if access.flags:
+            block.owners |= device.bit
     given.address = block.start
     return Allocate(block)
 
 
 def _free(address: int) -> Action:
-    block = SPACE.to_free(address, Memory.DEVICE, or_planned=True)
+    block = SPACE.to_free(address, MemoryKind.DEVICE, or_planned=True)
     require(block.is_planned, note="a graph can free only what a graph has allocated")
     return Free(block)
 
@@ -135,7 +139,7 @@ def _tagged(given: int) -> Action:
         NodeType.MEMCPY: lambda: (copies.pitched_volumes if is_runtime else copies.volumes)(at(copy, address + 16)),
         NodeType.MEMSET: lambda: fills.rows(at(fills.Rows, address)),
         NodeType.HOST: lambda: _host(address),
-        NodeType.GRAPH: lambda: Child(Graph.find(first)) if second & _MOVE else _child(Graph.find(first)),
+        NodeType.GRAPH: lambda: ChildGraph(Graph.find(first)) if second & _MOVE else _child(Graph.find(first)),
         NodeType.EMPTY: _empty,
         NodeType.WAIT_EVENT: lambda: _wait(Event.find(first)),
         NodeType.EVENT_RECORD: lambda: _record(Event.find(first)),
@@ -154,59 +158,59 @@ export("cuGraphExecNodeSetParams cudaGraphExecNodeSetParams")(joined(_change_ins
 
 
 @export("cuGraphKernelNodeGetParams cudaGraphKernelNodeGetParams")
-def describe_old_kernel(node: Node, result: launch.Described) -> None:
-    result.describe(_action(node, Launch))
+def describe_old_kernel(node: GraphNode, result: launch.Described) -> None:
+    result.describe(_action(node, DriverLaunch))
 
 
 @export("cuGraphKernelNodeGetParams_v2")
-def describe_kernel(node: Node, result: int) -> None:
-    at(_layouts()[0], result).describe(_action(node, Launch))
+def describe_kernel(node: GraphNode, result: int) -> None:
+    at(_layouts()[0], result).describe(_action(node, DriverLaunch))
 
 
 @export("cuGraphMemcpyNodeGetParams cudaGraphMemcpyNodeGetParams")
-def describe_copy(node: Node, result: int) -> None:
+def describe_copy(node: GraphNode, result: int) -> None:
     at(_layouts()[1], result).describe(_action(node, Copy))
 
 
 @export("cuGraphMemsetNodeGetParams cudaGraphMemsetNodeGetParams")
-def describe_fill(node: Node, result: int) -> None:
+def describe_fill(node: GraphNode, result: int) -> None:
     at(fills.Rows, result).describe(_action(node, Fill))
 
 
 @export("cuGraphHostNodeGetParams cudaGraphHostNodeGetParams")
-def describe_host(node: Node, result: int) -> None:
+def describe_host(node: GraphNode, result: int) -> None:
     call = _action(node, HostCall)
     words(result, 2)[:] = call.function, call.data
 
 
 @export("cuGraphChildGraphNodeGetGraph cudaGraphChildGraphNodeGetGraph")
-def describe_child(node: Node, result: int) -> None:
-    at(Word, result).value = _action(node, Child).graph.handle
+def describe_child(node: GraphNode, result: int) -> None:
+    at(Word, result).value = _action(node, ChildGraph).graph.handle
 
 
 @export("cuGraphEventRecordNodeGetEvent cudaGraphEventRecordNodeGetEvent")
-def describe_record(node: Node, result: int) -> None:
-    at(Word, result).value = _action(node, Record).event.handle
+def describe_record(node: GraphNode, result: int) -> None:
+    at(Word, result).value = _action(node, RecordEvent).event.handle
 
 
 @export("cuGraphEventWaitNodeGetEvent cudaGraphEventWaitNodeGetEvent")
-def describe_wait(node: Node, result: int) -> None:
-    at(Word, result).value = _action(node, Wait).event.handle
+def describe_wait(node: GraphNode, result: int) -> None:
+    at(Word, result).value = _action(node, AwaitEvent).event.handle
 
 
 @export("cuGraphMemAllocNodeGetParams cudaGraphMemAllocNodeGetParams")
-def describe_allocation(node: Node, result: int) -> None:
+def describe_allocation(node: GraphNode, result: int) -> None:
     block = _action(node, Allocate).block
     properties = Properties(pools.PINNED, 0, pools.ON_DEVICE | block.device.ordinal << 32)
     write_bytes(result, bytes(_Allocation(properties, 0, 0, block.size, block.start)))
 
 
 @export("cuGraphMemFreeNodeGetParams cudaGraphMemFreeNodeGetParams")
-def describe_free(node: Node, result: int) -> None:
+def describe_free(node: GraphNode, result: int) -> None:
     at(Word, result).value = _action(node, Free).block.start
 
 
-_DESCRIBERS: dict[NodeType, Callable[[Node, int], None]] = {
+_DESCRIBERS: dict[NodeType, Callable[[GraphNode, int], None]] = {
     NodeType.KERNEL: describe_kernel,
     NodeType.MEMCPY: lambda node, result: describe_copy(node, result + _UNION_OFFSET),
     NodeType.MEMSET: describe_fill,
@@ -221,7 +225,7 @@ _DESCRIBERS: dict[NodeType, Callable[[Node, int], None]] = {
 
 
 @export("cuGraphNodeGetParams cudaGraphNodeGetParams")
-def describe(node: Node, result: int) -> None:
+def describe(node: GraphNode, result: int) -> None:
     if node.action.type not in _DESCRIBERS:
         raise unsupported(f"describing a {node.action.type.name} node")
     write_bytes(result, bytes(Int(node.action.type)).ljust(_UNION_OFFSET + _UNION_BYTES, b"\0"))
@@ -229,45 +233,45 @@ def describe(node: Node, result: int) -> None:
 
 
 @export("cuGraphNodeGetType cudaGraphNodeGetType")
-def type_of(node: Node, result: Int) -> None:
+def type_of(node: GraphNode, result: Int) -> None:
     result.value = node.action.type
 
 
 @export("cuGraphNodeGetContainingGraph cudaGraphNodeGetContainingGraph")
-def graph_of(node: Node, result: Word) -> None:
+def graph_of(node: GraphNode, result: Word) -> None:
     result.value = node.graph.handle
 
 
 @export("cuGraphNodeGetLocalId cudaGraphNodeGetLocalId")
-def number_of(node: Node, result: Int) -> None:
+def number_of(node: GraphNode, result: Int) -> None:
     result.value = node.number
 
 
 @export("cuGraphNodeGetToolsId cudaGraphNodeGetToolsId")
-def id_of(node: Node, result: Word) -> None:
+def id_of(node: GraphNode, result: Word) -> None:
     result.value = node.graph.id << 32 | node.number
 
 
 @export("cuGraphDestroyNode cudaGraphDestroyNode")
-def destroy(node: Node) -> None:
+def destroy(node: GraphNode) -> None:
     node.graph.remove(node)
 
 
 @export("cuGraphKernelNodeSetAttribute cudaGraphKernelNodeSetAttribute")
-def set_attribute(node: Node, number: U32, value: int) -> None:
+def set_attribute(node: GraphNode, number: U32, value: int) -> None:
     require(value)
-    action, data = _action(node, Launch), ctypes.string_at(value, ATTRIBUTE_BYTES)
+    action, data = _action(node, DriverLaunch), ctypes.string_at(value, ATTRIBUTE_BYTES)
     node.replace(action.reformed(launch.with_attribute(action.form, number, data)))
     node.attributes[number] = data
 
 
 @export("cuGraphKernelNodeGetAttribute cudaGraphKernelNodeGetAttribute")
-def attribute(node: Node, number: U32, result: int) -> None:
-    usual = launch.attribute_of(_action(node, Launch).form, number).ljust(ATTRIBUTE_BYTES, b"\0")
+def attribute(node: GraphNode, number: U32, result: int) -> None:
+    usual = launch.attribute_of(_action(node, DriverLaunch).form, number).ljust(ATTRIBUTE_BYTES, b"\0")
     write_bytes(result, node.attributes.get(number, usual))
 
 
 @export("cuGraphKernelNodeCopyAttributes cudaGraphKernelNodeCopyAttributes")
-def copy_attributes(target: Node, source: Node) -> None:
-    target.replace(_action(target, Launch).reformed(_action(source, Launch).form))
+def copy_attributes(target: GraphNode, source: GraphNode) -> None:
+    target.replace(_action(target, DriverLaunch).reformed(_action(source, DriverLaunch).form))
     target.attributes = dict(source.attributes)

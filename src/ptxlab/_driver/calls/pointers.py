@@ -2,9 +2,9 @@
 
 import struct
 
+from ptxlab._device.memory import DEVICE_ADDRESSES, SPACE, MemoryBlock, MemoryKind
+from ptxlab._device.status import Failure, Status, require
 from ptxlab._driver.abi import U32, Int, array, export, words, write_bytes
-from ptxlab._driver.core.memory import DEVICE_ADDRESSES, SPACE, Block, Memory
-from ptxlab._driver.status import Failure, Status, require
 
 _UNREGISTERED, _HOST, _DEVICE, _MANAGED = range(4)
 _DEVICE_POINTER, _HOST_POINTER, _SYNC_MEMOPS, _ORDINAL = 3, 4, 6, 9
@@ -13,21 +13,20 @@ _NO_DEVICE = -2
 _FORMATS = dict(enumerate("Q I Q Q - ? Q ? i ? Q Q ? I ? I Q Q Q Q ? i".split(), start=1))
 
 
-def _attributes(address: int, block: Block | None) -> dict[int, int]:
+def _attributes(address: int, block: MemoryBlock | None) -> dict[int, int]:
     """The rest are 0."""
     if not block:
-        return {_HOST_POINTER: address * (address not in DEVICE_ADDRESSES), _ORDINAL: _NO_DEVICE}
-    is_host = block.kind in (Memory.PINNED, Memory.REGISTERED)
+        return {_HOST_POINTER: 0 if address in DEVICE_ADDRESSES else address, _ORDINAL: _NO_DEVICE}
     return {
         1: block.context.handle if block.context else 0,
-        2: _HOST if is_host else _DEVICE,
+        2: _HOST if block.is_on_host else _DEVICE,
         _DEVICE_POINTER: address,
-        _HOST_POINTER: address * (is_host or block.is_managed),
+        _HOST_POINTER: address if block.is_on_host or block.is_managed else 0,
         _SYNC_MEMOPS: block.notes.get(_SYNC_MEMOPS, False),
         7: block.id,
         8: block.is_managed,
         _ORDINAL: block.device.ordinal,
-        10: block.kind is Memory.DEVICE and not block.pool,  # can be shared with another process
+        10: block.kind is MemoryKind.DEVICE and not block.pool,  # can be shared with another process
         11: block.start,
         12: block.size,
         13: True,  # mapped

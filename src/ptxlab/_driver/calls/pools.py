@@ -2,14 +2,15 @@
 
 import ctypes
 
+from ptxlab._device import pools
+from ptxlab._device.devices import CudaDevice
+from ptxlab._device.graphs import Allocate, Free
+from ptxlab._device.memory import SPACE, MemoryBlock, MemoryKind
+from ptxlab._device.pools import ON_DEVICE, PINNED, Pool, location_in
+from ptxlab._device.status import Failure, Status, require, unsupported
+from ptxlab._device.streams import Stream
+from ptxlab._device.timeline import TIMELINE
 from ptxlab._driver.abi import I32, U32, Int, Word, array, at, export, laid_out
-from ptxlab._driver.core import pools
-from ptxlab._driver.core.devices import Device
-from ptxlab._driver.core.graphs import Allocate, Free
-from ptxlab._driver.core.memory import SPACE, Memory
-from ptxlab._driver.core.pools import ON_DEVICE, PINNED, Pool, location_in
-from ptxlab._driver.core.streams import Stream
-from ptxlab._driver.status import Status, require, unsupported
 
 _THRESHOLD, _RESERVED, _PEAK_RESERVED, _USED, _PEAK_USED = range(4, 9)
 _TYPE, _HANDLE_TYPES, _LOCATION_NUMBER, _LOCATION_KIND, _MOST_BYTES, _CAN_DECOMPRESS = range(9, 15)
@@ -50,17 +51,17 @@ def destroy(pool: Pool) -> None:
 
 
 @export("cuDeviceGetDefaultMemPool cudaDeviceGetDefaultMemPool")
-def default_of_device(result: Word, device: Device) -> None:
+def default_of_device(result: Word, device: CudaDevice) -> None:
     result.value = pools.default_pool((ON_DEVICE, device.ordinal), PINNED).handle
 
 
 @export("cuDeviceGetMemPool cudaDeviceGetMemPool")
-def current_of_device(result: Word, device: Device) -> None:
+def current_of_device(result: Word, device: CudaDevice) -> None:
     result.value = pools.current_pool((ON_DEVICE, device.ordinal), PINNED).handle
 
 
 @export("cuDeviceSetMemPool cudaDeviceSetMemPool")
-def choose_for_device(device: Device, pool: Pool) -> None:
+def choose_for_device(device: CudaDevice, pool: Pool) -> None:
     choose(Word(ON_DEVICE | device.ordinal << 32), PINNED, pool)
 
 
@@ -86,7 +87,7 @@ def trim(pool: Pool) -> None:
 
 
 @export("cuDeviceGraphMemTrim cudaDeviceGraphMemTrim")
-def trim_for_graphs(device: Device) -> None:
+def trim_for_graphs(device: CudaDevice) -> None:
     trim(pools.graph_pool(device))
 
 
@@ -122,13 +123,13 @@ def set_attribute(pool: Pool, number: U32, address: int) -> None:
 
 
 @export("cuDeviceGetGraphMemAttribute cudaDeviceGetGraphMemAttribute")
-def graph_attribute(device: Device, number: U32, result: int) -> None:
+def graph_attribute(device: CudaDevice, number: U32, result: int) -> None:
     require(number < len(_GRAPH_ATTRIBUTES))
     attribute(pools.graph_pool(device), _GRAPH_ATTRIBUTES[number], result)
 
 
 @export("cuDeviceSetGraphMemAttribute cudaDeviceSetGraphMemAttribute")
-def set_graph_attribute(device: Device, number: U32, address: int) -> None:
+def set_graph_attribute(device: CudaDevice, number: U32, address: int) -> None:
     require(number < len(_GRAPH_ATTRIBUTES))
     set_attribute(pools.graph_pool(device), _GRAPH_ATTRIBUTES[number], address)
 
@@ -149,14 +150,23 @@ def allocate(result: Word, size: int, stream: Stream) -> None:
     allocate_from(result, size, pools.current_pool((ON_DEVICE, stream.context.device.ordinal), PINNED), stream)
 
 
+def _allocate_now(size: int, pool: Pool, stream: Stream) -> MemoryBlock:
+    try:
+        return pool.block(size, is_planned=False)
+    except Failure:
+        # What the program has freed in a stream may be waiting its turn.
+        TIMELINE.wait(stream.context, [each for each in list(TIMELINE.pending) if isinstance(each.action, Free)])
+        return pool.block(size, is_planned=False)
+
+
 @export("cuMemAllocFromPoolAsync cudaMallocFromPoolAsync")
 def allocate_from(result: Word, size: int, pool: Pool, stream: Stream) -> None:
     if not size:
         result.value = 0
     elif not stream.capture:
-        result.value = pool.block(size, is_planned=False).start
+        result.value = _allocate_now(size, pool, stream).start
     else:
-        require(pool.kind is Memory.DEVICE, Status.CAPTURE_UNSUPPORTED)
+        require(pool.kind is MemoryKind.DEVICE, Status.CAPTURE_UNSUPPORTED)
         block = pools.graph_pool(pool.device).block(size, is_planned=True)
         block.owners = pool.owners
         stream.enqueue(Allocate(block))
@@ -167,6 +177,6 @@ def allocate_from(result: Word, size: int, pool: Pool, stream: Stream) -> None:
 def free(address: int, stream: Stream) -> None:
     if address:
         is_later = bool(stream.capture or stream.pending())
-        block = SPACE.to_free(address, Memory.DEVICE, Memory.MANAGED, Memory.PINNED, or_planned=is_later)
+        block = SPACE.to_free(address, MemoryKind.DEVICE, MemoryKind.MANAGED, MemoryKind.PINNED, or_planned=is_later)
         require(block.is_planned or not stream.capture, note="a graph can free only what a graph has allocated")
         stream.enqueue(Free(block))

@@ -2,24 +2,25 @@
 
 import os
 
+from ptxlab._device.locking import LOCK
+from ptxlab._device.memory import SPACE, MemoryKind
+from ptxlab._device.status import Failure, Status, require
 from ptxlab._driver.abi import Word, export, object_at
-from ptxlab._driver.core import threads
-from ptxlab._driver.core.contexts import current
-from ptxlab._driver.core.functions import STUBS, Function
-from ptxlab._driver.core.memory import SPACE, Memory
-from ptxlab._driver.core.modules import Library, read_image
-from ptxlab._driver.status import Failure, Status, require
+from ptxlab._driver.functions import STUBS, CudaFunction
+from ptxlab._driver.libraries import CudaLibrary
+from ptxlab._driver.loading import read_image
+from ptxlab._driver.threads import current
 
-_libraries: dict[int, Library] = {}
-_variables: dict[int, tuple[Library, str]] = {}
-_managed_pointers: dict[int, tuple[Library, str]] = {}
+_libraries: dict[int, CudaLibrary] = {}
+_variables: dict[int, tuple[CudaLibrary, str]] = {}
+_managed_pointers: dict[int, tuple[CudaLibrary, str]] = {}
 
 
-def _library(binary: int) -> Library:
-    with threads.LOCK:
+def _library(binary: int) -> CudaLibrary:
+    with LOCK:
         if binary not in _libraries:
             name = f"<PTX of {os.path.basename(object_at(binary))}>"
-            _libraries[binary] = Library(lambda: read_image(binary), name)
+            _libraries[binary] = CudaLibrary(lambda: read_image(binary), name)
         return _libraries[binary]
 
 
@@ -67,7 +68,7 @@ def symbol(shadow: int) -> tuple[int, int]:
         address, memory = library.module(context).variable(name)
         return address, len(memory)
     block = SPACE.find(shadow)
-    if not (block and block.kind is Memory.VARIABLE and block.is_managed and block.start == shadow):
+    if not (block and block.kind is MemoryKind.VARIABLE and block.is_managed and block.start == shadow):
         raise Failure(Status.INVALID_SYMBOL, f"{shadow:#x} is not a __device__ or __constant__ variable")
     return block.start, block.size
 
@@ -89,5 +90,5 @@ def kernel_of(result: Word, stub: int) -> None:
 
 
 @export("cudaGetFuncBySymbol cuKernelGetFunction")
-def function_of(result: Word, function: Function) -> None:
+def function_of(result: Word, function: CudaFunction) -> None:
     result.value = function.handle

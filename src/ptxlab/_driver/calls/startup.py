@@ -4,11 +4,10 @@ import ctypes
 import functools
 import os
 
-from ptxlab._driver import native
+from ptxlab._device.journal import ReportKind
+from ptxlab._device.status import Failure, Status, require
+from ptxlab._driver import installed, native, threads
 from ptxlab._driver.abi import I32, U32, Int, Word, export, object_at, put
-from ptxlab._driver.core import devices, threads
-from ptxlab._driver.journal import Kind
-from ptxlab._driver.status import Failure, Status, require
 
 _VERSION, _LAST_OF_12 = 13050, 12090
 _LEGACY_STREAM, _STREAM_PER_THREAD = 1, 2
@@ -25,7 +24,7 @@ _FOREIGN_RUNTIME = (
 @export("cuInit", needs_init=False)
 def initialise(flags: U32) -> None:
     require(not flags)
-    devices.ensure_started(may_start=True)
+    installed.ensure_started(may_start=True)
 
 
 @export("cuDriverGetVersion cudaDriverGetVersion cudaRuntimeGetVersion@13", needs_init=False)
@@ -52,7 +51,7 @@ def _look_up(name: str, version: int, flags: int) -> tuple[int, int]:
     if not (count := sum(release <= version for release in releases)):
         return _TOO_OLD, 0
     is_per_thread = flags == _STREAM_PER_THREAD or (not flags and threads.local.thread.site.has_stream_per_thread)
-    function = _libcuda()[native.versioned(name, count) + suffix * is_per_thread]
+    function = _libcuda()[native.versioned(name, count) + (suffix if is_per_thread else "")]
     return _FOUND, ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
@@ -87,7 +86,7 @@ def private_table(table: Word | None) -> None:
     caller = object_at(threads.local.thread.caller)
     if os.path.basename(caller).startswith(_DO_WITHOUT_TABLES):
         raise Failure(Status.NOT_SUPPORTED)
-    raise Failure(Status.NOT_SUPPORTED, _FOREIGN_RUNTIME.format(caller), Kind.FOREIGN_RUNTIME)
+    raise Failure(Status.NOT_SUPPORTED, _FOREIGN_RUNTIME.format(caller), ReportKind.FOREIGN_RUNTIME)
 
 
 @export("cuProfilerStart cuProfilerStop cudaProfilerStart cudaProfilerStop")

@@ -2,11 +2,13 @@
 
 import ctypes
 
+from ptxlab._device.host import HostCall, StreamCallback
+from ptxlab._device.status import Status, require
+from ptxlab._device.streams import NON_BLOCKING, Stream
+from ptxlab._device.timeline import TIMELINE
+from ptxlab._driver import threads
 from ptxlab._driver.abi import I32, U32, Int, Word, export, put, write_bytes
-from ptxlab._driver.core.contexts import current
-from ptxlab._driver.core.host import HostCall, StreamCallback
-from ptxlab._driver.core.streams import NON_BLOCKING, PER_THREAD, Stream
-from ptxlab._driver.status import Status, require
+from ptxlab._driver.threads import current
 
 ATTRIBUTE_BYTES = 64
 _LEAST_PRIORITY, _GREATEST_PRIORITY = 0, -5
@@ -31,8 +33,8 @@ def priorities(least: Int | None, greatest: Int | None) -> None:
 
 @export("cuStreamDestroy cuStreamDestroy_v2 cudaStreamDestroy")
 def destroy(handle: int) -> None:
-    require(handle > PER_THREAD, Status.INVALID_HANDLE)
-    Stream.find(handle).close()
+    require(handle > threads.PER_THREAD, Status.INVALID_HANDLE)
+    threads.find_stream(handle).close()
 
 
 @export("cuStreamSynchronize cudaStreamSynchronize")
@@ -42,7 +44,7 @@ def synchronize(stream: Stream) -> None:
 
 @export("cuStreamQuery cudaStreamQuery")
 def query(stream: Stream) -> None:
-    require(not stream.pending(), Status.NOT_READY)
+    require(TIMELINE.poll(stream.pending()), Status.NOT_READY)
 
 
 @export("cuStreamGetFlags cudaStreamGetFlags")
@@ -86,7 +88,7 @@ def set_attribute(stream: Stream, number: U32, value: int) -> None:
 @export("cuStreamGetAttribute cudaStreamGetAttribute")
 def attribute(stream: Stream, number: U32, result: int) -> None:
     require(number in _ATTRIBUTES)
-    default = bytes(Int(stream.priority * (number == _PRIORITY))).ljust(ATTRIBUTE_BYTES, b"\0")
+    default = bytes(Int(stream.priority if number == _PRIORITY else 0)).ljust(ATTRIBUTE_BYTES, b"\0")
     write_bytes(result, stream.attributes.get(number, default))
 
 
@@ -103,7 +105,7 @@ def call_host(stream: Stream, function: int, data: int) -> None:
 
 @export("cuStreamAddCallback cudaStreamAddCallback")
 def add_callback(handle: int, function: int, data: int, flags: U32) -> None:
-    stream = Stream.find(handle)
+    stream = threads.find_stream(handle)
     require(function and not flags)
     if stream.capture:
         stream.capture.spoil(Status.CAPTURE_UNSUPPORTED, "a callback cannot be captured, but a host function can")

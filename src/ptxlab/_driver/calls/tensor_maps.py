@@ -4,9 +4,9 @@ import contextlib
 import ctypes
 from collections.abc import Iterator, Sequence
 
+from ptxlab._device.status import Failure, Status, require, unsupported
+from ptxlab._driver import threads
 from ptxlab._driver.abi import U32, Int, array, at, export, words, write_bytes
-from ptxlab._driver.core import contexts
-from ptxlab._driver.status import Failure, Status, require, unsupported
 from ptxlab._engine import tensor_maps
 from ptxlab._errors import LaunchError
 from ptxlab._isa.tensor_map import ALIGNMENT, ELEMENT_BITS, MOST_AXES, TensorMap
@@ -20,7 +20,7 @@ _LAST_PROMOTION, _LAST_INTERLEAVE = 3, 2
 @contextlib.contextmanager
 def _editing(result: int) -> Iterator[None]:
     require(result and result % ALIGNMENT == 0, note=f"a tensor map must lie at a multiple of {ALIGNMENT} bytes")
-    if (gpu := contexts.current().device.gpu).sm < 90:
+    if (gpu := threads.current().device.gpu).sm < 90:
         raise Failure(Status.NOT_SUPPORTED, f"tensor maps need sm_90, and this GPU is {gpu}")
     try:
         yield

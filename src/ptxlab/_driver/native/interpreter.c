@@ -97,6 +97,9 @@ static void before_fork(void) { held_for_fork = python.PyGILState_Ensure(), pyth
 static void in_parent(void) { python.PyOS_AfterFork_Parent(), python.PyGILState_Release(held_for_fork); }
 static void in_child(void) { python.PyOS_AfterFork_Child(), python.PyGILState_Release(held_for_fork); }
 
+/* An interpreter that we have started is never finalised, so Python's own exit handlers do not run. */
+static void at_exit(void) { call_python(&(struct Entry){"ptxlab_exit", NULL}, &(struct Call){0}); }
+
 static bool embed(void) {
     static char answer[2 * PATH_MAX + 2];
     if (!find_python(answer, sizeof answer)) {
@@ -128,7 +131,9 @@ static bool embed(void) {
     free(locale);
     python.PyEval_SaveThread();
     pthread_atfork(before_fork, in_parent, in_child);
-    return ptxlab_interpreter.is_embedded = true;
+    atexit(at_exit);
+    ptxlab_interpreter.is_embedded = true;
+    return true;
 }
 
 static bool has_ended(void) { return is_finalizing && is_finalizing(); }

@@ -19,11 +19,11 @@ def adapt(driver: Any) -> None:
     complete = driver._Linker.complete
 
     def remembering_ptx(self: Any) -> Any:
-        cubin, modules = complete(self), sys.modules.get("ptxlab._driver.core.modules")
-        units = _ptx_of(self) if modules and b".py\0" in cubin.code else []
-        if modules and units and all(isinstance(unit, bytes) for unit in units):
+        cubin, loading = complete(self), sys.modules.get("ptxlab._driver.loading")
+        units = _ptx_of(self) if loading and b".py\0" in cubin.code else []
+        if loading and units and all(isinstance(unit, bytes) for unit in units):
             texts = [unit.rstrip(b"\0").decode(errors="replace") for unit in units]
-            modules.ORIGINALS.append((bytes(cubin.code), texts))
+            loading.ORIGINALS.append((bytes(cubin.code), texts))
         return cubin
 
     driver._Linker.complete = remembering_ptx

@@ -67,7 +67,7 @@ def _holds_pointers(tensor: Any) -> bool:
 
 def _lending(launch: Callable[..., None], names: list[str]) -> Callable[..., None]:
     """Tells the driver each tensor's extent, so that an overrun is caught as it would be in device memory."""
-    local = importlib.import_module("ptxlab._driver.core.threads").local
+    local = importlib.import_module("ptxlab._driver.threads").local
     allocation = importlib.import_module("ptxlab._engine.memory").Allocation
 
     def launch_and_wait(*call: Any) -> None:

@@ -3,15 +3,17 @@
 import ctypes
 import functools
 import itertools
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
-from ptxlab._driver.core import threads
-from ptxlab._driver.core.arrays import CUBEMAP, LAYERED, Array, Format, MipmappedArray
-from ptxlab._driver.core.contexts import Context
-from ptxlab._driver.core.devices import DEVICES, Device
-from ptxlab._driver.core.handles import OPEN, Handle
-from ptxlab._driver.core.memory import SPACE, Block, Memory, map_pages
-from ptxlab._driver.status import Failure, Status, require, unsupported
+from ptxlab._device.arrays import CUBEMAP, LAYERED, ArrayShape, CudaArray, MipmappedArray, TexelFormat, Texels
+from ptxlab._device.attributes import attributes
+from ptxlab._device.contexts import CudaContext
+from ptxlab._device.devices import CudaDevice
+from ptxlab._device.handles import OPEN, Handle
+from ptxlab._device.locking import LOCK
+from ptxlab._device.memory import SPACE, MemoryBlock, MemoryKind, map_pages
+from ptxlab._device.status import Failure, Status, require, unsupported
+from ptxlab._engine.gpus import Gpu
 from ptxlab._isa.image.descriptor import FACES, HANDLES, Addressing, Descriptor, Encoding, Role
 
 _ALIGNMENT, _PITCH_ALIGNMENT, LINEAR_WIDTH, _PITCHED_LIMITS = 14, 51, 69, (70, 71, 72)
@@ -32,19 +34,19 @@ _slots = itertools.count()
 
 class Linear(NamedTuple):
     address: int
-    format: Format
+    format: TexelFormat
     size: int
 
 
 class Pitched(NamedTuple):
     address: int
-    format: Format
+    format: TexelFormat
     width: int
     height: int
     pitch: int
 
 
-Resource = Array | MipmappedArray | Linear | Pitched
+Resource = CudaArray | MipmappedArray | Linear | Pitched
 
 
 class Sampler(NamedTuple):
@@ -52,21 +54,21 @@ class Sampler(NamedTuple):
 
     address_modes: tuple[int, ...]
     filter_mode: int
-    level_filter_mode: int
-    promotes_integers: bool
-    is_normalized: bool
-    is_srgb: bool
-    is_seamless: bool
-    is_exactly_trilinear: bool
-    anisotropy: int
-    levels: tuple[float, ...]
+    level_filter_mode: int = 0
+    promotes_integers: bool = False
+    is_normalized: bool = False
+    is_srgb: bool = False
+    is_seamless: bool = False
+    is_exactly_trilinear: bool = False
+    anisotropy: int = 0
+    levels: tuple[float, ...] = (0, 0, 0)
     """The bias, the lowest and the highest."""
-    border: tuple[int, ...]
+    border: tuple[int, ...] = (0, 0, 0, 0)
     """As bits, since an integer texture's colour is not a float."""
 
 
 class View(NamedTuple):
-    format: Format | None
+    format: TexelFormat | None
     extents: tuple[int, ...]
     first_level: int
     last_level: int
@@ -75,90 +77,104 @@ class View(NamedTuple):
 
 
 @functools.cache
-def _table() -> Block:
-    size = HANDLES.stop - HANDLES.start
-    block = Block(Memory.IMAGE_OBJECTS, size, DEVICES[0], start=HANDLES.start, is_writable=False)
-    block.storage, block.host = map_pages(size)
-    SPACE.commit(block)
-    return block
+def _table() -> tuple[object, int]:
+    return map_pages(HANDLES.stop - HANDLES.start)
+
+
+def show_table(device: CudaDevice) -> None:
+    """To kernels, from now on."""
+    with LOCK:
+        if not SPACE.find(HANDLES.start):
+            block = MemoryBlock(MemoryKind.IMAGE_OBJECTS, HANDLES.stop - HANDLES.start, device)
+            block.start, block.is_writable, (block.storage, block.host) = HANDLES.start, False, _table()
+            SPACE.commit(block)
 
 
 class ImageObject(Handle):
-    invalid = Status.INVALID_VALUE
-    role: ClassVar[Role]
+    """Its handle is the address of its descriptor."""
 
-    def __init__(self, context: Context, resource: Resource, descriptor: Descriptor) -> None:
+    invalid = Status.INVALID_VALUE
+
+    def __init__(self, context: CudaContext | None, descriptor: Descriptor, role: Role) -> None:
         # Slots go round, so a destroyed object is known as such until a million others have been made.
         candidates = (HANDLES[next(_slots) % len(HANDLES)] for _ in HANDLES)
         if not (handle := next((each for each in candidates if each not in OPEN), 0)):
             raise Failure(Status.OUT_OF_MEMORY, f"there are {len(HANDLES):,} texture and surface objects already")
-        self.context, self.resource = context, resource
-        self._descriptor = Descriptor.from_address(_table().host + handle - HANDLES.start)
-        descriptor.role = self.role
+        if context:
+            show_table(context.device)
+        with LOCK:
+            _, table = _table()
+        self.descriptor = Descriptor.from_address(table + handle - HANDLES.start)
+        descriptor.role = role
         descriptor.channel_order = _CHANNEL_ORDERS[descriptor.channels]
         descriptor.channel_data_type = _BYTE_TYPES[descriptor.encoding] + descriptor.channel_bytes // 2
-        ctypes.pointer(self._descriptor)[0] = descriptor
-        super().__init__(context, handle)
+        ctypes.pointer(self.descriptor)[0] = descriptor
+        super().__init__(context)
+        self.handle, OPEN[handle] = handle, self
 
     def close(self) -> None:
-        self._descriptor.role = Role.DESTROYED
+        self.descriptor.role = Role.DESTROYED
         super().close()
 
 
-class Surface(ImageObject):
-    role = Role.SURFACE
+class SurfaceObject(ImageObject):
+    def __init__(self, context: CudaContext, array: CudaArray) -> None:
+        self.context, self.resource = context, array
+        super().__init__(context, _of_levels([array.texels], None), Role.SURFACE)
 
-    def __init__(self, context: Context, array: Array) -> None:
-        super().__init__(context, array, _of_arrays([array], None))
 
-
-class Texture(ImageObject):
-    role = Role.TEXTURE
-
-    def __init__(self, context: Context, resource: Resource, sampler: Sampler, view: View | None) -> None:
-        self.sampler, self.view = sampler, view
-        if isinstance(resource, Array):
-            descriptor, axes = _of_arrays([resource], view), resource.shape.axes
+class TextureObject(ImageObject):
+    def __init__(self, context: CudaContext, resource: Resource, sampler: Sampler, view: View | None) -> None:
+        self.context, self.resource, self.sampler, self.view = context, resource, sampler, view
+        if isinstance(resource, CudaArray):
+            descriptor = sampled([resource.texels], sampler, view)
         elif isinstance(resource, MipmappedArray):
             require(sampler.is_normalized, note="a texture over a mipmapped array needs normalised coordinates")
-            descriptor, axes = _of_arrays(resource.levels, view), resource.levels[0].shape.axes
-            descriptor.num_mipmap_levels = view.last_level - view.first_level + 1 if view else len(resource.levels)
+            count = view.last_level - view.first_level + 1 if view else len(resource.levels)
+            descriptor = sampled([level.texels for level in resource.levels], sampler, view, count)
         else:
             require(not view, note="only an array can have a resource view")
-            descriptor, axes = _of_memory(context.device, resource), 2
-        _set_reading(descriptor, sampler)
-        if isinstance(resource, Linear):
-            # It has no modes, and reads zeros beyond its ends.
-            descriptor.is_linear_memory, descriptor.addr_mode[:] = True, [Addressing.BORDER] * 3
-        else:
-            _set_addressing(descriptor, sampler, axes)
-            _set_filtering(descriptor, sampler)
-        super().__init__(context, resource, descriptor)
+            descriptor = _of_memory(context.device.gpu, resource, sampler)
+        super().__init__(context, descriptor, Role.TEXTURE)
 
 
-def _blank(format: Format, sizes: tuple[int, int, int]) -> Descriptor:
-    return Descriptor(size=sizes, layers=1, **format._asdict())
+def sampled(levels: list[Texels], sampler: Sampler, view: View | None = None, mipmap_levels: int = 0) -> Descriptor:
+    descriptor = _of_levels(levels, view)
+    descriptor.num_mipmap_levels = mipmap_levels
+    _set_reading(descriptor, sampler)
+    _set_addressing(descriptor, sampler, levels[0].shape.axes)
+    _set_filtering(descriptor, sampler)
+    return descriptor
 
 
-def _of_memory(device: Device, memory: Linear | Pitched) -> Descriptor:
-    limits, texel_bytes = device.attributes, memory.format.texel_bytes
+def fetched(gpu: Gpu, memory: Linear, sampler: Sampler) -> Descriptor:
+    """It has no modes, and reads zeros beyond its ends."""
+    width, most = memory.size // memory.format.texel_bytes, attributes(gpu)[LINEAR_WIDTH]
+    require(0 < width <= most, note=f"the texture has {width:,} texels, and must have from 1 to {most:,}")
+    descriptor = _of_levels([Texels(memory.format, ArrayShape(width, 0, 0, 0), memory.address, 0)], None)
+    descriptor.is_linear_memory, descriptor.addr_mode[:] = True, [Addressing.BORDER] * 3
+    _set_reading(descriptor, sampler)
+    return descriptor
+
+
+def _of_memory(gpu: Gpu, memory: Linear | Pitched, sampler: Sampler) -> Descriptor:
+    limits, texel_bytes = attributes(gpu), memory.format.texel_bytes
     require(memory.address % limits[_ALIGNMENT] == 0, note=f"the address must be a multiple of {limits[_ALIGNMENT]}")
     if isinstance(memory, Linear):
-        width, height, pitch, most = memory.size // texel_bytes, 1, 0, limits[LINEAR_WIDTH]
-        require(0 < width <= most, note=f"the texture has {width:,} texels, and must have from 1 to {most:,}")
+        descriptor, size = fetched(gpu, memory, sampler), memory.size - memory.size % texel_bytes
     else:
         width, height, pitch = memory.width, memory.height, memory.pitch
         for name, size, number in zip(("width", "height", "pitch"), memory[2:], _PITCHED_LIMITS, strict=True):
             require(0 < size <= limits[number], note=f"the {name} must be from 1 to {limits[number]:,}")
         is_valid = pitch % limits[_PITCH_ALIGNMENT] == 0 and pitch >= width * texel_bytes
         require(is_valid, note=f"the pitch must hold a row, and be a multiple of {limits[_PITCH_ALIGNMENT]}")
-    SPACE.locate(memory.address, (height - 1) * pitch + width * texel_bytes, may_be_pageable=False, or_planned=True)
-    descriptor = _blank(memory.format, (width, height, 1))
-    descriptor.address[0], descriptor.pitch[0] = memory.address, pitch
+        descriptor = sampled([Texels(memory.format, ArrayShape(width, height, 0, 0), memory.address, pitch)], sampler)
+        size = (height - 1) * pitch + width * texel_bytes
+    SPACE.locate(memory.address, size, may_be_pageable=False, or_planned=True)
     return descriptor
 
 
-def _of_arrays(levels: list[Array], view: View | None) -> Descriptor:
+def _of_levels(levels: list[Texels], view: View | None) -> Descriptor:
     format, shape = levels[0].format, levels[0].shape
     layers = range(shape.depth if shape.layering else 1)
     if view:
@@ -172,22 +188,19 @@ def _of_arrays(levels: list[Array], view: View | None) -> Descriptor:
             layers = layers[view.first_layer : view.last_layer + 1]
         elif view.first_layer or view.last_layer + 1 not in (count, count // FACES):
             raise unsupported("a view of only some layers of a cubemap")
-    descriptor = _blank(format, levels[0].shape.sizes)
-    descriptor.layers, descriptor.is_cubemap = len(layers), bool(shape.flags & CUBEMAP)
+    descriptor = Descriptor(size=levels[0].shape.sizes, layers=len(layers), **format._asdict())
+    descriptor.is_cubemap = bool(shape.flags & CUBEMAP)
     if shape.flags & LAYERED:
         descriptor.array_size = len(layers) // (FACES if descriptor.is_cubemap else 1)
     for number, level in enumerate(levels):
-        descriptor.address[number] = level.block.start + layers.start * level.rows * level.pitch
+        descriptor.address[number] = level.address + layers.start * level.shape.sizes[1] * level.pitch
         descriptor.pitch[number] = level.pitch
     return descriptor
 
 
 def _set_reading(descriptor: Descriptor, sampler: Sampler) -> None:
-    if sampler.promotes_integers and descriptor.encoding in _PROMOTED:
-        if descriptor.channel_bytes < 4:
-            descriptor.encoding = _PROMOTED[descriptor.encoding]
-        elif threads.local.thread.site.is_runtime:
-            raise Failure(Status.INVALID_NORM_SETTING, "32-bit integers cannot be read as normalised floats")
+    if sampler.promotes_integers and descriptor.encoding in _PROMOTED and descriptor.channel_bytes < 4:
+        descriptor.encoding = _PROMOTED[descriptor.encoding]
     descriptor.is_srgb = sampler.is_srgb and (descriptor.encoding, descriptor.channel_bytes) == (Encoding.UNORM, 1)
 
 
@@ -208,7 +221,7 @@ def _set_filtering(descriptor: Descriptor, sampler: Sampler) -> None:
     descriptor.filter_mode = sampler.filter_mode
     descriptor.blends_levels = sampler.level_filter_mode and descriptor.num_mipmap_levels > 1
     if descriptor.encoding in _PROMOTED and (descriptor.filter_mode or descriptor.blends_levels):
-        status = threads.by_api(Status.INVALID_VALUE, Status.INVALID_FILTER_SETTING)
+        status = (Status.INVALID_VALUE, Status.INVALID_FILTER_SETTING)
         raise Failure(status, "only a texture that is read as floats can be filtered")
     if sampler.is_seamless and sampler.filter_mode:
         raise unsupported("filtering across the edges of a cubemap")

@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from ptxlab._driver.core.contexts import Context
-from ptxlab._driver.core.devices import Device
-from ptxlab._driver.core.handles import Handle
-from ptxlab._driver.core.memory import SPACE, Block, Memory
-from ptxlab._driver.status import require, unsupported
+from ptxlab._device.attributes import attributes
+from ptxlab._device.contexts import CudaContext
+from ptxlab._device.handles import Handle
+from ptxlab._device.memory import SPACE, MemoryBlock, MemoryKind
+from ptxlab._device.status import require, unsupported
+from ptxlab._engine.gpus import Gpu
 from ptxlab._isa.image.descriptor import FACES, Encoding
 from ptxlab._isa.symbols import round_up
 
@@ -28,7 +29,7 @@ _LIMITS = {
 _GATHER_LIMITS, _ALTERNATE_3D_LIMITS = (45, 46), (47, 48, 49)
 
 
-class Format(NamedTuple):
+class TexelFormat(NamedTuple):
     encoding: Encoding
     channel_bytes: int
     channels: int
@@ -38,7 +39,7 @@ class Format(NamedTuple):
         return self.channel_bytes * self.channels
 
 
-class Shape(NamedTuple):
+class ArrayShape(NamedTuple):
     """As programs give it: an extent of 0 is an axis that is not there, and the depth may count layers."""
 
     width: int
@@ -59,11 +60,11 @@ class Shape(NamedTuple):
         """In texels, without layers."""
         return self.width, self.height or 1, self.depth if self.axes == 3 else 1
 
-    def at_level(self, level: int) -> "Shape":
+    def at_level(self, level: int) -> "ArrayShape":
         width, height, depth = (size and max(size >> level, 1) for size in self[:3])
-        return Shape(width, height, self.depth if self.layering else depth, self.flags)
+        return ArrayShape(width, height, self.depth if self.layering else depth, self.flags)
 
-    def check(self, device: Device, is_mipmapped: bool) -> None:
+    def check(self, gpu: Gpu, is_mipmapped: bool) -> None:
         require(self.flags <= _ALL_FLAGS)
         if self.flags & (_SPARSE | _DEFERRED | _VIDEO):
             raise unsupported("arrays that are sparse, mapped later, or for video")
@@ -78,24 +79,34 @@ class Shape(NamedTuple):
         if self.flags & GATHER:
             require(self.axes == 2 and not self.layering, note="only a 2D array can be made for gathering")
             usual = _GATHER_LIMITS
-        self._check_extents(device, usual, *[_ALTERNATE_3D_LIMITS] * (self.axes == 3))
+        self._check_extents(gpu, [usual, _ALTERNATE_3D_LIMITS] if self.axes == 3 else [usual])
         if self.flags & SURFACE:
-            self._check_extents(device, of_surface)
+            self._check_extents(gpu, [of_surface])
 
-    def _check_extents(self, device: Device, *choices: tuple[int, ...]) -> None:
+    def _check_extents(self, gpu: Gpu, choices: list[tuple[int, ...]]) -> None:
         extents = [size for size in self[:3] if size]
-        limits = [[device.attributes[number] for number in choice] for choice in choices]
+        limits = [[attributes(gpu)[number] for number in choice] for choice in choices]
         fits = any(all(size <= most for size, most in zip(extents, each, strict=False)) for each in limits)
         require(fits, note=f"the array's extents are {extents}, and this GPU allows {limits[0]}")
 
 
-class Array(Handle):
-    def __init__(self, context: Context, format: Format, shape: Shape, is_level: bool = False) -> None:
+class Texels(NamedTuple):
+    """Where those of one mipmap level are."""
+
+    format: TexelFormat
+    shape: ArrayShape
+    address: int
+    pitch: int
+
+
+class CudaArray(Handle):
+    def __init__(self, context: CudaContext, format: TexelFormat, shape: ArrayShape, is_level: bool = False) -> None:
         self.context, self.format, self.shape, self.is_level = context, format, shape, is_level
         self.row_bytes, self.rows, self.slices = shape.width * format.texel_bytes, shape.height or 1, shape.depth or 1
         self.pitch = round_up(self.row_bytes, _ROW_ALIGNMENT)
         size = self.pitch * self.rows * self.slices
-        self.block = SPACE.allocate(Block(Memory.DEVICE, size, context.device, context, name="CUDA array"))
+        self.block = SPACE.allocate(MemoryBlock(MemoryKind.DEVICE, size, context.device, context, name="CUDA array"))
+        self.texels = Texels(format, shape, self.block.start, self.pitch)
         super().__init__(context)
 
     def close(self) -> None:
@@ -104,12 +115,12 @@ class Array(Handle):
 
 
 class MipmappedArray(Handle):
-    def __init__(self, context: Context, format: Format, shape: Shape, levels: int) -> None:
+    def __init__(self, context: CudaContext, format: TexelFormat, shape: ArrayShape, levels: int) -> None:
         super().__init__(context)
-        self.context, self.levels = context, list[Array]()
+        self.context, self.levels = context, list[CudaArray]()
         try:
             for level in range(min(max(levels, 1), max(shape.sizes).bit_length())):
-                self.levels.append(Array(context, format, shape.at_level(level), is_level=True))
+                self.levels.append(CudaArray(context, format, shape.at_level(level), is_level=True))
         except BaseException:
             self.close()
             raise

@@ -22,7 +22,7 @@ _COUNTS = struct.Struct("3Q")
 _MOST_REPEATS = 3
 
 
-class Kind(enum.StrEnum):
+class ReportKind(enum.StrEnum):
     FAULT = "fault"
     """A kernel went wrong."""
     HAZARD = "hazard"
@@ -37,8 +37,8 @@ class Kind(enum.StrEnum):
     UNSUPPORTED = "unsupported"
 
 
-class Event(NamedTuple):
-    kind: Kind
+class Report(NamedTuple):
+    kind: ReportKind
     message: str
     test: str
 
@@ -47,7 +47,7 @@ class Journal(NamedTuple):
     launches: int
     weakly_checked: int
     unfinished: int
-    events: collections.Counter[Event]
+    events: collections.Counter[Report]
     hazards: list[reports.Record]
 
 
@@ -62,6 +62,13 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 
+def describe_bug(where: str) -> str:
+    """The exception that is being handled."""
+    import traceback
+
+    return f"{where} met a bug in ptxlab:\n{traceback.format_exc().rstrip()}"
+
+
 def current_test() -> str:
     """That of pytest, without its phase."""
     return os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0]
@@ -73,11 +80,11 @@ def say(text: str) -> None:
         os.write(2, f"ptxlab: {text}\n".encode(errors="backslashreplace"))
 
 
-def report(kind: Kind, text: str) -> None:
+def report(kind: ReportKind, text: str) -> None:
     _said[text] += 1
-    if kind in (Kind.UNSUPPORTED, Kind.FOREIGN_RUNTIME) and _said[text] > 1:
+    if kind in (ReportKind.UNSUPPORTED, ReportKind.FOREIGN_RUNTIME) and _said[text] > 1:
         return
-    if kind is Kind.FAULT or _said[text] <= _MOST_REPEATS:
+    if kind is ReportKind.FAULT or _said[text] <= _MOST_REPEATS:
         say(text)
     _append("events", [kind, text, current_test()])
 
@@ -93,7 +100,7 @@ def report_hazard(hazard: Hazard, fails: bool) -> None:
         _hazards[hazard._key] = hazard._alone()
         if fails:
             say(f"Hazard: {hazard._alone()}")
-    _append("events", [Kind.HAZARD if fails else Kind.NOTE, _hazards[hazard._key], current_test()])
+    _append("events", [ReportKind.HAZARD if fails else ReportKind.NOTE, _hazards[hazard._key], current_test()])
     _append("hazards", [repr(hazard._key), reports.as_record(hazard, fails)])
 
 
@@ -140,11 +147,17 @@ def _counters() -> memoryview:
 
 def read(folder: Path) -> Journal:
     counts = [_COUNTS.unpack(path.read_bytes().ljust(_COUNTS.size, b"\0")) for path in folder.glob("*.counts")]
-    events = collections.Counter[Event]()
+    events = collections.Counter[Report]()
     for _, (kind, text, test) in _entries(folder, "events"):
-        events[Event(Kind(kind), text, test if kind in (Kind.FAULT, Kind.HAZARD, Kind.NOT_RUN) else "")] += 1
+        events[
+            Report(
+                ReportKind(kind),
+                text,
+                test if kind in (ReportKind.FAULT, ReportKind.HAZARD, ReportKind.NOT_RUN) else "",
+            )
+        ] += 1
     blocks = {(process, address): text for process, (address, text) in _entries(folder, "blocks")}
-    events.update(Event(Kind.LEAK, f"{text} was never freed", "") for text in blocks.values() if text)
+    events.update(Report(ReportKind.LEAK, f"{text} was never freed", "") for text in blocks.values() if text)
     hazards: dict[str, reports.Record] = {}
     for _, (key, record) in _entries(folder, "hazards"):
         if (first := hazards.setdefault(key, record)) is not record:

@@ -5,7 +5,7 @@ import ctypes
 import mmap
 from collections.abc import Iterator
 
-from ptxlab._driver.status import Status, require
+from ptxlab._device.status import Status, require
 
 _libc = ctypes.CDLL(None)
 _libc.calloc.restype = ctypes.c_void_p

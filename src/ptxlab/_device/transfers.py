@@ -5,14 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ptxlab._driver import settings
-from ptxlab._driver.core import threads
-from ptxlab._driver.core.arrays import Array
-from ptxlab._driver.core.contexts import Context
-from ptxlab._driver.core.memory import SPACE, Memory
-from ptxlab._driver.core.work import Action, NodeType
-from ptxlab._driver.journal import Kind
-from ptxlab._driver.status import Failure, Status, require
+from ptxlab._device.arrays import CudaArray
+from ptxlab._device.contexts import CudaContext
+from ptxlab._device.journal import ReportKind
+from ptxlab._device.memory import SPACE, MemoryKind
+from ptxlab._device.operations import Action, NodeType, Range
+from ptxlab._device.status import Failure, Status, require
 from ptxlab._tools import written
 
 
@@ -32,10 +30,10 @@ class Side(NamedTuple):
     rows: int = 0
     """In a slice."""
     position: tuple[int, int, int] = (0, 0, 0)
-    array: Array | None = None
+    array: CudaArray | None = None
 
     @classmethod
-    def of(cls, array: Array, x: int, y: int = 0, z: int = 0) -> "Side":
+    def of(cls, array: CudaArray, x: int, y: int = 0, z: int = 0) -> "Side":
         return cls(array.block.start, True, array.pitch, array.rows, (x, y, z), array)
 
     @property
@@ -47,8 +45,17 @@ class Side(NamedTuple):
     def is_pageable(self) -> bool:
         return not SPACE.find(self.address, or_planned=True)
 
+    @property
+    def is_seen_by_host(self) -> bool:
+        block = SPACE.find(self.address, or_planned=True)
+        return not block or block.is_on_host or block.is_managed
+
     def span(self, extent: Extent) -> int:
         return extent.width + (extent.height - 1 + (extent.depth - 1) * self.rows) * self.pitch
+
+    def ranges(self, extent: Extent, is_written: bool) -> list[Range]:
+        """With the gaps between its rows."""
+        return [Range(self.address, self.span(extent), is_written)] if all(extent) else []
 
     def locate(self, extent: Extent, or_planned: bool = False) -> int:
         return SPACE.locate(self.address, self.span(extent), not self.is_device, or_planned)
@@ -61,7 +68,7 @@ class Side(NamedTuple):
                     start + size <= limit, note=f"the copy needs {start + size:,} {name} of an array with {limit:,}"
                 )
         if extent.height > 1 or extent.depth > 1:
-            status = threads.by_api(Status.INVALID_VALUE, Status.INVALID_PITCH)
+            status = (Status.INVALID_VALUE, Status.INVALID_PITCH)
             require(self.position[0] + extent.width <= self.pitch, status, "a row is wider than its pitch")
         if extent.depth > 1:
             require(self.position[1] + extent.height <= self.rows, note="a slice has more rows than its height")
@@ -71,7 +78,9 @@ class Side(NamedTuple):
         try:
             host = self.locate(extent)
         except Failure as failure:
-            raise Failure(Status.ILLEGAL_ADDRESS, f"a copy or fill in a stream: {failure.note}", Kind.FAULT) from None
+            raise Failure(
+                Status.ILLEGAL_ADDRESS, f"a copy or fill in a stream: {failure.note}", ReportKind.FAULT
+            ) from None
         return (host + (y + z * self.rows) * self.pitch for z in range(extent.depth) for y in range(extent.height))
 
 
@@ -87,23 +96,26 @@ class Copy(Action):
             self.target.check(self.extent)
             self.source.check(self.extent)
 
+    def ranges(self) -> list[Range]:
+        return self.source.ranges(self.extent, is_written=False) + self.target.ranges(self.extent, is_written=True)
+
     def stage_source(self) -> None:
-        size = self.source.span(self.extent)
+        size = self.source.span(self.extent) if all(self.extent) else 0
         self._staged = (ctypes.c_char * size).from_buffer_copy((ctypes.c_char * size).from_address(self.source.address))
         self.source = self.source._replace(base=ctypes.addressof(self._staged), position=(0, 0, 0))
 
-    def run(self, context: Context) -> None:
+    def run(self, context: CudaContext) -> None:
         if all(self.extent):
             rows = zip(self.target.row_starts(self.extent), self.source.row_starts(self.extent), strict=True)
             for target, source in rows:
                 ctypes.memmove(target, source, self.extent.width)
-                if "init" in settings.current().watched.checks:
+                if "init" in context.device.watched.checks:
                     self._mark(target, source)
 
     def _mark(self, target: int, source: int) -> None:
         """A copy passes on which bytes are undefined, unless it goes where the host may write them."""
         block = SPACE.find(self.target.address)
-        if block and block.kind is Memory.DEVICE and "shared" not in block.notes and not block.is_imported:
+        if block and block.kind is MemoryKind.DEVICE and not block.is_seen_by_host:
             written.copy(target, source, self.extent.width)
 
 
@@ -116,14 +128,18 @@ class Fill(Action):
 
     def __post_init__(self) -> None:
         if all(self.extent):
-            is_aligned = not (self.target.base | self.target.pitch * (self.extent.height > 1)) % len(self.pattern)
+            pitch = self.target.pitch if self.extent.height > 1 else 0
+            is_aligned = (self.target.base | pitch) % len(self.pattern) == 0
             require(is_aligned, note=f"the address and the pitch must be multiples of {len(self.pattern)}")
             self.target.check(self.extent)
 
-    def run(self, context: Context) -> None:
+    def ranges(self) -> list[Range]:
+        return self.target.ranges(self.extent, is_written=True)
+
+    def run(self, context: CudaContext) -> None:
         width, is_uniform = self.extent.width, len(set(self.pattern)) == 1
         for row in self.target.row_starts(self.extent) if all(self.extent) else ():
-            if "init" in settings.current().watched.checks:
+            if "init" in context.device.watched.checks:
                 written.mark(row, width, is_written=True)
             if is_uniform:
                 ctypes.memset(row, self.pattern[0], width)

@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from ptxlab._driver.journal import Kind
+from ptxlab._device.journal import ReportKind
 
 
 class Status(IntEnum):
@@ -65,17 +65,22 @@ class Status(IntEnum):
     UNKNOWN = 999
 
 
+Statuses = Status | tuple[Status, Status]
+"""A pair is the driver's and the runtime's, where they differ."""
+
+
 class Failure(Exception):
     """Ends a call with a status. A `note` is for the user, where the status alone would leave them guessing."""
 
-    def __init__(self, status: Status, note: str = "", kind: Kind = Kind.MISUSE) -> None:
-        self.status, self.note, self.kind = status, note, kind
+    def __init__(self, status: Statuses, note: str = "", kind: ReportKind = ReportKind.MISUSE) -> None:
+        self.status, self.runtime_status = status if isinstance(status, tuple) else (status, status)
+        self.note, self.kind = note, kind
 
 
-def require(condition: object, status: Status = Status.INVALID_VALUE, note: str = "") -> None:
+def require(condition: object, status: Statuses = Status.INVALID_VALUE, note: str = "") -> None:
     if not condition:
         raise Failure(status, note)
 
 
-def unsupported(what: str, kind: Kind = Kind.UNSUPPORTED) -> Failure:
+def unsupported(what: str, kind: ReportKind = ReportKind.UNSUPPORTED) -> Failure:
     return Failure(Status.NOT_SUPPORTED, f"ptxlab does not support {what}", kind)

@@ -1,27 +1,30 @@
-"""A kernel in a context, and a launch of it."""
+"""A kernel as the driver has it: with attributes, and with statuses for what goes wrong."""
 
-import contextlib
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
 
-from ptxlab._driver import journal, settings
-from ptxlab._driver.core import boards, contexts, process, threads
-from ptxlab._driver.core.contexts import Context
-from ptxlab._driver.core.handles import OPEN, Handle
-from ptxlab._driver.core.memory import SPACE
-from ptxlab._driver.core.modules import Kernel, Module, loading
-from ptxlab._driver.core.work import Action, NodeType, Steps
-from ptxlab._driver.journal import Kind
-from ptxlab._driver.status import Failure, Status, require
+from ptxlab._device import journal, process
+from ptxlab._device.contexts import CudaContext
+from ptxlab._device.handles import OPEN, Handle
+from ptxlab._device.journal import ReportKind
+from ptxlab._device.memory import SPACE
+from ptxlab._device.modules import Launch, LoadedKernel
+from ptxlab._device.operations import Steps
+from ptxlab._device.status import Failure, Status, require
+from ptxlab._driver import threads
+from ptxlab._driver.libraries import CudaModule, LibraryKernel
+from ptxlab._driver.loading import loading
 from ptxlab._engine import gpus
 from ptxlab._engine.launch import BAD_CLUSTER, TOO_LARGE_TO_COOPERATE, Plan, Shape
 from ptxlab._engine.memory import Allocation
 from ptxlab._engine.native import C
 from ptxlab._engine.program import Program
 from ptxlab._errors import Error, LaunchError, Timeout, UnsupportedError
+from ptxlab._isa import limits
 from ptxlab._isa.symbols import size_of
 
 MAX_THREADS, SHARED_BYTES, CONSTANT_BYTES, LOCAL_BYTES, REGISTERS, PTX_TARGET, BINARY_TARGET = range(7)
@@ -42,7 +45,7 @@ _FAULTS = {
     C.FAULT_DEADLOCK: Status.LAUNCH_TIMEOUT,
 }
 _REFUSALS = {BAD_CLUSTER: Status.INVALID_CLUSTER_SIZE, TOO_LARGE_TO_COOPERATE: Status.COOPERATIVE_LAUNCH_TOO_LARGE}
-STUBS: dict[int, Kernel] = {}
+STUBS: dict[int, LibraryKernel] = {}
 """By the address of the host function that nvcc made for each."""
 
 
@@ -54,37 +57,38 @@ class LaunchForm(NamedTuple):
     """Each is 0 to leave it to the function's attributes, 1 to allow only portable sizes, and more to allow all."""
 
 
-class Function(Handle):
-    def __init__(self, module: Module, name: str) -> None:
+class CudaFunction(Handle):
+    def __init__(self, module: CudaModule, name: str) -> None:
         super().__init__(module.context)
         self.module, self.name = module, name
         self._chosen: dict[int, int] = {}
-        self._latest: tuple[object, Plan] | None = None
 
     @staticmethod
-    def of(module: Module, name: str) -> "Function":
-        require(name in module.parsed.kernels, threads.by_api(Status.NOT_FOUND, Status.INVALID_DEVICE_FUNCTION))
-        function = module.functions.get(name) or module.functions.setdefault(name, Function(module, name))
-        assert isinstance(function, Function)
+    def of(module: CudaModule, name: str) -> "CudaFunction":
+        require(name in module.parsed.kernels, (Status.NOT_FOUND, Status.INVALID_DEVICE_FUNCTION))
+        function = module.functions.get(name) or module.functions.setdefault(name, CudaFunction(module, name))
+        assert isinstance(function, CudaFunction)
         return function
 
     @classmethod
-    def find(cls, word: int, context: Context | None = None) -> "Function":
+    def find(cls, word: int, context: CudaContext | None = None) -> "CudaFunction":
         """From a function, a library's kernel, or nvcc's stub."""
         found = STUBS.get(word) or OPEN.get(word)
-        if isinstance(found, Kernel):
-            return cls.of(found.library.module(context or contexts.current()), found.name)
-        require(isinstance(found, Function), threads.by_api(Status.INVALID_HANDLE, Status.INVALID_DEVICE_FUNCTION))
+        if isinstance(found, LibraryKernel):
+            return cls.of(found.library.module(context or threads.current()), found.name)
+        require(isinstance(found, CudaFunction), (Status.INVALID_HANDLE, Status.INVALID_DEVICE_FUNCTION))
         return super().find(word)
 
     @cached_property
-    def program(self) -> Program:
-        module, context = self.module, self.module.context
+    def loaded(self) -> LoadedKernel:
         with loading(), process.before_exit():
-            kernel, watcher = module.parsed.kernels[self.name], settings.current().watched.watcher()
-            program = Program(kernel, module.memory, context.open_heap(), context.device.gpu, watcher)
-        module.publish()
-        return program
+            loaded = LoadedKernel(self.module, self.module.parsed.kernels[self.name])
+        self.module.publish()
+        return loaded
+
+    @cached_property
+    def program(self) -> Program:
+        return self.loaded.program
 
     @cached_property
     def _own_attributes(self) -> dict[int, int]:
@@ -94,14 +98,16 @@ class Function(Handle):
         with loading():
             constants = sum(size_of(each, parsed.source) for each in parsed.variables.values() if each.space == "const")
         return {
-            MAX_THREADS: min(prod(directives.get("maxntid") or directives.get("reqntid") or [1024]), gpus.MAX_THREADS),
+            MAX_THREADS: min(
+                prod(directives.get("maxntid") or directives.get("reqntid") or [1024]), limits.MAX_THREADS
+            ),
             SHARED_BYTES: shared,
             CONSTANT_BYTES: constants,
             LOCAL_BYTES: program.local_bytes,
             REGISTERS: min((*directives.get("maxnreg", ()), _NOMINAL_REGISTERS)),
             PTX_TARGET: parsed.target.sm,
             BINARY_TARGET: program.gpu.sm,
-            MAX_DYNAMIC_SHARED: max(boards.DEFAULT_SHARED_BYTES - shared, 0),
+            MAX_DYNAMIC_SHARED: max(limits.DEFAULT_SHARED_BYTES - shared, 0),
             CARVEOUT: -1,
             _NEEDS_CLUSTER: "explicitcluster" in directives,
             **(dict(zip(_CLUSTER_SHAPE, (*required, 1, 1), strict=False)) if required else {}),
@@ -124,22 +130,24 @@ class Function(Handle):
 
     def set_attribute(self, number: int, value: int) -> None:
         self.check_attribute(number, value)
-        self._chosen[number], self._latest = value, None
+        self._chosen[number] = value
 
     def most_cluster_blocks(self, mode: int = 0) -> int:
-        limits = self.program.gpu.cluster_blocks, *self.program.kernel.header.directives.get("maxclusterrank", ())
+        most = min((self.program.gpu.cluster_blocks, *self.program.kernel.header.directives.get("maxclusterrank", ())))
         is_portable = mode == 1 if mode else not self.attribute(_NOT_PORTABLE)
-        return min((*limits, *[gpus.PORTABLE_CLUSTER_BLOCKS] * is_portable))
+        return min(most, gpus.PORTABLE_CLUSTER_BLOCKS) if is_portable else most
 
     def most_dynamic_shared(self, mode: int = 0) -> int:
         if not (mode := mode or self.attribute(_SHARED_MODE)):
             return self.attribute(MAX_DYNAMIC_SHARED)
-        total = boards.DEFAULT_SHARED_BYTES if mode == 1 else self.program.gpu.shared_kib * 1024
+        total = limits.DEFAULT_SHARED_BYTES if mode == 1 else self.program.gpu.shared_kib * 1024
         return total - self.attribute(SHARED_BYTES)
 
     def cluster(self, given: Shape | None) -> Shape | None:
+        if given or not self.attribute(_CLUSTER_SHAPE[0]):
+            return given
         x, y, z = map(self.attribute, _CLUSTER_SHAPE)
-        return given or ((x, y, z) if x else None)
+        return x, y, z
 
     def plan(self, grid: Shape, block: Shape, shared: int, form: LaunchForm) -> Plan:
         if shared and shared > (most := self.most_dynamic_shared(form.shared_mode)) and not self.program.refusal:
@@ -147,33 +155,27 @@ class Function(Handle):
                 f"'{self.name}' asks for {shared:,} bytes of dynamic shared memory, but its attribute allows {most:,}"
             )
             raise Failure(Status.INVALID_VALUE, note)
-        if not self._latest or self._latest[0] != (grid, block, shared, form):
-            try:
-                cluster = self.cluster(form.cluster)
-                plan = Plan(self.program, grid, block, shared, settings.options(), cluster, form.is_cooperative)
-                note = f"'{self.name}' needs the attribute for clusters that are not portable to have one of {cluster}"
-                require(
-                    prod(cluster or ()) <= self.most_cluster_blocks(form.cluster_mode),
-                    Status.INVALID_CLUSTER_SIZE,
-                    note,
-                )
-                self._latest = (grid, block, shared, form), plan
-            except LaunchError as error:
-                status = _REFUSALS.get(error._fault or 0) or threads.by_api(
-                    Status.INVALID_VALUE, Status.INVALID_CONFIGURATION
-                )
-                raise Failure(status, f"'{self.name}' was not launched: {error}") from None
-            except Error as error:
-                status = Status.NOT_SUPPORTED if isinstance(error, UnsupportedError) else Status.LAUNCH_OUT_OF_RESOURCES
-                error.kernel = self.name
-                raise Failure(status, journal.describe(error), Kind.NOT_RUN) from None
-        return self._latest[1]
+        cluster = self.cluster(form.cluster)
+        try:
+            plan = self.loaded.plan(grid, block, shared, cluster, form.is_cooperative)
+        except LaunchError as error:
+            statuses = _REFUSALS.get(error._fault or 0) or (Status.INVALID_VALUE, Status.INVALID_CONFIGURATION)
+            raise Failure(statuses, f"'{self.name}' was not launched: {error}") from None
+        except Error as error:
+            status = Status.NOT_SUPPORTED if isinstance(error, UnsupportedError) else Status.LAUNCH_OUT_OF_RESOURCES
+            error.kernel = self.name
+            raise Failure(status, journal.describe(error), ReportKind.NOT_RUN) from None
+        if cluster and prod(cluster) > self.most_cluster_blocks(form.cluster_mode):
+            note = f"'{self.name}' needs the attribute for clusters that are not portable to have one of {cluster}"
+            raise Failure(Status.INVALID_CLUSTER_SIZE, note)
+        return plan
 
 
 @dataclass(eq=False)
-class Launch(Action):
-    type = NodeType.KERNEL
-    function: Function
+class DriverLaunch(Launch):
+    """It keeps what the program gave, which a graph's node can be asked for. Its faults go to the journal."""
+
+    function: CudaFunction
     named_as: int
     grid: Shape
     block: Shape
@@ -185,35 +187,36 @@ class Launch(Action):
     kept: Any = None
     """Memory that a call has lent to the program."""
 
-    def reformed(self, form: LaunchForm) -> "Launch":
+    def __post_init__(self) -> None:
+        # Without a GPU, torch's tensors are in host memory.
+        self.may_use_host = SPACE.has_offered_host_memory or "torch" in sys.modules
+
+    def reformed(self, form: LaunchForm) -> "DriverLaunch":
         return replace(self, form=form, plan=self.function.plan(self.grid, self.block, self.shared, form))
 
-    def run(self, context: Context) -> Steps:
+    def takes_pageable_memory(self) -> bool:
+        if self.lent or not self.may_use_host:
+            return bool(self.lent)
+        return any(not SPACE.find(word) and process.is_mapped(word, 1) for word in self.words())
+
+    def run(self, context: CudaContext) -> Steps:
         home = self.function.module.context
-        with journal.launch(), SPACE.granted(sum({peer.device.bit for peer in (home, *home.peers)})) as grants:
-            turns = self.plan.turns(self.parameters, self.lent, grants)
-            with contextlib.closing(turns):
-                while True:
-                    try:
-                        with threads.unlocked():
-                            launch = next(turns)
-                    except StopIteration as end:
-                        if end.value:
-                            journal.count_weak_check()
-                        return
-                    except Error as error:
-                        if fault := journal.report_hazards(error):
-                            raise _failure(fault) from None
-                        return
-                    # A program that hands over its own arrays reads them next, with no call in between.
-                    is_blocking = (
-                        self.lent or launch.host_memory == C.HOST_MEMORY_USED or settings.current().launches_block
-                    )
-                    yield not is_blocking
+        self.peers = sum({peer.device.bit for peer in (home, *home.peers)})
+        return self._reported(super().run(context))
+
+    def _reported(self, steps: Steps) -> Steps:
+        try:
+            with journal.launch():
+                yield from steps
+        except Error as error:
+            if fault := journal.report_hazards(error):
+                raise _failure(fault) from None
+        if self.has_used_host:
+            journal.count_weak_check()
 
 
 def _failure(error: Error) -> Failure:
     if isinstance(error, UnsupportedError | LaunchError):
-        return Failure(Status.LAUNCH_FAILED, journal.describe(error), Kind.NOT_RUN)
+        return Failure(Status.LAUNCH_FAILED, journal.describe(error), ReportKind.NOT_RUN)
     status = Status.LAUNCH_TIMEOUT if isinstance(error, Timeout) else _FAULTS.get(error._fault, Status.LAUNCH_FAILED)
-    return Failure(status, journal.describe(error), Kind.FAULT)
+    return Failure(status, journal.describe(error), ReportKind.FAULT)

@@ -2,10 +2,9 @@
 
 import functools
 
-from ptxlab._driver.core.devices import DEVICES, Device
-from ptxlab._driver.core.handles import Handle
-from ptxlab._driver.core.memory import SPACE, Block, Memory
-from ptxlab._driver.status import Status, require
+from ptxlab._device.devices import DEVICES, CudaDevice
+from ptxlab._device.memory import SPACE, Account, MemoryBlock, MemoryKind
+from ptxlab._device.status import Status, require
 
 ON_DEVICE, ON_HOST, ON_NUMA_NODE, ON_NEAREST_NODE = 1, 2, 3, 4
 PINNED, MANAGED = 1, 2
@@ -17,44 +16,47 @@ Location = tuple[int, int]
 def location_in(word: int) -> Location:
     """From a CUmemLocation."""
     kind, number = word & 0xFFFF_FFFF, word >> 32
-    return kind, number * (kind in (ON_DEVICE, ON_NUMA_NODE))
+    return kind, number if kind in (ON_DEVICE, ON_NUMA_NODE) else 0
 
 
-class Pool(Handle):
+class Pool(Account):
     invalid = Status.INVALID_VALUE
 
     def __init__(self, location: Location, type: int, most_bytes: int = 0) -> None:
-        self.device = Device.find(location[1]) if location[0] == ON_DEVICE else DEVICES[0]
+        self.device = CudaDevice.find(location[1]) if location[0] == ON_DEVICE else DEVICES[0]
         require(type in (PINNED, MANAGED) and (location[0] or type == MANAGED) and 0 <= location[0] <= ON_NUMA_NODE)
         super().__init__()
         self.location, self.type, self.most_bytes = location, type, most_bytes
-        self.kind = Memory.MANAGED if type == MANAGED else Memory.DEVICE if location[0] == ON_DEVICE else Memory.PINNED
+        self.kind = (
+            MemoryKind.MANAGED
+            if type == MANAGED
+            else MemoryKind.DEVICE
+            if location[0] == ON_DEVICE
+            else MemoryKind.PINNED
+        )
         self.access = {location: READ_WRITE}
         self.policies = {1: 1, 2: 1, 3: 1, 4: 0}
-        self.used = self.peak_used = self.peak_reserved = 0
 
     @property
     def owners(self) -> int:
-        if self.kind is not Memory.DEVICE:
+        if self.kind is not MemoryKind.DEVICE:
             return 0
         return sum(1 << number for (kind, number), flags in self.access.items() if kind == ON_DEVICE and flags)
 
-    def block(self, size: int, is_planned: bool) -> Block:
+    def block(self, size: int, is_planned: bool) -> MemoryBlock:
         require(not self.most_bytes or self.used + size <= self.most_bytes, Status.OUT_OF_MEMORY)
-        block = SPACE.place(Block(self.kind, size, self.device, pool=self, owners=self.owners, is_planned=is_planned))
+        block = MemoryBlock(self.kind, size, self.device)
+        block.pool, block.owners, block.is_planned = self, self.owners, is_planned
+        SPACE.place(block)
         if not is_planned:
             SPACE.commit(block)
         return block
-
-    def account(self, change: int) -> None:
-        self.used += change
-        self.peak_used, self.peak_reserved = max(self.peak_used, self.used), max(self.peak_reserved, self.used)
 
     def set_access(self, location: Location, flags: int) -> None:
         require(flags in (0, 1, READ_WRITE))
         require(location != self.location or flags == READ_WRITE, Status.INVALID_DEVICE)
         if location[0] == ON_DEVICE:
-            Device.find(location[1])
+            CudaDevice.find(location[1])
         self.access[location] = flags
         for block in SPACE.live.blocks:
             if block.pool is self:
@@ -68,7 +70,7 @@ def default_pool(location: Location, type: int) -> Pool:
 
 
 @functools.cache
-def graph_pool(device: Device) -> Pool:
+def graph_pool(device: CudaDevice) -> Pool:
     return Pool((ON_DEVICE, device.ordinal), PINNED)
 
 

@@ -10,25 +10,21 @@ import ctypes
 import enum
 import itertools
 import mmap
-import struct
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ptxlab._driver import journal, settings
-from ptxlab._driver.core import process
-from ptxlab._driver.core.devices import Device
-from ptxlab._driver.status import Failure, Status, require
+from ptxlab._device import journal, process
+from ptxlab._device.contexts import CudaContext
+from ptxlab._device.devices import CudaDevice
+from ptxlab._device.handles import Handle
+from ptxlab._device.locking import LOCK
+from ptxlab._device.status import Failure, Status, require
 from ptxlab._engine.faults import relative
 from ptxlab._engine.memory import Allocation, Buffer, Grants
+from ptxlab._engine.native import C, packer
 from ptxlab._isa.symbols import round_up
 from ptxlab._tools import written
-
-if TYPE_CHECKING:
-    from ptxlab._driver.core.contexts import Context
-    from ptxlab._driver.core.pools import Pool
 
 DEVICE_ADDRESSES = range(0x2000_0000_0000, 0x4000_0000_0000)
 _GAP = 1 << 20
@@ -36,13 +32,13 @@ _REMEMBERED = 8192
 """Freed blocks. Those in host memory keep their addresses for that long."""
 _LARGEST_HOST_BLOCK = 1 << 40
 _NO_RESERVE = 0x4000
-_ENTRY = struct.Struct("3QqQ")
+_ENTRY = packer(C.Allocation)
 _ids = itertools.count(1)
 _protect = ctypes.CDLL(None).mprotect
 _protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 
-class Memory(enum.StrEnum):
+class MemoryKind(enum.StrEnum):
     DEVICE = "device memory"
     PINNED = "pinned host memory"
     MANAGED = "managed memory"
@@ -51,75 +47,95 @@ class Memory(enum.StrEnum):
     IMAGE_OBJECTS = "the table of texture and surface objects"
 
 
-@dataclass(eq=False, slots=True)
-class Block:
-    kind: Memory
-    size: int
-    device: Device
-    context: "Context | None" = None
-    pool: "Pool | None" = None
-    flags: int = 0
-    start: int = 0
-    host: int = 0
-    """Where its bytes are."""
+class Account(Handle):
+    """Of the memory that a pool has handed out."""
+
+    used = peak_used = peak_reserved = 0
+
+    def account(self, change: int) -> None:
+        self.used += change
+        self.peak_used, self.peak_reserved = max(self.peak_used, self.used), max(self.peak_reserved, self.used)
+
+
+class MemoryBlock:
+    start = host = 0
+    """Its address for the program, and where its bytes are."""
     storage: Any = None
-    owners: int = 0
+    pool: Account | None = None
+    owners = 0
     """The bits of the devices that reach it without peer access, or 0 for all."""
-    name: str = ""
-    is_writable: bool = True
-    is_live: bool = False
-    is_imported: bool = False
-    """From another process."""
-    is_planned: bool = False
+    is_writable = True
+    is_live = False
+    is_imported = is_exported = False
+    """From another process, and to one."""
+    is_planned = False
     """A graph allocates it, at the same address on each launch."""
-    notes: dict[object, Any] = field(default_factory=dict)
-    """What a program has set and can ask for again."""
-    id: int = field(default_factory=_ids.__next__)
+
+    def __init__(
+        self,
+        kind: MemoryKind,
+        size: int,
+        device: CudaDevice,
+        context: CudaContext | None = None,
+        flags: int = 0,
+        name: str = "",
+    ) -> None:
+        self.kind, self.size, self.device, self.context, self.flags = kind, size, device, context, flags
+        self.name, self.id = name or kind.value, next(_ids)
+        self.notes: dict[object, Any] = {}
+        """What a program has set and can ask for again."""
 
     @property
     def is_managed(self) -> bool:
-        return self.kind is Memory.MANAGED or (self.kind is Memory.VARIABLE and not self.context)
+        return self.kind is MemoryKind.MANAGED or (self.kind is MemoryKind.VARIABLE and not self.context)
+
+    @property
+    def is_on_host(self) -> bool:
+        return self.kind in (MemoryKind.PINNED, MemoryKind.REGISTERED)
+
+    @property
+    def is_seen_by_host(self) -> bool:
+        """Whether something other than this process's operations can read and write it."""
+        return self.is_on_host or self.is_managed or self.is_imported or self.is_exported
 
     def described(self, peers: int = -1) -> Allocation:
-        name = self.name or self.kind.value
+        name = self.name if self.is_live else f"freed {self.name}"
         if self.is_live and self.owners and not self.owners & peers:
             name += f" of GPU {self.device.ordinal}, to which peer access is not enabled"
-        return Allocation(
-            self.start, self.size, self.is_writable, "freed " * (not self.is_live) + name, not self.is_live
-        )
+        return Allocation(self.start, self.size, self.is_writable, name, not self.is_live)
 
 
 class _Sorted:
     def __init__(self) -> None:
         self.starts: list[int] = []
-        self.blocks: list[Block] = []
+        self.blocks: list[MemoryBlock] = []
 
-    def add(self, block: Block) -> int:
+    def add(self, block: MemoryBlock) -> int:
         index = bisect.bisect(self.starts, block.start)
         self.starts.insert(index, block.start)
         self.blocks.insert(index, block)
         return index
 
-    def discard(self, block: Block) -> int | None:
+    def discard(self, block: MemoryBlock) -> int | None:
         index = bisect.bisect_left(self.starts, block.start)
         if self.blocks[index : index + 1] != [block]:
             return None
         del self.starts[index], self.blocks[index]
         return index
 
-    def around(self, address: int) -> list[Block]:
+    def around(self, address: int) -> list[MemoryBlock]:
         index = bisect.bisect(self.starts, address)
         return self.blocks[max(index - 1, 0) : index + 1]
 
-    def overlapping(self, address: int, size: int = 1) -> Block | None:
+    def overlapping(self, address: int, size: int = 1) -> MemoryBlock | None:
         index = bisect.bisect_left(self.starts, address + size) - 1
         return self.blocks[index] if index >= 0 and address < self.starts[index] + self.blocks[index].size else None
 
 
-class Space:
+class AddressSpace:
     def __init__(self) -> None:
         self.live, self.dead = _Sorted(), _Sorted()
-        self._deaths = collections.deque[Block]()
+        self._deaths = collections.deque[MemoryBlock]()
         self._cursor = DEVICE_ADDRESSES.start
         self._table, self._frozen_table = bytearray(), b""
         self.has_offered_host_memory = False
@@ -128,13 +144,13 @@ class Space:
         self._doomed: list[Any] = []
         """Storage that was freed while a kernel might still reach it."""
 
-    def allocate(self, block: Block) -> Block:
+    def allocate(self, block: MemoryBlock) -> MemoryBlock:
         self.commit(self.place(block))
         return block
 
-    def place(self, block: Block) -> Block:
+    def place(self, block: MemoryBlock) -> MemoryBlock:
         """Gives it an address."""
-        if block.kind is Memory.DEVICE:
+        if block.kind is MemoryKind.DEVICE:
             require(block.size <= block.device.memory_bytes, Status.OUT_OF_MEMORY)
             block.start, block.owners = self._device_address(block.size), block.owners or block.device.bit
         else:
@@ -156,8 +172,8 @@ class Space:
                 return start + _GAP
             self._cursor = round_up(taken.start + taken.size, _GAP)
 
-    def commit(self, block: Block) -> None:
-        if block.kind is Memory.DEVICE and not block.storage:
+    def commit(self, block: MemoryBlock) -> None:
+        if block.kind is MemoryKind.DEVICE and not block.storage:
             require(block.device.used_bytes + block.size <= block.device.memory_bytes, Status.OUT_OF_MEMORY)
             if block.size < _GAP:
                 block.storage = Buffer(block.size)
@@ -165,36 +181,37 @@ class Space:
             else:
                 block.storage, block.host = map_pages(block.size)
         self._account(block, 1)
-        _watch(block)
+        _tell_checks(block)
         self.dead.discard(block)
         at = self.live.add(block) * _ENTRY.size
         self._table[at:at] = bytes(_ENTRY.size)
         self.update(block)
 
-    def _account(self, block: Block, sign: int) -> None:
+    def _account(self, block: MemoryBlock, sign: int) -> None:
         block.is_live = sign > 0
-        block.device.used_bytes += sign * block.size * (block.kind is Memory.DEVICE)
+        if block.kind is MemoryKind.DEVICE:
+            block.device.used_bytes += sign * block.size
         if block.pool:
             block.pool.account(sign * block.size)
 
-    def update(self, block: Block) -> None:
+    def update(self, block: MemoryBlock) -> None:
         at = bisect.bisect_left(self.live.starts, block.start) * _ENTRY.size
-        entry = block.start, block.size, block.is_writable, block.host - block.start, block.owners
+        entry = block.start, block.size, block.is_writable, (block.host - block.start) % (1 << 64), block.owners
         _ENTRY.pack_into(self._table, at, *entry)
         self._frozen_table = b""
 
-    def release(self, block: Block) -> None:
+    def release(self, block: MemoryBlock) -> None:
         if (index := self.live.discard(block)) is None:
             return
         del self._table[index * _ENTRY.size : (index + 1) * _ENTRY.size]
         self._frozen_table = b""
         self._account(block, -1)
-        _watch(block)
+        _tell_checks(block)
         if self._launches:
             self._doomed.append(block.storage)
-        if block.kind in (Memory.REGISTERED, Memory.VARIABLE):
+        if block.kind in (MemoryKind.REGISTERED, MemoryKind.VARIABLE):
             return
-        if block.kind is Memory.DEVICE:
+        if block.kind is MemoryKind.DEVICE:
             block.storage = None
         elif not block.is_planned:
             block.storage.madvise(mmap.MADV_DONTNEED)
@@ -206,16 +223,16 @@ class Space:
         if len(self._deaths) > _REMEMBERED:
             self.dead.discard(self._deaths.popleft())
 
-    def release_all(self, context: "Context") -> None:
+    def release_all(self, context: CudaContext) -> None:
         for block in [block for block in self.live.blocks if block.context is context]:
             self.release(block)
 
-    def find(self, address: int, or_planned: bool = False) -> Block | None:
+    def find(self, address: int, or_planned: bool = False) -> MemoryBlock | None:
         if (block := self.live.overlapping(address)) or not or_planned:
             return block
         return block if (block := self.dead.overlapping(address)) and block.is_planned else None
 
-    def to_free(self, address: int, *kinds: Memory, or_planned: bool = False) -> Block:
+    def to_free(self, address: int, *kinds: MemoryKind, or_planned: bool = False) -> MemoryBlock:
         block = self.find(address, or_planned)
         if block and block.start == address and block.kind in kinds:
             return block
@@ -232,7 +249,7 @@ class Space:
         """The host address of a range, which must lie in one block unless it is in none."""
         block = self.find(address, or_planned)
         # The memory beside a registered range is the program's own.
-        is_plain = may_be_pageable and block and block.kind is Memory.REGISTERED
+        is_plain = may_be_pageable and block and block.kind is MemoryKind.REGISTERED
         if block and (address + size <= block.start + block.size or is_plain):
             return block.host + address - block.start
         if block := block or self.dead.overlapping(address):
@@ -256,35 +273,39 @@ class Space:
         return [block.described(peers) for block in self.live.around(address) + self.dead.around(address)]
 
     @contextmanager
-    def granted(self, peers: int) -> Iterator[Grants]:
-        """For the length of a launch."""
-        self._frozen_table = self._frozen_table or bytes(self._table)
-        self._launches += 1
+    def granted(self, peers: int, may_use_host: bool) -> Iterator[Grants]:
+        """For the length of a launch, which does not hold the lock."""
+        with LOCK:
+            table = self._frozen_table = self._frozen_table or bytes(self._table)
+            self._launches += 1
         try:
-            # Without a GPU, torch's tensors are in host memory.
-            may_use_host = self.has_offered_host_memory or "torch" in sys.modules
-            yield Grants(self._frozen_table, peers, lambda address: self.near(address, peers), may_use_host)
+            yield Grants(table, peers, lambda address: self.near(address, peers), may_use_host)
         finally:
-            self._launches -= 1
-            if not self._launches:
-                self._doomed.clear()
+            with LOCK:
+                self._launches -= 1
+                if not self._launches:
+                    self._doomed.clear()
 
-    def move(self, block: Block, storage: object, host: int) -> None:
+    def export(self, block: MemoryBlock, storage: object, host: int) -> None:
         ctypes.memmove(host, block.host, block.size)
         # Another process may write it from now on.
         written.mark(block.host, block.size, is_written=True)
         if self._launches:
             self._doomed.append(block.storage)
-        block.storage, block.host = storage, host
+        block.storage, block.host, block.is_exported = storage, host, True
         self.update(block)
 
 
-def _watch(block: Block) -> None:
+def _tell_checks(block: MemoryBlock) -> None:
     """When it is made or freed. The host's writes cannot be seen, so only device memory starts undefined."""
-    checks = settings.current().watched.checks
-    if "init" in checks and block.kind is Memory.DEVICE and not block.is_imported:
+    checks = block.device.watched.checks
+    if "init" in checks and block.kind is MemoryKind.DEVICE and not block.is_imported:
         written.mark(block.host, block.size, is_written=not block.is_live)
-    if "sync" in checks and block.kind in (Memory.DEVICE, Memory.PINNED, Memory.MANAGED) and not block.is_imported:
+    if (
+        "sync" in checks
+        and block.kind in (MemoryKind.DEVICE, MemoryKind.PINNED, MemoryKind.MANAGED)
+        and not block.is_imported
+    ):
         journal.track_leak(block.start, f"{block.kind.value} of {block.size:,} bytes" if block.is_live else None)
 
 
@@ -296,4 +317,4 @@ def map_pages(size: int, file: int = -1) -> tuple[mmap.mmap, int]:
     return pages, ctypes.addressof(ctypes.c_char.from_buffer(pages))
 
 
-SPACE = Space()
+SPACE = AddressSpace()

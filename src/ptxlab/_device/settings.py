@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from ptxlab._driver import journal
+from ptxlab._device import journal
 from ptxlab._engine import gpus
 from ptxlab._engine.hot.forcing import read_tier
 from ptxlab._errors import SetupError
@@ -16,35 +16,44 @@ from ptxlab._tools import settings as watch
 if TYPE_CHECKING:
     from ptxlab._engine.launch import Options
 
-DEFAULT_GPU = "a100"
-_MOST_GPUS, _MOST_THREADS = 32, 1024
+MOST_THREADS = 1024
+_MOST_GPUS = 32
 _libc = ctypes.CDLL(None)
 
 
-class Settings(NamedTuple):
+class Environment(NamedTuple):
     gpu_names: list[str]
     """Empty if none was chosen."""
     gpus: list[gpus.Gpu]
     threads: float | None
     timeout: float | None
     launches_block: bool
+    is_lenient: bool
+    """Whether to load PTX that ptxas would refuse."""
     watched: watch.Settings
     tier: int | None
 
 
-def read(variables: Mapping[str, str]) -> Settings:
+def read(variables: Mapping[str, str]) -> Environment:
     names = [name.strip() for name in variables["PTXLAB_GPU"].split(",")] if variables.get("PTXLAB_GPU") else []
     if len(names) > _MOST_GPUS:
         raise SetupError(f"there can be {_MOST_GPUS} GPUs, not {len(names)}")
-    return Settings(
+    return Environment(
         names,
-        [gpus.find(name) for name in names or [DEFAULT_GPU]],
-        _positive(variables, "threads", int, _MOST_THREADS),
+        [gpus.find(name) for name in names or [gpus.DEFAULT]],
+        _positive(variables, "threads", int, MOST_THREADS),
         _positive(variables, "timeout", float, math.inf),
         variables.get("CUDA_LAUNCH_BLOCKING") == "1",
+        _switch(variables, "PTXLAB_LENIENT"),
         _watched(variables),
         read_tier(None, variables),
     )
+
+
+def _switch(variables: Mapping[str, str], name: str) -> bool:
+    if (text := variables.get(name) or "0") not in ("0", "1"):
+        raise SetupError(f"{name} must be 0 or 1, not {text!r}")
+    return text == "1"
 
 
 def _watched(variables: Mapping[str, str]) -> watch.Settings:
@@ -55,7 +64,7 @@ def _watched(variables: Mapping[str, str]) -> watch.Settings:
 
 
 @functools.cache
-def current() -> Settings:
+def current() -> Environment:
     return read(os.environ)
 
 
@@ -74,7 +83,7 @@ def _positive(variables: Mapping[str, str], name: str, kind: type[float], most: 
             return kind(text)
     except ValueError:
         pass
-    limit = f" up to {most}" * (most < math.inf)
+    limit = f" up to {most}" if most < math.inf else ""
     raise SetupError(f"--{name}, or PTXLAB_{name.upper()}, must be a positive number{limit}, not {text!r}")
 
 

@@ -1,0 +1,69 @@
+"""A context: one user of a device, with the objects that it has made and the error that ends it."""
+
+import functools
+from typing import Any
+
+from ptxlab._device import journal
+from ptxlab._device.devices import CudaDevice
+from ptxlab._device.handles import Handle
+from ptxlab._device.status import Failure, Status
+from ptxlab._engine.memory import DEFAULT_HEAP_BYTES, Heap
+
+HEAP_LIMIT, LAST_CACHE_CONFIG, LAST_BANK_CONFIG = 2, 3, 2
+# Stack, printf buffer, heap, the two of dynamic parallelism, L2 fetch and persisting L2. Only the heap's has effect.
+_DEFAULT_LIMITS = (1024, 1 << 20, DEFAULT_HEAP_BYTES, 2, 2048, 64, 0)
+
+
+class CudaContext(Handle):
+    invalid = Status.INVALID_CONTEXT
+
+    def __init__(self, device: CudaDevice, flags: int = 0) -> None:
+        super().__init__()
+        self.device, self.flags = device, flags
+        self.references = 0
+        """Of a primary context, which sleeps while it has none. Any other has one until it is destroyed."""
+        self.is_held_by_runtime = False
+        self.clear()
+
+    def clear(self) -> None:
+        for handle in list(self.owned):
+            handle.close()
+        self._error, self._failed_test, self.has_told_error = Status.SUCCESS, "", False
+        self.peers: set[CudaContext] = set()
+        self.limits = list(_DEFAULT_LIMITS)
+        self.cache_config, self.bank_config = 0, 1
+        self.default_streams: dict[object, Any] = {}
+        """The legacy stream under None, and each thread's own."""
+        self.heap: Heap | None = None
+
+    @property
+    def is_primary(self) -> bool:
+        return self is primary(self.device)
+
+    @property
+    def error(self) -> Status:
+        """Sticky: once a kernel has faulted, everything in the context fails with it.
+
+        But only until pytest begins another test. We see overruns that a GPU does not, and one must not fail them all.
+        """
+        if self._error and self._failed_test != journal.current_test():
+            self._error, self.has_told_error = Status.SUCCESS, False
+        return self._error
+
+    def fail(self, error: Status) -> None:
+        if not self.error:
+            self._error, self._failed_test = error, journal.current_test()
+
+    def check(self) -> None:
+        if self.error:
+            self.has_told_error = True
+            raise Failure(self.error)
+
+    def open_heap(self) -> Heap:
+        self.heap = self.heap or Heap(self.limits[HEAP_LIMIT])
+        return self.heap
+
+
+@functools.cache
+def primary(device: CudaDevice) -> CudaContext:
+    return CudaContext(device)

@@ -1,0 +1,143 @@
+"""Graphs of actions, and the actions that only graphs and pools have."""
+
+import collections
+import ctypes
+import graphlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ptxlab._device.contexts import CudaContext
+from ptxlab._device.handles import Handle
+from ptxlab._device.journal import ReportKind
+from ptxlab._device.locking import unlocked
+from ptxlab._device.memory import SPACE, MemoryBlock
+from ptxlab._device.operations import NOTHING, Action, NodeType, Range
+from ptxlab._device.status import Failure, Status, require
+
+
+class UserObject(Handle):
+    invalid = Status.INVALID_VALUE
+
+    def __init__(self, address: int, destructor: int, references: int) -> None:
+        super().__init__()
+        self._address, self._destructor, self.references = address, destructor, references
+
+    def release(self, count: int) -> None:
+        require(0 < count <= self.references)
+        self.references -= count
+        if not self.references:
+            self.close()
+            with unlocked():
+                ctypes.CFUNCTYPE(None, ctypes.c_uint64)(self._destructor)(self._address)
+
+
+class GraphNode(Handle):
+    invalid = Status.INVALID_VALUE
+
+    def __init__(self, graph: "Graph", action: Action, dependencies: Mapping["GraphNode", bytes]) -> None:
+        super().__init__()
+        self.graph, self.action, self.dependencies = graph, action, dict(dependencies)
+        self.number = graph.nodes_made
+        self.attributes: dict[int, bytes] = {}
+        self.is_enabled = True
+
+    def replace(self, action: Action) -> None:
+        old, self.action = self.action, action
+        if isinstance(old, ChildGraph):
+            old.graph.close()
+
+    def close(self) -> None:
+        super().close()
+        self.replace(NOTHING)
+
+
+class Graph(Handle):
+    invalid = Status.INVALID_VALUE
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.nodes: list[GraphNode] = []
+        self.nodes_made = 0
+        self.holds = collections.Counter[UserObject]()
+        self.copies: dict[GraphNode, GraphNode] = {}
+        """For a clone: its node for each of the original's."""
+
+    def add(self, action: Action, dependencies: Mapping[GraphNode, bytes]) -> GraphNode:
+        require(all(node.graph is self for node in dependencies), note="a dependency is a node of another graph")
+        self.nodes.append(GraphNode(self, action, dependencies))
+        self.nodes_made += 1
+        return self.nodes[-1]
+
+    def remove(self, node: GraphNode) -> None:
+        self.nodes.remove(node)
+        for other in self.nodes:
+            other.dependencies.pop(node, None)
+        node.close()
+
+    def in_order(self) -> list[GraphNode]:
+        if all(before.number < node.number for node in self.nodes for before in node.dependencies):
+            return self.nodes
+        try:
+            return list(graphlib.TopologicalSorter({node: node.dependencies for node in self.nodes}).static_order())
+        except graphlib.CycleError:
+            raise Failure(Status.INVALID_VALUE, "the graph has a cycle") from None
+
+    def clone(self) -> "Graph":
+        clone = Graph()
+        clone.copies = {node: clone.add(node.action.copy(), {}) for node in self.nodes}
+        for node, copy in clone.copies.items():
+            copy.dependencies = {clone.copies[before]: data for before, data in node.dependencies.items()}
+            copy.attributes = dict(node.attributes)
+        clone.holds = self.holds.copy()
+        for held, count in self.holds.items():
+            held.references += count
+        return clone
+
+    def close(self) -> None:
+        super().close()
+        for node in self.nodes:
+            node.close()
+        while self.holds:
+            held, count = self.holds.popitem()
+            if count:
+                held.release(count)
+
+
+@dataclass(eq=False)
+class ChildGraph(Action):
+    type = NodeType.GRAPH
+    graph: Graph
+
+    def copy(self) -> "ChildGraph":
+        return ChildGraph(self.graph.clone())
+
+
+@dataclass(eq=False)
+class Allocate(Action):
+    type = NodeType.MEM_ALLOC
+    block: MemoryBlock
+
+    def ranges(self) -> list[Range]:
+        return [Range(self.block.start, self.block.size, is_written=True)]
+
+    def run(self, context: CudaContext) -> None:
+        if self.block.is_live:
+            note = f"a graph allocates {self.block.start:#x} again, but its last launch's allocation was not freed"
+            raise Failure(Status.LAUNCH_FAILED, note, ReportKind.FAULT)
+        SPACE.commit(self.block)
+
+
+@dataclass(eq=False)
+class Free(Action):
+    type = NodeType.MEM_FREE
+    block: MemoryBlock
+    may_be_free: bool = False
+
+    def ranges(self) -> list[Range]:
+        return [Range(self.block.start, self.block.size, is_written=True)]
+
+    def run(self, context: CudaContext) -> None:
+        if not self.block.is_live and not self.may_be_free:
+            note = f"double free in a stream of {self.block.size:,} bytes at {self.block.start:#x}"
+            raise Failure(Status.ILLEGAL_ADDRESS, note, ReportKind.FAULT)
+        SPACE.release(self.block)

@@ -1,0 +1,64 @@
+"""Code that is loaded in a context, and its launches. What goes wrong here is raised as a `ptxlab.Error`."""
+
+import struct
+from collections.abc import Sequence
+
+from ptxlab._device.contexts import CudaContext
+from ptxlab._device.memory import SPACE
+from ptxlab._device.operations import Action, NodeType, Range, Steps
+from ptxlab._engine.launch import Plan, Shape
+from ptxlab._engine.memory import Allocation, ModuleMemory
+from ptxlab._engine.program import Program, preparing
+from ptxlab._ptx import module as syntax
+from ptxlab._validate.module import JudgedModule
+
+
+class LoadedModule:
+    """With its own copy of its variables."""
+
+    def __init__(self, context: CudaContext, parsed: JudgedModule) -> None:
+        self.context, self.parsed, self.memory = context, parsed, ModuleMemory(parsed)
+
+
+class LoadedKernel:
+    def __init__(self, module: LoadedModule, function: syntax.Function) -> None:
+        context, device = module.context, module.context.device
+        self.context, self.options = context, device.options
+        with preparing():
+            self.program = Program(function, module.memory, context.open_heap(), device.gpu, device.watched.watcher())
+        self._latest: tuple[object, Plan] | None = None
+
+    def plan(
+        self, grid: Shape, block: Shape, shared: int, cluster: Shape | None = None, is_cooperative: bool = False
+    ) -> Plan:
+        latest, key = self._latest, (grid, block, shared, cluster, is_cooperative)
+        if not latest or latest[0] != key:
+            latest = self._latest = key, Plan(self.program, grid, block, shared, self.options, cluster, is_cooperative)
+        return latest[1]
+
+
+class Launch(Action):
+    type = NodeType.KERNEL
+    may_use_host = has_used_host = False
+    """Whether a parameter may point to host memory of unknown extent, and whether one was followed."""
+
+    def __init__(self, plan: Plan, parameters: bytearray, lent: Sequence[Allocation], peers: int | None = None) -> None:
+        """lent: host arrays that it may use. peers: the bits of the devices whose memory it may use too, if any."""
+        self.plan, self.parameters, self.lent, self.peers = plan, parameters, lent, peers
+
+    def words(self) -> tuple[int, ...]:
+        """Its parameters, as possible pointers."""
+        return struct.unpack_from(f"{len(self.parameters) // 8}Q", self.parameters)
+
+    def ranges(self) -> list[Range]:
+        """All of each allocation that a parameter points into. It may reach others through pointers in those."""
+        blocks = dict.fromkeys(filter(None, map(SPACE.find, self.words())))
+        allocations = [*self.lent, *(block.described() for block in blocks)]
+        return [Range(each.start, each.size, each.is_writable) for each in allocations]
+
+    def run(self, context: CudaContext) -> Steps:
+        if self.peers is None:
+            yield from self.plan.turns(self.parameters, self.lent)
+            return
+        with SPACE.granted(self.peers, self.may_use_host) as grants:
+            self.has_used_host = yield from self.plan.turns(self.parameters, self.lent, grants)

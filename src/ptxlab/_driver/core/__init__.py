@@ -1,1 +1,0 @@
-"""The objects behind the handles. Nothing here knows a C signature."""

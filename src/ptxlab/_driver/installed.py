@@ -1,0 +1,71 @@
+"""The GPUs that the environment asks for, and which of them the program may see."""
+
+import atexit
+import hashlib
+import os
+import uuid
+
+from ptxlab._device import settings
+from ptxlab._device.devices import DEVICES, CudaDevice
+from ptxlab._device.locking import LOCK
+from ptxlab._device.status import Failure, Status, require
+from ptxlab._device.timeline import TIMELINE
+from ptxlab._engine.gpus import Gpu
+from ptxlab._errors import SetupError
+
+_started_in: list[int] = []
+_FORKED = (
+    "CUDA was initialised before this process was forked, and NVIDIA's driver refuses that too: "
+    "fork first, or start processes with 'spawn'"
+)
+
+
+def uuid_of(position: int, gpu: Gpu) -> uuid.UUID:
+    return uuid.UUID(bytes=hashlib.sha256(f"ptxlab {position} {gpu}".encode()).digest()[:16])
+
+
+def _visible(installed: list[Gpu]) -> list[int]:
+    """As with NVIDIA's driver, the list ends at the first entry that names no GPU."""
+    if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return list(range(len(installed)))
+    positions: list[int] = []
+    for word in map(str.strip, chosen.split(",")):
+        names = [(str(position), f"GPU-{uuid_of(position, gpu)}") for position, gpu in enumerate(installed)]
+        found = [int(number) for number, long in names if word == number or (word[4:] and long.startswith(word))]
+        if len(found) != 1 or found[0] in positions:
+            break
+        positions += found
+    return positions
+
+
+def ensure_started(may_start: bool) -> None:
+    if not _started_in:
+        require(may_start, Status.NOT_INITIALIZED)
+        with LOCK:
+            _start()
+    require(_started_in[0] == os.getpid(), Status.NOT_INITIALIZED, _FORKED)
+
+
+def _start() -> None:
+    if _started_in:
+        return
+    try:
+        asked = settings.current()
+    except SetupError as error:
+        raise Failure(Status.NO_DEVICE, str(error)) from None
+    positions = _visible(asked.gpus)
+    require(positions, Status.NO_DEVICE)
+    for ordinal, position in enumerate(positions):
+        DEVICES.append(CudaDevice(asked.gpus[position], settings.options(), asked.watched, ordinal, position))
+    if asked.watched.seed is not None:
+        TIMELINE.shuffle(asked.watched.seed)
+    _started_in.append(os.getpid())
+
+
+@atexit.register
+def catch_up_at_exit(call: bytes = b"") -> int:
+    """A seed puts operations off, but one that faults must fail the run even if the program never waits for it."""
+    if _started_in == [os.getpid()] and TIMELINE.is_shuffled:
+        with LOCK:
+            TIMELINE.catch_up()
+    return 0

@@ -9,7 +9,8 @@ import ptxlab
 SOURCE = np.arange(100, 356, dtype=np.uint32)
 SPOILT = 0xFFFFFFFF
 START = """.shared .align 128 .b8 data[1024]; .shared .align 8 .b64 bar[2]; .reg .b64 %from, %state; .reg .b32 %own;
-ld.param.u64 %from, [source]; mad.lo.u32 %own, %t, 4, data; setp.eq.u32 %p0, %t, 0; mad.wide.u32 %rd0, %t, 4, %from;
+ld.param.u64 %from, [source]; mov.u32 %own, data; mad.lo.u32 %own, %t, 4, %own;
+setp.eq.u32 %p0, %t, 0; mad.wide.u32 %rd0, %t, 4, %from;
 @%p0 mbarrier.init.shared.b64 [bar], COUNT; @%p0 mbarrier.init.shared.b64 [bar + 8], COUNT; bar.sync 0;
 """
 READ = "ld.shared.u32 %r0, [%own];"
@@ -165,7 +166,12 @@ def test_states_and_dropping_out():
             "arrive",
         ),
         ("mbarrier.arrive.noComplete.shared.b64 %state, [bar], 1;", ptxlab.Trap, "in spite of", "noComplete"),
-        (f"@%p0 {BULK} [data], [%from], 24, [bar];", ptxlab.Trap, "multiple of 16 bytes, not 24", "bulk"),
+        (
+            f"mov.u32 %r1, 24; @%p0 {BULK} [data], [%from], %r1, [bar];",
+            ptxlab.Trap,
+            "multiple of 16 bytes, not 24",
+            "bulk",
+        ),
         (
             f"@%p0 {BULK} [data], [%from + 16], 1024, [bar];",
             ptxlab.MemoryFault,

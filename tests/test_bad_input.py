@@ -11,6 +11,7 @@ from kernels import assert_points_at, run, text
 import ptxlab
 from ptxlab import ParseError, UnsupportedError, ValidationError
 
+pytestmark = pytest.mark.filterwarnings("ignore::ptxlab.InvalidPtxWarning")
 TOP = """.shared .u32 s; .const .u32 c; .extern .global .u32 elsewhere; .global .texref picture;
 .func (.param .b32 r) f(.param .b64 x) { ret; }
 .extern .func missing();"""

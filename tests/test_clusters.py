@@ -4,14 +4,15 @@ import itertools
 
 import numpy as np
 import pytest
-from kernels import assert_points_at, kernel, run
+from kernels import GEOMETRY, assert_points_at, kernel, run
 from test_asynchrony import BULK, wait
 
 import ptxlab
 
 MEET = "barrier.cluster.arrive; barrier.cluster.wait;"
-START = f""".shared .align 16 .b8 data[256]; .shared .b64 bar; .reg .b32 %own, %next; setp.eq.u32 %p0, %tid.x, 0;
-mad.lo.u32 %own, %tid.x, 4, data; add.u32 %next, %cluster_ctarank, 1; rem.u32 %next, %next, %cluster_nctarank;
+START = f""".shared .align 16 .b8 data[256]; .shared .b64 bar; .reg .b32 %own, %rank, %next;
+setp.eq.u32 %p0, %thread, 0; mov.u32 %own, data; mad.lo.u32 %own, %thread, 4, %own; mov.u32 %rank, %cluster_ctarank;
+mov.u32 %r1, %cluster_nctarank; add.u32 %next, %rank, 1; rem.u32 %next, %next, %r1;
 st.shared.u32 [%own], %t; @%p0 mbarrier.init.shared.b64 [bar], 1; {MEET}
 """
 FOUR = ".reqnctapercluster 4"
@@ -25,13 +26,16 @@ def test_geometry():
     names = [
         f"%{name}.{axis}" for name in ("clusterid", "cluster_ctaid", "nclusterid", "cluster_nctaid") for axis in "xyz"
     ]
-    body = """mad.lo.u32 %r1, %ctaid.z, %nctaid.y, %ctaid.y; mad.lo.u32 %r1, %r1, %nctaid.x, %ctaid.x;
+    body = f"""{GEOMETRY} mad.lo.u32 %r1, ctaid_z, nctaid_y, ctaid_y; mad.lo.u32 %r1, %r1, nctaid_x, ctaid_x;
         mad.wide.u32 %mine, %r1, 56, %out;"""
     body += "".join(
-        f"st.global.u32 [%mine + {4 * at}], {name};" for at, name in enumerate([*names, "%cluster_ctarank"], 1)
+        f"mov.u32 %r2, {name}; st.global.u32 [%mine + {4 * at}], %r2;"
+        for at, name in enumerate([*names, "%cluster_ctarank"], 1)
     )
     out = np.zeros((4, 3, 4, 14), np.uint32)
-    kernel(body + "selp.u32 %r0, 1, 0, %is_explicit_cluster;")((4, 3, 4), 1, (out,), cluster=(2, 1, 2))
+    kernel(body + "mov.pred %p1, %is_explicit_cluster; selp.u32 %r0, 1, 0, %p1;")(
+        (4, 3, 4), 1, (out,), cluster=(2, 1, 2)
+    )
     for z, y, x in itertools.product(range(4), range(3), range(4)):
         assert out[z, y, x].tolist() == [1, x // 2, y, z // 2, x % 2, 0, z % 2, 2, 3, 2, 2, 1, 2, x % 2 + z % 2 * 2]
 
@@ -64,7 +68,7 @@ def test_an_address_tells_its_block():
     ],
 )
 def test_sending_to_a_neighbour(sending):
-    body = f"""st.shared.u32 [%own + 128], 0; {MEET} add.u32 %r3, %cluster_ctarank, 3; and.b32 %r3, %r3, 3;
+    body = f"""st.shared.u32 [%own + 128], 0; {MEET} add.u32 %r3, %rank, 3; and.b32 %r3, %r3, 3;
         mapa.shared::cluster.u32 %r1, %own, %r3; mapa.shared::cluster.u32 %r2, bar, %r3;
         @%p0 mbarrier.arrive.expect_tx.shared::cluster.b64 _, [%r2], 128;
         {sending} {wait()} ld.shared.u32 %r0, [%own + 128]; {MEET}"""
@@ -72,7 +76,7 @@ def test_sending_to_a_neighbour(sending):
 
 
 def test_a_multicast():
-    body = f"""ld.param.u64 %rd0, [source]; and.b32 %r1, %cluster_ctarank, 1; mul.lo.u32 %r2, %r1, 16;
+    body = f"""ld.param.u64 %rd0, [source]; and.b32 %r1, %rank, 1; mul.lo.u32 %r2, %r1, 16;
         mbarrier.arrive.expect_tx.shared.b64 _, [bar], %r2; setp.eq.u32 %p2, %t, 2;
         @%p2 {BULK}.multicast::cluster [data], [%rd0], 16, [bar], 0xa; {wait()} ld.shared.u32 %r0, [data]; {MEET}"""
     source = np.full(4, 77, np.uint32)
@@ -91,12 +95,12 @@ def test_cancelled_clusters_are_done_by_others(threads):
     """Each block counts itself, and then the ones whose work it takes."""
     body = f""".reg .b128 %answer; mov.u32 %r1, %ctaid.x; mov.u32 %r2, 0;
         NEXT: mad.wide.u32 %rd0, %r1, 4, %out; red.global.add.u32 [%rd0], 1;
-        mbarrier.arrive.expect_tx.shared.b64 _, [bar], 16; {MEET} setp.eq.u32 %p2, %cluster_ctarank, 0;
+        mbarrier.arrive.expect_tx.shared.b64 _, [bar], 16; {MEET} setp.eq.u32 %p2, %rank, 0;
         @%p2 clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes.multicast::cluster::all.b128
             [data], [bar];
         {wait("bar", "%r2")} xor.b32 %r2, %r2, 1; ld.shared.b128 %answer, [data];
         clusterlaunchcontrol.query_cancel.is_canceled.pred.b128 %p3, %answer; @!%p3 exit;
-        clusterlaunchcontrol.query_cancel.get_first_ctaid::x.b32.b128 %r1, %answer; add.u32 %r1, %r1, %cluster_ctarank;
+        clusterlaunchcontrol.query_cancel.get_first_ctaid::x.b32.b128 %r1, %answer; add.u32 %r1, %r1, %rank;
         red.global.add.u32 [%out + 16000], 1; bra NEXT;"""
     *counts, taken = run(
         START + body, 1, 4000, words=4001, directives=FOUR, target="sm_100a", device={"threads": threads}
@@ -109,7 +113,7 @@ def test_cancelled_clusters_are_done_by_others(threads):
     [
         (
             """setp.ne.u32 %p1, %next, 0; @%p1 exit; barrier.cluster.arrive;
-                barrier.cluster.wait;\nld.shared::cluster.u32 %r0, [16];""",
+                barrier.cluster.wait; mov.u32 %r1, 16;\nld.shared::cluster.u32 %r0, [%r1];""",
             ptxlab.MemoryFault,
             "block 0 of the cluster, which has exited",
         ),
@@ -157,7 +161,7 @@ def test_a_grid_that_counts_clusters():
 def test_a_barrier_across_the_grid():
     """In the workspace that cooperative groups uses."""
     body = """mov.u32 %r1, %envreg2; mov.u32 %r2, %envreg1; mov.b64 %rd0, {%r1, %r2}; red.global.add.u32 [%rd0 + 4], 1;
-        AGAIN: ld.acquire.gpu.u32 %r0, [%rd0 + 4]; setp.lt.u32 %p0, %r0, %nctaid.x; @%p0 bra AGAIN;"""
+        mov.u32 %r3, %nctaid.x; AGAIN: ld.acquire.gpu.u32 %r0, [%rd0 + 4]; setp.lt.u32 %p0, %r0, %r3; @%p0 bra AGAIN;"""
     assert run(body, 1, 300) == [300] * 300
     with pytest.raises(ptxlab.LaunchError, match="sm_90 holds 264 such blocks, not 265"):
         run(body, 1024, 265)
@@ -170,7 +174,9 @@ def test_the_device_runtimes_grid_sync():
     one_round = """red.global.add.u32 [total], 1; call (%r1), cudaCGSynchronize, (%rd1, 0);
     ld.global.u32 %r2, [total]; add.u32 %r0, %r0, %r2; call (%r1), cudaCGSynchronize, (%rd1, 0);"""
     out = np.zeros(5 * 40, np.uint32)
-    kernel("call (%rd1), cudaCGGetIntrinsicHandle, (1);" + 2 * one_round, top=top)(5, 40, (out,))
+    with pytest.warns(ptxlab.InvalidPtxWarning, match="must be linked"):
+        launch = kernel("call (%rd1), cudaCGGetIntrinsicHandle, (1);" + 2 * one_round, top=top)
+    launch(5, 40, (out,))
     assert set(out) == {200 + 400}
 
 

@@ -36,7 +36,7 @@ def test_indexed_branch():
     ],
 )
 def test_lanes_reconverge(body):
-    top = ".func f { .reg .pred p; setp.lt.u32 p, %laneid, 3; @p ret; ret; }"
+    top = ".func f { .reg .pred p; .reg .b32 i; mov.u32 i, %laneid; setp.lt.u32 p, i, 3; @p ret; ret; }"
     assert run(body + "activemask.b32 %r0;", top=top) == [FULL] * 32
 
 
@@ -136,7 +136,7 @@ def test_a_pointer_to_a_function_that_cannot_run_is_refused_by_name():
 
 
 def test_exit_inside_a_call_releases_a_barrier():
-    top = ".func f { .reg .pred p; setp.lt.u32 p, %tid.x, 40; @p exit; }"
+    top = ".func f { .reg .pred p; .reg .b32 i; mov.u32 i, %tid.x; setp.lt.u32 p, i, 40; @p exit; }"
     assert run("call f; bar.sync 0; mov.u32 %r0, 1;", 64, top=top) == [0] * 40 + [1] * 24
 
 
@@ -149,7 +149,7 @@ def test_an_unsized_parameter_takes_any_number_of_bytes():
 
 def test_alloca_gives_each_lane_its_own_size_and_stackrestore_takes_it_back():
     body = """mad.lo.u32 %r1, %t, 400, 4; mov.u32 %r5, 0;
-    L: stacksave.u32 %r2; alloca.u32 %r3, %r1, 64; add.u32 %r4, %r3, %r1; st.local.u32 [%r4 - 4], %t;
-    call (%r6), fib, (3); ld.local.u32 %r0, [%r4 - 4]; and.b32 %r3, %r3, 63; add.u32 %r0, %r0, %r3;
+    L: stacksave.u32 %r2; alloca.u32 %r3, %r1, 64; add.u32 %r4, %r3, %r1; st.local.u32 [%r4 + -4], %t;
+    call (%r6), fib, (3); ld.local.u32 %r0, [%r4 + -4]; and.b32 %r3, %r3, 63; add.u32 %r0, %r0, %r3;
     stackrestore.u32 %r2; add.u32 %r5, %r5, 1; setp.lt.u32 %p1, %r5, 100; @%p1 bra L;"""
     assert run(body, top=FIBONACCI) == list(LANES)

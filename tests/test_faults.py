@@ -6,7 +6,7 @@ import threading
 
 import numpy as np
 import pytest
-from kernels import assert_points_at, kernel, run
+from kernels import GEOMETRY, assert_points_at, kernel, run
 
 import ptxlab
 from ptxlab import Deadlock, MemoryFault, Trap
@@ -27,20 +27,20 @@ call branching, (n); call branching, (n); }"""
             MemoryFault,
             r"write at 0x\w+: 0 bytes past the end of argument 0 'out' \(256 bytes",
         ),
-        ("", "ld.global.u32 %r1, [%mine - 8];", MemoryFault, "8 bytes before the start of argument 0"),
+        ("", "ld.global.u32 %r1, [%mine + -8];", MemoryFault, "8 bytes before the start of argument 0"),
         ("", "ld.u32 %r1, [%out + 256];", MemoryFault, "0 bytes past the end"),
         ("", "ld.global.u32 %r1, [%mine + 2];", MemoryFault, "misaligned 4-byte global read"),
         ("", "ld.global.v4.u32 {%r1, %r2, %r3, %r4}, [%out + 8];", MemoryFault, "not a multiple of 16"),
         ("", "atom.global.add.u64 %rd1, [%out + 4], 1;", MemoryFault, "misaligned"),
         ("", "red.global.add.u32 [%out + 256], 1;", MemoryFault, "out-of-bounds"),
-        ("", "ld.global.u32 %r1, [0];", MemoryFault, "null pointer"),
+        ("mov.u64 %rd1, 0;", "ld.global.u32 %r1, [%rd1];", MemoryFault, "null pointer"),
         ("mov.u64 %rd1, -4;", "st.u32 [%rd1], 1;", MemoryFault, "wild pointer"),
         ("", "ld.global.u32 %r1, [variable + 16];", MemoryFault, "past the end of variable 'variable'"),
         ("", "ld.const.u32 %r1, [constant + 8];", MemoryFault, "const read"),
         ("cvta.const.u64 %rd1, constant;", "st.u32 [%rd1], 1;", MemoryFault, "read-only"),
         ("", "ld.param.u32 %r1, [out + 8];", MemoryFault, "param read"),
         (".shared .u32 s[63];", "st.shared.u32 s[%t], 1;", MemoryFault, r"0 bytes past the end of 's' \(252 bytes"),
-        (".shared .u32 s[64];", "ld.shared.u32 %r1, s[%t - 1];", MemoryFault, "4 bytes before the start of 's'"),
+        (".shared .u32 s[64];", "ld.shared.u32 %r1, s[%t + -1];", MemoryFault, "4 bytes before the start of 's'"),
         (".shared .u32 s[4]; cvta.shared.u64 %rd1, s;", "ld.u32 %r1, [%rd1 + 16];", MemoryFault, "shared read"),
         (".shared .u32 s[4]; cvta.shared.u64 %rd1, s;", "ld.global.u32 %r1, [%rd1];", MemoryFault, "global read"),
         (".shared .u32 s[4];", "ld.shared.u32 %r1, [s + 1];", MemoryFault, "misaligned"),
@@ -52,7 +52,7 @@ call branching, (n); call branching, (n); }"""
         ("P: .callprototype _ (.param .b64 _); mov.u64 %rd1, forever;", "call %rd1, (1), P;", Trap, "signature"),
         ("P: .callprototype _ (); mov.u64 %rd1, 0;", "call %rd1, P;", Trap, "0x0 is not the address of a function"),
         ("mov.u32 %r1, 16;", "bar.sync %r1;", Trap, "barrier 16"),
-        ("", "bar.sync 0, 33;", Trap, "multiple of 32"),
+        ("mov.u32 %r1, 33;", "bar.sync 0, %r1;", Trap, "multiple of 32"),
         ("", "bar.sync 1, 96;", Deadlock, "barrier 1, which 64 of 96 threads"),
         ("setp.lt.u32 %p1, %t, 8; @%p1 bar.sync 0;\n", "bar.warp.sync -1;", Deadlock, "for lanes 0x000000ff"),
     ],
@@ -75,7 +75,8 @@ def test_stack_overflow(function):
 
 
 def test_a_fault_names_the_thread_the_address_and_the_source_line():
-    body = """mad.lo.u32 %r1, %ctaid.y, 100, %tid.z; mad.lo.u32 %r1, %r1, 10, %tid.y; mad.lo.u32 %r1, %r1, 10, %tid.x;
+    body = f"""{GEOMETRY} mad.lo.u32 %r1, ctaid_y, 100, tid_z;
+    mad.lo.u32 %r1, %r1, 10, tid_y; mad.lo.u32 %r1, %r1, 10, tid_x;
     .loc 1 7 1
     setp.eq.u32 %p1, %r1, 20132;
     .loc 1 42 3
@@ -107,7 +108,7 @@ def test_a_read_only_array_can_be_read_but_not_written():
 
 
 def test_a_fault_stops_the_other_host_threads():
-    body = """setp.eq.u32 %p1, %ctaid.x, 0; mov.u32 %r1, 0;
+    body = """setp.eq.u32 %p1, %block, 0; mov.u32 %r1, 0;
     L: add.u32 %r1, %r1, 1; setp.lt.u32 %p2, %r1, 2000000; @%p2 bra L;"""
     with pytest.raises(Trap):
         run(body + "@%p1 trap; SPIN: bra SPIN;", 1, 8, device={"threads": 4})
@@ -141,7 +142,7 @@ def test_timeout(name):
 
 
 def test_ctrl_c():
-    launch, out = kernel("setp.eq.u32 %p1, %ntid.x, 2; L: @%p1 bra L; mov.u32 %r0, 1;"), np.zeros(8, np.uint32)
+    launch, out = kernel("setp.eq.u32 %p1, %size, 2; L: @%p1 bra L; mov.u32 %r0, 1;"), np.zeros(8, np.uint32)
     threading.Timer(0.2, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         launch(4, 2, (out,))

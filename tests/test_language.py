@@ -7,6 +7,8 @@ from kernels import run, text
 import ptxlab
 
 LANES = range(32)
+LENIENT = pytest.mark.filterwarnings("ignore::ptxlab.InvalidPtxWarning")
+"""For what ptxas refuses, but ptxlab gives a meaning."""
 
 
 @pytest.mark.parametrize(
@@ -39,19 +41,20 @@ def test_integer_expressions(expression, value):
     ("literal", "bits"),
     [
         ("0f7FA00001", 0x7FA00001),
-        ("-0f3F800000", 0xBF800000),
+        pytest.param("-0f3F800000", 0xBF800000, marks=LENIENT),
         ("0d3FF8000000000000", 0x3FC00000),
         ("0.1", 0x3DCCCCCD),
         (".5e1", 0x40A00000),
         ("1.0 / 4.0 + 1.0", 0x3FA00000),
         ("1e300", 0x7F800000),
-        ("-2", 0xC0000000),
+        pytest.param("-2", 0xC0000000, marks=LENIENT),
     ],
 )
 def test_float_literals(literal, bits):
     assert run(f"mov.f32 %f0, {literal}; mov.b32 %r0, %f0;", 1) == [bits]
 
 
+@LENIENT
 @pytest.mark.parametrize(
     "change",
     [
@@ -78,7 +81,8 @@ def test_spelling_changes_neither_results_nor_lines(change):
 
 @pytest.mark.parametrize("target", ["sm_30", "sm_52, debug", "compute_75", "sm_90a", "sm_121f", "sm_150", "sm_200a"])
 def test_targets(target):
-    assert run("mov.u32 %r0, %laneid;", target=target, version="9.5") == list(LANES)
+    top = ".section .debug_info { .b8 0 }"
+    assert run("mov.u32 %r0, %laneid;", target=target, version="10.0", top=top) == list(LANES)
 
 
 def test_annotations_are_skipped():
@@ -89,7 +93,7 @@ def test_annotations_are_skipped():
     .nv_intermediate_source_section { .code_block { .ir_name: "TileIR" .source_begin } " /* .source_end } }"""
     body = ".loc 1 2 3\n.loc 1 4 5, function_name label+1, inlined_at 1 2 3\n.loc_intermediate 2 1 1\nmov.u32 %r0, 7;"
     directives = '.maxntid 64, 1, 1 .minnctapersm 2 .pragma "nounroll"; .language "ptx", 4'
-    assert run(body, 1, top=top, directives=directives) == [7]
+    assert run(body, 1, top=top, directives=directives, version="9.4") == [7]
 
 
 def test_scopes_shadow_registers_and_labels():
@@ -100,6 +104,7 @@ def test_scopes_shadow_registers_and_labels():
     assert run(body, 1) == [51]
 
 
+@LENIENT
 def test_a_range_of_registers_may_end_in_a_digit():
     assert run(".reg .b32 v1<3>; mov.u32 v12, 4; mov.u32 v10, 5; add.u32 %r0, v12, v10;", 1) == [9]
 
@@ -115,11 +120,12 @@ def test_vector_registers():
 def test_array_elements_as_operands():
     top = ".global .u32 table[2][3] = {{10, 11, 12}, {13}}; .const .u16 small[] = {1, 2, 3};"
     body = """ld.global.u32 %r1, table[1]; ld.u32 %r2, table[%t + 1]; mov.u64 %rd1, table[3];
-    ld.global.u32 %r3, [%rd1]; ld.u16 %r4, small[%t];
+    ld.global.u32 %r3, [%rd1]; ld.const.u16 %r4, small[%t];
     add.u32 %r0, %r1, %r2; add.u32 %r0, %r0, %r3; add.u32 %r0, %r0, %r4;"""
     assert run(body, 3, top=top) == [11 + 11 + 13 + 1, 11 + 12 + 13 + 2, 11 + 13 + 13 + 3]
 
 
+@LENIENT
 def test_initialisers():
     top = """.global .s8 a[4] = {-1, 2}; .global .f64 b[][2] = {{0.5, 0f3F800000}, {2}};
     .global .v2 .u16 c[2] = {{1, 2}, {3, 4}}; .const .f32 d = 1 + 0.5, e = 3; .global .b32 z[3];

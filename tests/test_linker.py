@@ -11,6 +11,8 @@ import ptxlab
 from ptxlab import UnsupportedError, ValidationError
 from ptxlab._ptx.linker import link, undefined
 
+# The driver judges the units, and not the text that they make, where a name may come before its declaration.
+pytestmark = pytest.mark.filterwarnings("ignore:.*not declared before this line:ptxlab.InvalidPtxWarning")
 DECLARE_F = ".extern .func (.reg .b32 r) f();"
 CALL_F = "call (%r0), f;"
 

@@ -146,11 +146,13 @@ def atomic(form, space, olds, operands):
         f"ld.global{suffix} {source}, [%rd1];"
         for source in sources
     )
+    updated = f"{values}, [%rd5], {', '.join(sources)}"
+    updated = updated if count > 1 else updated.replace("{", "").replace("}", "")
     cell = "mov.u64 %rd4, %rd3;" if "shared" not in space else "cvta.shared.u64 %rd4, s; add.u64 %rd4, %rd4, %rd2;"
     body = f""".shared .align 16 .b8 s[4096]; {declaration} mul.wide.u32 %rd2, %t, {size}; {loads}
     add.u64 %rd3, %out, %rd2; {cell} ld.global{suffix} {values}, [%rd3]; st{suffix} [%rd4], {values};
     {"cvta.to.shared.u64 %rd5, %rd4;" if space == "shared" else "mov.u64 %rd5, %rd4;"}
-    atom{"" if "generic" in space else "." + space}.{form} {values}, [%rd5], {", ".join(sources)};
+    atom{"" if "generic" in space else "." + space}.{form} {updated};
     st.global{suffix} [%rd1], {values}; ld{suffix} {values}, [%rd4]; st.global{suffix} [%rd3], {values}; ret;"""
     left, operands = olds.copy(), [operand.copy() for operand in operands]
     parameters = "".join(f", .param .u64 {source[1]}" for source in sources)

@@ -176,8 +176,9 @@ def test_threads_spin_until_a_later_lane_or_warp_writes(load, writer):
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_a_barrier_across_the_grid(threads):
-    body = """setp.ne.u32 %p1, %tid.x, 0; @%p1 bra WAIT; red.release.gpu.global.add.u32 [count], 1;
-    SPIN: ld.acquire.gpu.global.u32 %r1, [count]; setp.lt.u32 %p2, %r1, %nctaid.x; @%p2 bra SPIN;
+    body = """setp.ne.u32 %p1, %thread, 0; @%p1 bra WAIT; red.release.gpu.global.add.u32 [count], 1;
+    mov.u32 %r9, %nctaid.x;
+    SPIN: ld.acquire.gpu.global.u32 %r1, [count]; setp.lt.u32 %p2, %r1, %r9; @%p2 bra SPIN;
     WAIT: bar.sync 0; ld.global.u32 %r0, [count];"""
     assert run(body, 64, 2000, top=".global .u32 count;", device={"threads": threads}) == [2000] * 64 * 2000
 

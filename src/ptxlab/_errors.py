@@ -1,5 +1,7 @@
 """Every error that ptxlab raises."""
 
+import sys
+import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -157,6 +159,14 @@ class InvalidPtxWarning(UserWarning):
 
     def __str__(self) -> str:
         return f"ptxas would refuse this, so no GPU would load it: {self.args[0]}"
+
+
+def warn_caller(warning: Warning) -> None:
+    """At the line that called ptxlab."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("ptxlab."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(warning, stacklevel=level)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -13,6 +13,9 @@ from arithmetic.uses import DEFINITIONS, Use, covering, few, label
 _ROWS = 160
 _HEAD = ".version 8.5 .target sm_90 .address_size 64"
 
+# Every kind of operand is tried wherever a lenient load takes it, which is in more places than ptxas does.
+pytestmark = pytest.mark.filterwarnings("ignore::ptxlab.InvalidPtxWarning")
+
 
 def _may_be_constant(operand):
     is_required = "#" in operand.flags

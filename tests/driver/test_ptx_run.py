@@ -22,7 +22,7 @@ int main(int count, char **text) {
 """
 WORKS = """
 ld.param.s32 %r1, [n]; atom.global.add.u32 %r2, [calls], 1; st.shared.u32 [dynamic + 12], %r2;
-mad.lo.s32 %r0, %r1, %ntid.x, %t; setp.ge.u32 %p0, %r2, 6; @%p0 trap;
+mad.lo.s32 %r0, %r1, %size, %t; setp.ge.u32 %p0, %r2, 6; @%p0 trap;
 """
 
 
@@ -43,6 +43,11 @@ def from_c(tmp_path_factory):
 def test_blocks_come_first_and_each_call_has_fresh_variables(from_c):
     done = from_c(text(WORKS))
     assert (done.returncode, done.stdout, done.stderr) == (0, "-15 -10", "")
+
+
+def test_what_ptxas_refuses_runs_with_one_warning(from_c):
+    done = from_c(text(WORKS.replace("%size", "%ntid.x")))
+    assert (done.returncode, done.stdout, done.stderr.count("ptxas would refuse")) == (0, "-15 -10", 1)
 
 
 @pytest.mark.parametrize(

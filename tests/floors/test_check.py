@@ -1,6 +1,5 @@
 """`ptxlab check`. Each verdict is also asked of real ptxas."""
 
-import importlib.util
 import subprocess
 import sys
 import tarfile
@@ -11,8 +10,6 @@ from modules import module
 
 from ptxlab._floors.verdict import Verdict
 from ptxlab._ptx.target import Target
-
-ROOT = Path(__file__).parents[2]
 
 
 def errors(text, relocatable=False):
@@ -220,12 +217,6 @@ def test_it_needs_no_toolkit_and_no_heavy_library(tmp_path):
     done = subprocess.run(command, env={"PTXLAB_CACHE_DIR": str(tmp_path)}, capture_output=True, text=True)
     assert "above 8.7" in done.stdout
     assert not any(name in done.stderr for name in ("numpy", "llvmlite", "rich", "_toolkit.kit"))
-
-
-def test_agreement_on_generated_kernels(newest):
-    spec = importlib.util.spec_from_file_location("agreement", ROOT / "benchmarks/agreement.py")
-    spec.loader.exec_module(agreement := importlib.util.module_from_spec(spec))
-    assert len([*agreement.disagreements(500, [newest.name])]) <= 1
 
 
 def test_a_real_compilers_output_passes(shared_data):

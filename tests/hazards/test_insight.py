@@ -54,7 +54,8 @@ def test_a_trace_has_one_threads_values_up_to_its_fault(run):
     ],
 )
 def test_sectors_and_banks(run, type, stride, sectors, conflicts):
-    body = f""".shared .align 16 .b8 s[8192]; mad.lo.u32 %r1, %t, {stride}, s; mad.wide.u32 %rd1, %t, {stride}, %out;
+    body = f""".shared .align 16 .b8 s[8192]; mov.u32 %r1, s; mad.lo.u32 %r1, %t, {stride}, %r1;
+    mad.wide.u32 %rd1, %t, {stride}, %out;
     ld.shared.{type}, [%r1]; ld.global.{type}, [%rd1];"""
     (row,) = [each for each in run(body, "--block 32 --profile")["profile"] if each["shared_requests"]]
     assert (row["instructions"], row["global_requests"], row["sectors"], row["bank_conflicts"]) == (

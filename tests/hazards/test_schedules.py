@@ -16,7 +16,7 @@ W: mbarrier.try_wait.parity.shared.b64 %p1, [done], 0; @!%p1 bra W; ld.shared.u3
 ORDERS = {
     "lanes": (TICKET, 32, 1),
     "sides": (f"setp.eq.u32 %p1, %t, 0; @%p1 bra A; {TICKET} bra B; A: {TICKET} B:", 2, 1),
-    "warps": (f"setp.eq.u32 %p1, %laneid, 0; @%p1 {TICKET}", 128, 1),
+    "warps": (f"mov.u32 %r9, %laneid; setp.eq.u32 %p1, %r9, 0; @%p1 {TICKET}", 128, 1),
     "blocks": (TICKET, 1, 4),
     "completions": (TWO_COPIES, 1, 1),
 }

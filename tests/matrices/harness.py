@@ -2,6 +2,7 @@
 
 import ml_dtypes
 import numpy as np
+from kernels import GEOMETRY
 
 import ptxlab
 
@@ -126,15 +127,16 @@ def run(body, inputs, count, target, gpu=None, image=None, wide="", directives="
             lines.append(f"ld.global.b{8 * size} {register}, [from + {offset}];")
             offset += size
     stores = [f"st.global.b{8 * size} [to + {size * at}], {each};" for at, each in enumerate(lists["d"])]
-    fill = f"""mov.u32 i, %tid.x; FILL: mad.lo.u32 w, %ctaid.x, {SHARED_BYTES // 16}, i; mad.wide.u32 at, w, 16, image;
-        ld.global.v4.u32 v, [at]; mad.lo.u32 w, i, 16, all; st.shared.v4.u32 [w], v; add.u32 i, i, %ntid.x;
+    fill = f"""mov.u32 i, %tid.x; FILL: mad.lo.u32 w, ctaid_x, {SHARED_BYTES // 16}, i; mad.wide.u32 at, w, 16, image;
+        ld.global.v4.u32 v, [at]; mov.u32 w, all; mad.lo.u32 w, i, 16, w; st.shared.v4.u32 [w], v;
+        add.u32 i, i, ntid_x;
         setp.lt.u32 p, i, {SHARED_BYTES // 16}; @p bra FILL; bar.sync 0;"""
     ptx = f""".version 9.1 .target {target} .address_size 64
         .extern .shared .align 1024 .b8 all[];
         .entry k(.param .u64 p0, .param .u64 p1, .param .u64 p2) {directives} {{
-        .reg .b64 from, to, image, at; .reg .b32 t, i, w, x; .reg .v4 .b32 v; .reg .pred p, q;
+        .reg .b64 from, to, image, at; .reg .b32 t, i, w, x; .reg .v4 .b32 v; .reg .pred p, q; {GEOMETRY}
         ld.param.u64 from, [p0]; ld.param.u64 to, [p1]; ld.param.u64 image, [p2];
-        mad.lo.u32 t, %ctaid.x, %ntid.x, %tid.x; mad.wide.u32 from, t, {offset}, from;
+        mad.lo.u32 t, ctaid_x, ntid_x, tid_x; mad.wide.u32 from, t, {offset}, from;
         mad.wide.u32 to, t, {4 * count}, to;
         {chr(10).join(lines)}
         {fill if image is not None else ""}

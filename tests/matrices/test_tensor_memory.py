@@ -19,9 +19,9 @@ def run(issued="", before=None, image=None, blocks=1, by_warps="", waits=True, f
     group = f"cta_group::{blocks}"
     before = np.zeros((blocks, 128, COLUMNS), np.uint32) if before is None else before
     meet = "tcgen05.fence::before_thread_sync; barrier.cluster.arrive; barrier.cluster.wait;"
-    body = f"""setp.lt.u32 q, %tid.x, 32; setp.eq.u32 p, %tid.x, 0; @p mbarrier.init.shared.b64 [{HERE}], 1;
+    body = f"""setp.lt.u32 q, tid_x, 32; setp.eq.u32 p, tid_x, 0; @p mbarrier.init.shared.b64 [{HERE}], 1;
         @q tcgen05.alloc.{group}.sync.aligned.shared::cta.b32 [{HERE} + 8], {COLUMNS}; bar.sync 0;
-        ld.shared.u32 w, [{HERE} + 8]; and.b32 x, %tid.x, 96; mad.lo.u32 x, x, 65536, w;
+        ld.shared.u32 w, [{HERE} + 8]; and.b32 x, tid_x, 96; mad.lo.u32 x, x, 65536, w;
         tcgen05.st.sync.aligned.32x32b.x{COLUMNS}.b32 [x], {{m}}; tcgen05.wait::st.sync.aligned;
         {by_warps} fence.proxy.async; {meet}
         setp.ne.u32 p, t, 0; @p bra WAIT;
@@ -228,7 +228,12 @@ def test_copies_from_shared_memory(shape, rows):
             ptxlab.Trap,
             "no matrix descriptor",
         ),
-        ({"issued": f"tcgen05.mma.cta_group::2.kind::f16 {OF_ONES}, 0;"}, ptxlab.Trap, "a pair of blocks"),
+        pytest.param(
+            {"issued": f"tcgen05.mma.cta_group::2.kind::f16 {OF_ONES}, 0;"},
+            ptxlab.Trap,
+            "a pair of blocks",
+            marks=pytest.mark.filterwarnings("ignore:.*uses both .cta_group:ptxlab.InvalidPtxWarning"),
+        ),
     ],
 )
 def test_misuse(options, error, complaint):

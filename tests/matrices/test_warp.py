@@ -179,7 +179,7 @@ def test_lanes_that_never_come(before, threads, error, complaint):
 
 def test_a_row_outside_shared_memory():
     body = """.shared .align 16 .b8 rows[112];
-        mad.lo.u32 %r1, %t, 16, rows;\nldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r0}, [%r1];"""
+        mov.u32 %r1, rows; mad.lo.u32 %r1, %t, 16, %r1;\nldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r0}, [%r1];"""
     with pytest.raises(ptxlab.MemoryFault, match="0 bytes past the end of 'rows'") as raised:
         kernel(body)(1, 32, (np.zeros(32, np.uint32),))
     assert raised.value.thread == (7, 0, 0)

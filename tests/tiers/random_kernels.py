@@ -7,6 +7,7 @@ import itertools
 import random
 
 import numpy as np
+from kernels import GEOMETRY
 
 WORDS, RESULTS = 4096, 16
 """In each buffer, and of each thread."""
@@ -15,6 +16,7 @@ _SMALL_BLOCKS = [(1,), (2,), (3,), (2, 2), (2, 3), (8,), (4, 2, 2)]
 _GRIDS = [(1,), (2,), (3,), (2, 2), (5,), (3, 1, 2)]
 _WIDE_GRIDS = [(16,), (37,), (8, 4), (3, 5, 2), (7, 3)]
 _SPECIALS = [f"%{name}.{axis}" for name in ("tid", "tid", "ctaid", "ntid") for axis in "xxy"] + ["%tid.z", "%nctaid.x"]
+_COPIED_SPECIALS = [name[1:].replace(".", "_") for name in _SPECIALS]
 _SMALL = [0, 1, 1, 2, 3, 4, 4, 5, 7, 8, 15, 16, 31, 32, 33, 64, 127, 128, -1, -2, -16, -32]
 _EXTREME = [0x7FFFFFF0, 0x7FFFFFFF, 0x80000000, 0xFFFFFFE0, 0x3FFFFFF0, 0x7FC00001, 0xFF800000, 0x3F800000, 0x00FFFFF0]
 _COUNTS = {"r": 8, "d": 3, "p": 3, "h": 2}
@@ -24,10 +26,10 @@ _HEAD = f""".version 8.0
 .func (.reg .b32 y) twist(.reg .b32 x) {{ mad.lo.u32 y, x, 5, 1; ret; }}
 .visible .entry k(.param .u64 results, .param .u64 source, .param .u64 sink, .param .u32 n) {{
 .reg .b32 %r<8>, %c<99>, %t, %a, %b, %fuel, %v<4>; .reg .b64 %d<3>, %x, %source, %sink; .reg .pred %p<3>, %q;
-.reg .b16 %h<2>;
+.reg .b16 %h<2>; {GEOMETRY}
 ld.param.u64 %source, [source]; ld.param.u64 %sink, [sink]; mov.u32 %fuel, 12;
-mad.lo.u32 %a, %ctaid.z, %nctaid.y, %ctaid.y; mad.lo.u32 %t, %a, %nctaid.x, %ctaid.x;
-mad.lo.u32 %t, %t, %ntid.z, %tid.z; mad.lo.u32 %t, %t, %ntid.y, %tid.y; mad.lo.u32 %t, %t, %ntid.x, %tid.x;
+mad.lo.u32 %a, ctaid_z, nctaid_y, ctaid_y; mad.lo.u32 %t, %a, nctaid_x, ctaid_x;
+mad.lo.u32 %t, %t, ntid_z, tid_z; mad.lo.u32 %t, %t, ntid_y, tid_y; mad.lo.u32 %t, %t, ntid_x, tid_x;
 .local .align 16 .b8 own[{4 * 64}];"""
 
 
@@ -73,7 +75,7 @@ class RandomKernel:
         return self.register(kind) if self.random.random() < 0.5 else self.constant() if kind != "h" else 5
 
     def index(self):
-        return self.pick("%t", "%tid.x", self.register(), self.register())
+        return self.pick("%t", "tid_x", self.register(), self.register())
 
     def guard(self):
         return f"@{self.pick('', '!')}{self.register('p')} " if self.random.random() < 0.15 else ""
@@ -105,7 +107,7 @@ class RandomKernel:
         line = pick(
             f"{pick('add', 'add', 'sub', 'mul.lo')}.s32 {to}, {self.index()}, {self.operand()};",
             f"{pick('add', 'sub', 'min', 'max', 'mul.hi', 'div', 'rem')}.{sign}32 {to}, {self.operand()}, {r()};",
-            f"mad.lo.s32 {to}, {pick(r(), *_SPECIALS)}, {self.operand()}, {self.index()};",
+            f"mad.lo.s32 {to}, {pick(r(), *_COPIED_SPECIALS)}, {self.operand()}, {self.index()};",
             f"{pick('and', 'or', 'xor')}.b32 {to}, {self.index()}, {self.operand()};",
             f"{pick('shl.b', 'shr.u', 'shr.s')}32 {to}, {self.index()}, {pick(1, 2, 3, 4, 5, 6, 31, 32, r())};",
             f"mov.b32 {to}, {pick(self.operand(), '%t', *_SPECIALS)};",
@@ -148,7 +150,7 @@ class RandomKernel:
 
     def test(self, to):
         relation, sign = self.pick("lt", "le", "gt", "ge", "eq", "ne"), self.pick("u", "s")
-        return f"setp.{relation}.{sign}32 {to}, {self.pick(self.index(), '%ctaid.x')}, {self.operand()};"
+        return f"setp.{relation}.{sign}32 {to}, {self.pick(self.index(), 'ctaid_x')}, {self.operand()};"
 
     def compare(self, _):
         p = lambda: self.register("p")  # noqa: E731
@@ -160,10 +162,10 @@ class RandomKernel:
         space, (type, size) = self.pick(*spaces), self.pick(*[("u32", 4)] * 4, ("u64", 8), ("s8", 1), ("v4.u32", 16))
         room = (64 if space == "local" else WORDS) * 4 // size
         stride, is_reckless = self.pick(1, 1, 1, 2, 3, 17), self.random.random() < self.recklessness
-        lines = [f"mad.lo.s32 %a, {self.index()}, {stride}, {self.pick(0, 0, 1, -3, '%ctaid.x')};"]
+        lines = [f"mad.lo.s32 %a, {self.index()}, {stride}, {self.pick(0, 0, 1, -3, 'ctaid_x')};"]
         if is_reckless and self.pick(0, 1):
             # Only the last lanes' last accesses are outside, if any.
-            lines = [f"add.s32 %a, %tid.x, {room - self.block[0] - self.pick(0, 1, 2, 3)};"]
+            lines = [f"add.s32 %a, tid_x, {room - self.block[0] - self.pick(0, 1, 2, 3)};"]
         guard = self.guard()
         if not is_reckless and self.random.random() < 0.4:
             lines, guard = [*lines, f"setp.lt.u32 %q, %a, {room - 4};"], "@%q "

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 import pytest
-from kernels import kernel, run
+from kernels import GEOMETRY, kernel, run
 
 import ptxlab
 
-_IDS = """mad.lo.u32 %r1, %ctaid.z, %nctaid.y, %ctaid.y; mad.lo.u32 %r1, %r1, %nctaid.x, %ctaid.x;
-mad.lo.u32 %r1, %r1, %ntid.y, %tid.y; mad.lo.u32 %r1, %r1, %ntid.x, %tid.x; mad.wide.u32 %mine, %r1, 4, %out;
+_IDS = f"""{GEOMETRY} mad.lo.u32 %r1, ctaid_z, nctaid_y, ctaid_y; mad.lo.u32 %r1, %r1, nctaid_x, ctaid_x;
+mad.lo.u32 %r1, %r1, ntid_y, tid_y; mad.lo.u32 %r1, %r1, ntid_x, tid_x; mad.wide.u32 %mine, %r1, 4, %out;
 ld.global.u32 %r0, [%mine]; add.u32 %r0, %r0, %r1;"""
 
 

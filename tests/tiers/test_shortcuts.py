@@ -11,7 +11,7 @@ FUSED = {"tier": 2}
 
 def test_a_guarded_load_stays_before_a_store():
     """LLVM 22 would move it to where its result is merged with the register's old value."""
-    body = """ld.param.u64 %rd0, [data]; mad.wide.u32 %rd1, %t, 4, %rd0; mad.wide.u32 %rd2, %tid.x, 4, %rd0;
+    body = """ld.param.u64 %rd0, [data]; mad.wide.u32 %rd1, %t, 4, %rd0; mad.wide.u32 %rd2, %thread, 4, %rd0;
     setp.lt.u32 %p0, %t, 60; @%p0 ld.global.u32 %r1, [%rd1]; and.b32 %r2, %t, 7; mad.wide.u32 %rd2, %r2, 4, %rd0;
     @%p0 st.global.u32 [%rd2], 99;
     NEXT: mov.u32 %r0, %r1;"""

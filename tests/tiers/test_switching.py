@@ -15,7 +15,7 @@ from ptxlab._engine.hot.layout import Layout
 
 # Rounds of a divergent loop, a barrier and an exchange with the next thread.
 _LONG = """.shared .b32 s[64]; mov.u32 %r0, %t; mov.u32 %r1, 0;
-mov.u32 %r5, s; mad.lo.u32 %r6, %tid.x, 4, %r5; xor.b32 %r7, %r6, 132;
+mov.u32 %r5, s; mad.lo.u32 %r6, %thread, 4, %r5; xor.b32 %r7, %r6, 132;
 ROUND: and.b32 %r2, %t, 3;
 INNER: mad.lo.u32 %r0, %r0, 5, %r1; sub.s32 %r2, %r2, 1; setp.ge.s32 %p0, %r2, 0; @%p0 bra INNER;
 st.shared.u32 [%r6], %r0; bar.sync 0; ld.shared.u32 %r0, [%r7]; bar.sync 0;
@@ -118,7 +118,7 @@ def test_a_guess_that_keeps_failing_is_given_up():
 
 
 def test_a_warp_that_loses_lanes_before_its_barriers_becomes_hot_again():
-    body = "setp.ge.u32 %p1, %tid.x, 40; @%p1 bra END;\n" + _LONG.format(rounds=3000) + "\nEND:"
+    body = "setp.ge.u32 %p1, %thread, 40; @%p1 bra END;\n" + _LONG.format(rounds=3000) + "\nEND:"
     outs = np.zeros((2, 64 * 50), "u4")
     kernel(body, device={"tier": 1, "threads": 1})(50, 64, (outs[0],))
     launched = kernel(body, device={"tier": 2, "threads": 1})

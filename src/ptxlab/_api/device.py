@@ -1,7 +1,5 @@
 import numbers
 import os
-import sys
-import warnings
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -15,11 +13,11 @@ from ptxlab._engine.hot.forcing import read_tier
 from ptxlab._engine.launch import Options, cores
 from ptxlab._engine.memory import DEFAULT_HEAP_BYTES, LARGEST_HEAP_BYTES, Heap
 from ptxlab._engine.program import preparing
-from ptxlab._errors import InvalidPtxWarning, LaunchError, SetupError, ValidationError
+from ptxlab._errors import LaunchError, SetupError
 from ptxlab._ptx import limits
 from ptxlab._ptx.source import TILE_MAGIC, Source, check_size, decode
 from ptxlab._tools import settings
-from ptxlab._validate.module import JudgedModule, overlook, refuse
+from ptxlab._validate.module import JudgedModule, overlook, refuse, warn
 
 SourceLike = str | bytes | bytearray | memoryview | os.PathLike[str]
 
@@ -78,7 +76,7 @@ class Device:
         if isinstance(nvrtc_options, str) or not all(isinstance(option, str) for option in nvrtc_options):
             raise SetupError("nvrtc_options must be a list of strings, such as ['-DN=4']")
         text, is_assembled = self._read(source, nvrtc_options)
-        module = JudgedModule(text, overlook if is_assembled else refuse if self._is_strict else _warn)
+        module = JudgedModule(text, overlook if is_assembled else refuse if self._is_strict else warn)
         if self._is_strict:
             with preparing():
                 module.judge_all()
@@ -136,14 +134,6 @@ def load(
         gpu, threads, checks, seed, timeout, heap_size=heap_size, suppress=suppress, tier=tier, strict=strict
     )
     return device.load(source, nvrtc_options=nvrtc_options)
-
-
-def _warn(flaw: ValidationError) -> None:
-    """At the line that called ptxlab."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "ptxlab":
-        frame, level = frame.f_back, level + 1
-    warnings.warn(InvalidPtxWarning(flaw), stacklevel=level)
 
 
 def _looks_like_path(text: str) -> bool:

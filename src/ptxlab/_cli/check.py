@@ -9,7 +9,7 @@ from ptxlab._cli import report
 from ptxlab._errors import SetupError
 
 if TYPE_CHECKING:
-    from ptxlab._floors.verdict import Verdict
+    from ptxlab._floors.verdict import Holder, Verdict
 
 _MOST_SHOWN, _MOST_HOLDERS = 50, 4
 
@@ -45,7 +45,7 @@ def check(
             click.echo(report.printable(f"SetupError: {error}"), err=True)
     if as_json:
         click.echo(json.dumps([*map(_as_json, verdicts)]))
-    for verdict in verdicts * (not as_json):
+    for verdict in [] if as_json else verdicts:
         click.echo(
             "\n".join(_annotations(verdict) if github and verdict.errors else map(report.printable, _as_text(verdict)))
         )
@@ -69,22 +69,25 @@ def _as_json(verdict: "Verdict") -> dict[str, object]:
 
 
 def _as_text(verdict: "Verdict") -> list[str]:
-    errors, lowest = verdict.errors, verdict.lowest()
-    lines = [f"{verdict.name}:{f'{line}:' * bool(line)} error: {message}" for line, message in errors[:_MOST_SHOWN]]
-    outcome = f"{len(errors):,} error{'s' * (len(errors) > 1)}" if errors else "ok"
-    earliest = [str(target) for target, version in lowest.targets.items() if version == lowest.ptx]
-    header = f"; lowest .version {lowest.ptx}, .target {lowest.sm or ' or '.join(earliest)}"
-    header = header if lowest.ptx else "; no header suits all of its lines" * (not verdict.flaws)
-    lines.append(f"{verdict.name}: {outcome}{header}")
+    errors, lowest, name = verdict.errors, verdict.lowest(), verdict.name
+    lines = [f"{name}{f':{line}' if line else ''}: error: {message}" for line, message in errors[:_MOST_SHOWN]]
+    outcome = f"{len(errors):,} errors" if len(errors) > 1 else "1 error" if errors else "ok"
+    if lowest.ptx:
+        earliest = [str(target) for target, version in lowest.targets.items() if version == lowest.ptx]
+        outcome += f"; lowest .version {lowest.ptx}, .target {lowest.sm or ' or '.join(earliest)}"
+    elif not verdict.flaws:
+        outcome += "; no header suits all of its lines"
+    lines.append(f"{name}: {outcome}")
     for holds in ("version", "target"):
-        holders = [holder for holder in verdict.holders() if holder.holds == holds]
-        named = [
-            f"{each.feature} (line {each.lines[0]}{f' and {len(each.lines) - 1} more' * (len(each.lines) > 1)})"
-            for each in holders
-        ]
-        more = f", and {len(named) - _MOST_HOLDERS} more" * (len(named) > _MOST_HOLDERS)
-        lines += [f"  {holds} held by {', '.join(named[:_MOST_HOLDERS])}{more}"] * bool(named)
+        if named := [_holder_as_text(holder) for holder in verdict.holders() if holder.holds == holds]:
+            more = f", and {len(named) - _MOST_HOLDERS} more" if len(named) > _MOST_HOLDERS else ""
+            lines.append(f"  {holds} held by {', '.join(named[:_MOST_HOLDERS])}{more}")
     return lines
+
+
+def _holder_as_text(holder: "Holder") -> str:
+    first, *others = holder.lines
+    return f"{holder.feature} (line {first}{f' and {len(others)} more' if others else ''})"
 
 
 def _annotations(verdict: "Verdict") -> list[str]:
@@ -92,4 +95,4 @@ def _annotations(verdict: "Verdict") -> list[str]:
         return "".join(f"%{ord(char):02X}" if char in "%\r\n" + special else char for char in text)
 
     place = f"file={escaped(verdict.name, ':,')}"
-    return [f"::error {place}{f',line={line}' * bool(line)}::{escaped(message)}" for line, message in verdict.errors]
+    return [f"::error {place}{f',line={line}' if line else ''}::{escaped(message)}" for line, message in verdict.errors]

@@ -2,6 +2,7 @@ import contextlib
 import io
 import json
 import sys
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 @click.option("--nvrtc-option", "options", multiple=True, metavar="FLAG", help="For a .cu file, such as -DN=4.")
 @click.option("--show", type=int, multiple=True, metavar="N", help="Print only argument N, from 0, and all of it.")
 @click.option("--save", type=click.Path(path_type=Path), metavar="FOLDER", help="Write buffers there as argN.npy.")
+@click.option("--strict", is_flag=True, help="Refuse a file that ptxas would refuse, and do not only warn.")
 @watch_options.checking
 @click.option("--trace", metavar="[BLOCK:]THREAD", help="Print one thread's instructions and values, such as 1,0:5.")
 @click.option("--profile", is_flag=True, help="Print counts for each line of source.")
@@ -54,7 +56,10 @@ def run(as_json: bool, **call: Any) -> None:
     """
     printed, sight = io.StringIO(), watch_options.Sight(as_json)
     output = contextlib.redirect_stdout(printed if as_json else sys.stdout)
-    with report.errors(as_json, lambda: {"output": printed.getvalue(), **sight.as_json()}), output:
+    errors = report.errors(as_json, lambda: {"output": printed.getvalue(), **sight.as_json()})
+    with errors, output, warnings.catch_warnings():
+        # The place that a warning has in Python would be a line of this command.
+        warnings.showwarning = lambda message, category, *_: click.echo(f"{category.__name__}: {message}", err=True)
         name, results = _launch(sight, **call)
     if as_json:
         described = [result.as_json() for result in results]

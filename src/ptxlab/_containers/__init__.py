@@ -4,8 +4,9 @@ Only container headers and embedded text are read, never machine code. NVIDIA do
 a cubin's PTX sections, so every offset and size is checked before it is used.
 """
 
+from ptxlab._containers.cubin import Assembled
 from ptxlab._containers.errors import DamagedImage, NoPtx, WrongGpu
 from ptxlab._containers.extract import extract_ptx, is_text
 from ptxlab._containers.memory import read_image
 
-__all__ = ["DamagedImage", "NoPtx", "WrongGpu", "extract_ptx", "is_text", "read_image"]
+__all__ = ["Assembled", "DamagedImage", "NoPtx", "WrongGpu", "extract_ptx", "is_text", "read_image"]

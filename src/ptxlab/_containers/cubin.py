@@ -28,6 +28,10 @@ _CUT_DECLARATION = re.compile(
 )
 
 
+class Assembled(str):
+    """PTX that comes out of a cubin. ptxas has taken it, though this copy has lost lines that it would insist on."""
+
+
 def is_empty(cubin: Elf) -> bool:
     """Whether it has none of the user's code: it is nvcc's stub for a link of nothing, or libcudadevrt alone."""
     if has_ptx(cubin):
@@ -65,7 +69,7 @@ def _units(section: memoryview) -> list[str]:
     if not starts and ".version" not in text:
         raise errors.damaged("a cubin's PTX section holds no PTX")
     # The first unit keeps its leading lines, so that line numbers are those of the original text.
-    return [text[start:end] for start, end in zip([0, *starts[1:]], [*starts[1:], len(text)], strict=True)]
+    return [Assembled(text[start:end]) for start, end in zip([0, *starts[1:]], [*starts[1:], len(text)], strict=True)]
 
 
 def _target(cubin: Elf, units: list[str]) -> Target:

@@ -35,6 +35,8 @@ class ReportKind(enum.StrEnum):
     MISUSE = "misuse"
     """The program made a wrong call, and was told."""
     UNSUPPORTED = "unsupported"
+    INVALID_PTX = "invalid PTX"
+    """A module was loaded that no GPU would load."""
 
 
 class Report(NamedTuple):

@@ -13,13 +13,14 @@ from ptxlab._device.devices import CudaDevice
 from ptxlab._device.journal import ReportKind
 from ptxlab._device.modules import Launch, LoadedKernel, LoadedModule
 from ptxlab._device.timeline import TIMELINE
+from ptxlab._driver.loading import warn
 from ptxlab._engine import gpus
 from ptxlab._engine.launch import Shape
 from ptxlab._engine.memory import DEFAULT_HEAP_BYTES, Heap
 from ptxlab._engine.program import preparing
 from ptxlab._errors import Error, LaunchError, UnsupportedError
 from ptxlab._ptx.source import Source
-from ptxlab._validate.module import JudgedModule, overlook
+from ptxlab._validate.module import JudgedModule
 
 _ARGUMENTS = struct.Struct("Qi4xQ" + "i4x" * 7)
 _MOST_REPEATED_AT_EXIT = 10
@@ -66,7 +67,7 @@ def _heap() -> Heap:
 def _load(text: bytes, thread: int) -> "_Kernel":
     """For one thread, since each call has variables of its own."""
     with preparing():
-        return _Kernel(JudgedModule(Source(text, "<ptx_run>"), overlook))
+        return _Kernel(JudgedModule(Source(text, "<ptx_run>"), warn))
 
 
 class _Kernel:

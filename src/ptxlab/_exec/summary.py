@@ -12,6 +12,7 @@ _NOUNS = {
     ReportKind.FOREIGN_RUNTIME: ("use of NVIDIA's runtime", "uses of NVIDIA's runtime"),
     ReportKind.UNSUPPORTED: ("unsupported call", "unsupported calls"),
     ReportKind.MISUSE: ("wrong call", "wrong calls"),
+    ReportKind.INVALID_PTX: ("invalid module loaded", "invalid modules loaded"),
     ReportKind.NOTE: ("note", "notes"),
     ReportKind.LEAK: ("leak", "leaks"),
 }

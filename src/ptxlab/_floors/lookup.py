@@ -153,13 +153,14 @@ class Answer:
 
     def as_text(self) -> str:
         witnesses, manual = self.witnesses(key := self.probed_key()), spans_of(self.entry, manual=True)
-        rows = [("The manual says", headers.in_words(manual))] * (manual != self.spans)
+        rows = [("The manual says", headers.in_words(manual))] if manual != self.spans else []
         rows += [
             (f"As {each.key.partition(' ')[2]}", headers.in_words(spans_of(each))) for each in self._higher_others()
         ]
-        rows += [("Targets", ", ".join(map(str, self.lowest.targets)))] * (len(self.lowest.targets) > 1)
-        oldest = self.oldest_toolkit(witnesses)
-        rows += [("Oldest toolkit", f"{oldest}{', the oldest probed' * (oldest == records.names()[0])}")] * bool(oldest)
+        if len(self.lowest.targets) > 1:
+            rows.append(("Targets", ", ".join(map(str, self.lowest.targets))))
+        if oldest := self.oldest_toolkit(witnesses):
+            rows.append(("Oldest toolkit", f"{oldest}, the oldest probed" if oldest == records.names()[0] else oldest))
         rows.append(("ptxlab runs it", "yes" if runs(self.entry) else "not yet"))
         if not witnesses:
             rows.append(("Evidence", "none: neither it nor a form with the same floor was probed"))

@@ -25,7 +25,7 @@ _M = TypeVar("_M", bound=Meaning)
 
 REFERENCES = ("label", "table", "site")
 """Operand types that name a place in the program. A definition gets an opaque value to hand to its warp."""
-_OPERAND = re.compile(r"(\w+)(?::(\w+))?(?:\*(v|\d+))?([-+~#!&%^@]*)(?:=([-\d/%]+))?(\??)")
+_OPERAND = re.compile(r"(\w+)(?::(\w+))?(?:\*(v|\d+))?([-+~#!&%^@$]*)(?:=([-\d/%]+))?(\??)")
 _DESTINATIONS = ("d", "d_", "d2", "d3", "p")
 _ORDERED = dict.fromkeys(TYPES, "type") | dict.fromkeys(("row", "col"), "layout")
 _ORDERED |= dict.fromkeys(("global", "shared", "shared::cta", "shared::cluster"), "space")

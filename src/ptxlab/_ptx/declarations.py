@@ -77,6 +77,7 @@ def _attribute(cursor: Cursor) -> str:
     numbers = cursor.enclosed("(", expressions.integer, ")") if cursor.token == "(" else []
     if (name, len(numbers)) in ((".managed", 0), (".unified", 2)):
         cursor.note(name)
+        cursor.note(f".attribute({name})")
     else:
         cursor.tolerate("an attribute is '.managed' or '.unified(id1, id2)'")
     return name
@@ -125,8 +126,8 @@ def _qualifiers(cursor: Cursor) -> Variable:
 
 def _alignment(cursor: Cursor) -> int:
     align = expressions.count(cursor)
-    if align.bit_count() != 1 or align > 1 << 23:
-        cursor.fail("an alignment must be a power of two, up to 2^23")
+    if align.bit_count() != 1 or align > 1 << 30:
+        cursor.fail("an alignment must be a power of two, up to 2^30")
     return align
 
 

@@ -38,6 +38,7 @@ _TUNING = {
 }
 """With the most numbers that each takes."""
 _INNER_PRAGMAS = ("used_bytes_mask", "frequency", "enable_smem_spilling", "mma_throughput")
+_OUTER_PRAGMAS = ("nounroll", "coroutine", "abi_param_reg")
 _PROTOTYPE = re.compile(r"(?:\.(?:visible|extern|weak)\s*+)?(\.func)\b")
 ITEMS = (".entry", ".func", ".file", ".section", ".global", ".const", ".shared", ".tex", *sorted(declarations.LINKAGES))
 """What can start an item of a module, and so ends a header."""
@@ -106,7 +107,7 @@ def _pragma(cursor: Cursor, where: str) -> None:
             cursor.tolerate(f"the pragma '{name}' must be inside a function")
         elif name in ("used_bytes_mask", "frequency") and not argument.strip():
             cursor.tolerate(f"the pragma '{name}' needs a number")
-    elif where == "module" and name != "nounroll" and not argument:
+    elif where == "module" and name not in _OUTER_PRAGMAS:
         cursor.tolerate(f"there is no pragma '{name}' for a whole module")
 
 
@@ -199,13 +200,14 @@ def _statement(cursor: Cursor, scope: Scope) -> None:
 
 
 def _prototype(cursor: Cursor, place: Place) -> Prototype:
-    """'.func' results? name parameters? directive* ';'"""
+    """linkage? '.func' results? name parameters? directive* ';'"""
+    is_external = cursor.token == ".extern"
     cursor.seek(place.position)
     cursor.take()
     name, _ = _signature(cursor)
     _directives(cursor)
     cursor.expect(";")
-    return Prototype(name, place)
+    return Prototype(name, place, is_external)
 
 
 def _instruction(cursor: Cursor, opcode: str, guard: Operand | None, line: int) -> Instruction:

@@ -143,6 +143,7 @@ class Prototype(NamedTuple):
 
     name: str
     place: Place
+    is_external: bool
 
 
 Statement: TypeAlias = "Instruction | Variable | Location | UsedBytes | Label | Targets | Prototype | Scope"

@@ -205,6 +205,8 @@ class Binder:
             self.line, known = statement.place.line, self.module.functions.get(statement.name)
             if known and known.is_defined and known.place < statement.place:
                 self._tolerate(f"'{known.name}' is declared again after its definition on line {known.place.line}")
+            if not known and not statement.is_external:
+                self._tolerate(f"'{statement.name}' is neither .extern nor defined")
             names.declare(statement.name, known or Function(self.source, statement.name, False, statement.place, False))
 
     def _settle_products(self, instruction: Instruction, names: Names) -> None:
@@ -328,20 +330,14 @@ class Binder:
                 total = self._temporary(kind.type, names)
                 self._add(f"add.s{TYPE_BITS[kind.type]}", total, operand.name, operand.offset, names=names)
                 operand = total
-            elif isinstance(operand, Address) and operand.base and kind.items[0].what == "special":
-                operand = Address(self._moved(operand.base, names), operand.offset, operand.coordinates)
             plain.append(operand)
         self._add(opcode, *plain, guard=self._plain_guard(guard, names), names=names)
 
     def _plain_guard(self, guard: Operand | None, names: Names) -> Operand | None:
         if guard is None or (kind := names.resolve(guard)[0]).what != "special":
             return guard
-        return Prefixed("!", self._moved(kind.note, names)) if kind.mark else self._moved(kind.note, names)
-
-    def _moved(self, special: str, names: Names) -> str:
-        register = self._temporary(type := names.resolve(special)[0].type, names)
-        self._add(f"mov.{type}", register, special, names=names)
-        return register
+        self._add("mov.pred", register := self._temporary("pred", names), kind.note, names=names)
+        return Prefixed("!", register) if kind.mark else register
 
     def _element(self, element: Element, form: Form, names: Names) -> Operand:
         """`a[i + 1]` is memory to an instruction that accesses memory, and an address to any other."""

@@ -8,6 +8,7 @@ from ptxlab._ptx.cursor import Cursor
 from ptxlab._ptx.module import Module
 from ptxlab._ptx.target import Target, Version
 
+NO_SUCH_VERSION = "there is no .version"
 _NUMBER = r"-?\d\w*+"
 _LABEL = r"[A-Za-z_$%.][\w$.]*+"
 _DATA = re.compile(
@@ -25,8 +26,13 @@ def as_ptxas_reads(version: Version) -> Version:
     return carried if carried in VERSIONS else version
 
 
+def is_upcoming(version: Version) -> bool:
+    """Later than ptxlab knows, so that a newer toolkit may write it. Beyond the next major version, it is a mistake."""
+    return version > NEWEST_VERSION and version.major <= NEWEST_VERSION.major + 1
+
+
 def of_version(version: Version) -> str | None:
-    return f"there is no .version {version}" if version < NEWEST_VERSION and version not in VERSIONS else None
+    return None if version in VERSIONS or is_upcoming(version) else f"{NO_SUCH_VERSION} {version}"
 
 
 def of_target(

@@ -30,7 +30,7 @@ def in_vector(form: Form, parameter: Parameter, items: tuple[Typed, ...]) -> lis
     """ptxas gives a vector one type, and looks less closely at its elements."""
     seen = list(items)
     if not any(map(form.satisfies, _PASSED_ON)):
-        seen = [typed("register", item.type) if item.what == "special" else item for item in seen]
+        seen = [_as_register(item) for item in seen]
         if bits := next((item.type for item in seen if item.what == "register" and family(item.type) == "bits"), None):
             seen = [_beside(bits, form, parameter, item) for item in seen]
     families = {family(item.type) for item in seen if item.what == "register"}
@@ -43,11 +43,15 @@ def in_vector(form: Form, parameter: Parameter, items: tuple[Typed, ...]) -> lis
     return seen
 
 
+def _as_register(item: Typed) -> Typed:
+    return typed("register", item.holds or item.type) if item.holds or item.what == "special" else item
+
+
 def _beside(bits: str, form: Form, parameter: Parameter, item: Typed) -> Typed:
     """Next to a register of bits, most constants pass for another, and a predicate passes for 32 bits."""
     if item.type == "pred" and form.name not in ("stmatrix", "red", "cp", "applypriority"):
         return _WORD
-    takes_integer = "!" in parameter.flags or form.name in ("mma", "wgmma", "red")
+    takes_integer = "!" in parameter.flags or form.name in ("mma", "wgmma", "red", "tld4")
     is_free = item.what == "real" or (item.what == "integer" and takes_integer)
     return typed("register", bits) if is_free and parameter.role != "destination" else item
 

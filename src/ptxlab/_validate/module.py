@@ -4,10 +4,9 @@ import contextlib
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from ptxlab._errors import Error, UnsupportedError, ValidationError
+from ptxlab._errors import Error, InvalidPtxWarning, UnsupportedError, ValidationError, warn_caller
 from ptxlab._isa import limits
 from ptxlab._isa.directives import DIRECTIVES
-from ptxlab._isa.floors import NEWEST_VERSION
 from ptxlab._isa.variants import Invalid
 from ptxlab._ptx.cursor import Cursor
 from ptxlab._ptx.linker import PROVIDED_BY_THE_DRIVER
@@ -30,6 +29,10 @@ def refuse(flaw: ValidationError) -> None:
     raise flaw
 
 
+def warn(flaw: ValidationError) -> None:
+    warn_caller(InvalidPtxWarning(flaw))
+
+
 def overlook(flaw: ValidationError) -> None:
     """For text that has been assembled already, and for ptxlab's own."""
 
@@ -45,8 +48,8 @@ class JudgedModule(Module):
         self._constant_bytes = 0
         super().__init__(source)
         self.version, self.findings = header.as_ptxas_reads(self.version), Findings(self)
-        # What later versions allow is unknown. `check` holds the header to a toolkit of its user's choice.
-        if self.is_for_running and self.version <= NEWEST_VERSION:
+        # Which targets a later version has is unknown. `check` holds the header to a toolkit of its user's choice.
+        if self.is_for_running and not header.is_upcoming(self.version):
             self._tolerate(self.version_line, [header.of_version(self.version)])
             self._tolerate(self.target_line, [header.of_target(self.version, self.target)])
         self._tolerate(self.target_line, header.of_options(self))
@@ -90,6 +93,10 @@ class JudgedModule(Module):
         source = self.source
         while source.features:
             feature, lines = source.features.popitem()
+            if feature == ".attribute(.unified)" and not self._is_relocatable:
+                source.tolerate(
+                    lines[0], "'.unified' is only for code that is linked later (check it with --relocatable)"
+                )
             if (directive := DIRECTIVES.get(feature)) and (directive.floor != "1.0" or directive.withdrawn):
                 self.findings.need(Need.of(feature, directive.floor, directive.withdrawn), *lines)
         if source.flaws and self._objection is not overlook:
@@ -192,6 +199,7 @@ class JudgedModule(Module):
             (self.findings.refuse if function.is_defined else self.source.tolerate)(line, str(problem))
         for old, new in self._redeclarations.get(function.name, ()):
             with self._tolerating(new.place.line):
+                self._tolerate(old.place.line, declarations.of_header(old))
                 self._tolerate(new.place.line, declarations.of_redeclared_function(old, new))
         if function.is_kernel:
             size, most = (

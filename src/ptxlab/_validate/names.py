@@ -202,11 +202,9 @@ class Names:
                 return kind.but(note=suffix) if suffix else kind, entry.offsets
             if not suffix:
                 return typed("vector", items=(kind,) * len(entry.offsets)), entry.offsets
-            if suffix not in _COMPONENTS:
+            if _COMPONENTS.get(suffix, 8) >= len(entry.offsets):
                 raise Invalid(f"'{stem}' has no component '.{suffix}'")
-            if _COMPONENTS[suffix] >= len(entry.offsets):
-                raise Pending(f"'{stem}' has no component '.{suffix}'")
-            return kind, (entry.offsets[_COMPONENTS[suffix]],)
+            return kind.but(is_component=True), (entry.offsets[_COMPONENTS[suffix]],)
         if entry is None:
             return self._builtin(name)
         if suffix:
@@ -241,12 +239,12 @@ class Names:
         if variable.type in OPAQUE_TYPES or variable.space == "tex":
             return typed("image", variable.space, variable.name)
         if isinstance(entry, Placed):
-            return typed("symbol", variable.space, entry.role)
+            return typed("symbol", variable.space, entry.role, holds=variable.type)
         if entry.space not in ("global", "const", "shared"):
             raise Pending(f"'{entry.name}' is in .{entry.space}, so it must be declared inside a function")
         if entry.space == "shared":
             self.usage.shared.add(entry)
-        return typed("symbol", entry.space)
+        return typed("symbol", entry.space, holds=entry.type)
 
     def _displaced(self, name: str, offset: int) -> Resolved:
         """A variable's field takes the offset in. A register's is followed by it."""

@@ -132,7 +132,7 @@ class _Matcher:
             return self._elements(parameter, operand)
         if operand.what != "pair" and "?" not in parameter.second.flags:
             raise Invalid("must be two registers, as in d|p")
-        self._tolerate(rules.of_pair(self.form, operand))
+        self._tolerate(rules.of_pair(self.form, parameter.second, operand))
         first, second = operand.items if operand.what == "pair" else (operand, typed("sink"))
         kind = self._elements(parameter, first)
         return Kind(
@@ -200,10 +200,7 @@ class _Matcher:
             space, parts = _home(base), (Kind("symbol", note=_home(base)),)
         elif space == "param" and ("param::func" in form or not (self.in_kernel or "param::entry" in form)):
             space = "local"
-        if base.what == "special":
-            self._special(base)
-            self.is_compound = True
-        elif base.what == "register":
+        if base.what == "register":
             if base.note or not 1 < TYPE_BITS[base.type] <= 64:
                 return self._meaningless(f"needs an integer register for its address, not a .{base.type}")
             parts = (Kind("register", TYPE_BITS[base.type]), INTEGER)

@@ -3,6 +3,7 @@
 Each function returns ptxas's objection, if it has one. It raises `Invalid` if there is no plain meaning either.
 """
 
+import re
 from collections.abc import Sequence
 
 from ptxlab._isa.chapters.video import is_selector
@@ -13,12 +14,11 @@ from ptxlab._validate.registers import family, fits, fits_with_offset, is_intege
 from ptxlab._validate.typed import Typed
 
 _SPACES = ("global", "shared", "local", "const", "param")
-_DISCARDS = ("atom|setp|elect|lop3|arrive|arrive_drop", "match all")
-_DISCARDS_SECOND = ("setp|shfl|mbarrier", "match all")
 _ALWAYS_BRACED = ("mma", "wmma", "ldmatrix", "stmatrix", "tcgen05", "spcompress", "spdecompress", "cp", "applypriority")
 _NEVER_BRACED = ("atom", "red", "multimem")
 """Of a vector with one element."""
 _PLAIN_ACCESSES = "ld ldu st atom red discard applypriority prefetch prefetchu mbarrier multimem".split()
+_TAKE_NO_SUMS = ("stackrestore", "istypep")
 _NARROWED_SPECIALS = ("%tid", "%ntid", "%ctaid", "%nctaid", "%gridid")
 """These were narrower in early versions, and can still be read that way."""
 
@@ -38,14 +38,16 @@ def of_instruction(form: Form, guard: Typed | None, operands: dict[Parameter, Ty
     return ""
 
 
-def of_pair(form: Form, operand: Typed) -> str | None:
+def of_pair(form: Form, predicate: Parameter, operand: Typed) -> str | None:
     """For an operand that may be `d|p`."""
     if operand.what != "pair":
         return "must be two predicates, as in p|q" if form.satisfies("setp f16x2|bf16x2") else None
     if form.satisfies("setp f16|bf16"):
         return "must be one predicate"
     first, second = operand.items
-    if second.what == "sink" and (first.what == "sink" or not any(map(form.satisfies, _DISCARDS_SECOND))):
+    if first.is_component:
+        return "cannot have a vector's component before its '|'"
+    if second.what == "sink" and (first.what == "sink" or "$" not in predicate.flags):
         return "cannot discard its predicate"
     return None
 
@@ -59,6 +61,8 @@ def of_braces(form: Form, parameter: Parameter, operand: Typed, items: Sequence[
         if any(item.mark == "[" or (item.mark == "+" and item.what != "symbol") for item in operand.items):
             raise Invalid("must have plain registers or constants in its braces")
         return "cannot have an offset in its braces"
+    if any(item.mark == "!" for item in operand.items):
+        return "cannot have '!' in its braces"
     if all(item.what == "sink" for item in items):
         return "must have a register"
     are_doubles = all((item.what, item.type) == ("real", "f64") for item in operand.items)
@@ -72,14 +76,16 @@ def of_braces(form: Form, parameter: Parameter, operand: Typed, items: Sequence[
 def may_skip_elements(form: Form, parameter: Parameter) -> bool:
     """By writing `_` for them."""
     is_optional = parameter.role == "destination" or ("-" in parameter.flags and (parameter.length or 0) > 1)
-    return is_optional and form.name not in ("wgmma", "spcompress", "spdecompress")
+    return is_optional and form.satisfies("!wgmma|spcompress|spdecompress") and not form.satisfies("tcgen05 red")
 
 
 def of_base(form: Form, parameter: Parameter, base: Typed) -> str | None:
     """For what comes first in the brackets of an address."""
+    if base.what == "special":
+        raise Invalid("must have a register or a variable in its brackets, not a special register")
     if base.what != "symbol" and ("param::func" in form or form.satisfies("st param")):
         return "must name a parameter"
-    if base.what in ("register", "special"):
+    if base.what == "register":
         return _of_pointer(form, parameter, base)
     if base.what == "integer":
         return None if form.space == "local" else "can be a plain number only in the .local space"
@@ -94,7 +100,7 @@ def of_base(form: Form, parameter: Parameter, base: Typed) -> str | None:
 
 def _of_pointer(form: Form, parameter: Parameter, base: Typed) -> str | None:
     bits = TYPE_BITS[base.type]
-    if not is_integer(base.type) or bits > 64 or (base.what == "register" and base.note):
+    if not is_integer(base.type) or bits > 64 or base.note:
         return f"needs an integer register for its address, not a .{base.type}"
     if (parameter.type.bits == 32 or "&" in parameter.flags) and bits != parameter.type.bits:
         return f"needs a {parameter.type.bits}-bit register for its address"
@@ -134,15 +140,19 @@ def of_value(form: Form, parameter: Parameter, operand: Typed) -> str | None:
     wanted = parameter.type
     if parameter.role == "destination":
         if operand.what == "sink":
-            return None if any(map(form.satisfies, _DISCARDS)) else "must be a register"
+            return None if "$" in parameter.flags else "must be a register"
         if operand.what != "register" or operand.mark:
             raise Invalid("must be '_'" if parameter.name == "d_" else "must be a register")
         if parameter.name == "d_":
             return "must be '_'"
     if "#" in parameter.flags and operand.what != "integer":
         raise Invalid("must be a constant integer")
-    if operand.mark == "+" and operand.what in ("register", "special"):
-        return None if fits_with_offset(operand.type, parameter) else f"must be .{wanted.name}, not .{operand.type}"
+    if (operand.is_component or operand.mark == "+") and re.fullmatch(r"v[a-z]+[24]", form.name):
+        return "must be a plain register"
+    if operand.mark == "+" and operand.type != "code" and not (operand.holds and form.name in ("mov", "cvta")):
+        declared = operand.holds or operand.type
+        is_taken = declared in TYPE_BITS and fits_with_offset(declared, parameter) and form.name not in _TAKE_NO_SUMS
+        return None if is_taken else f"must be .{wanted.name}, not .{declared} with an offset"
     if operand.what == "register":
         return _of_register(form, parameter, operand)
     if "!" in parameter.flags:
@@ -196,19 +206,21 @@ def _of_special(form: Form, parameter: Parameter, operand: Typed) -> str | None:
 
 def _of_name(form: Form, parameter: Parameter, operand: Typed) -> str | None:
     """For a variable or a function, which stands for its address."""
-    if operand.note == "argument":
-        return "is an argument or a result of a call, which has no address"
     if operand.type == "code" and operand.mark:
         return "is a function, whose address cannot have an offset"
+    if operand.note == "argument":
+        return "is an argument or a result of a call, which has no address"
+    if operand.type == "code" and form.name not in ("mov", "cvta"):
+        return None  # ptxas takes a function for a value of any type.
     if form.name == "cvta":
         is_taken = operand.type == form.space and ("to" not in form or operand.mark == "+")
-    elif form.name == "mov" or operand.mark == "+":
+    elif form.name == "mov":
         is_taken = is_integer(parameter.type.name)
         if (operand.what, operand.type, operand.mark, parameter.type.bits) == ("symbol", "global", "", 32):
             return None if parameter.length else "is in .global, so its address needs 64 bits"
     else:
         is_taken = "&" in parameter.flags and (operand.what == "image") == (form.name == "istypep")
-    return None if is_taken or form.name == "call" else f"must be a .{parameter.type.name} register or constant"
+    return None if is_taken else f"must be a .{parameter.type.name} register or constant"
 
 
 def _in_words(values: str) -> str:

@@ -19,6 +19,10 @@ class Typed:
     mark: str = ""
     """`!` or `-` before it, `+` for an offset after it, or `[` for an index."""
     items: "tuple[Typed, ...]" = ()
+    holds: str = ""
+    """The type with which a symbol was declared."""
+    is_component: bool = False
+    """Of a vector register, as in `v.x`."""
     value: float | None = None
     """Of a constant, in the few instructions that do not take every value."""
 

@@ -9,10 +9,8 @@ from ptxlab._device.handles import Handle
 from ptxlab._device.status import Failure, Status, require, unsupported
 from ptxlab._driver import threads
 from ptxlab._driver.abi import U32, Int, Word, array, export, put, words, write_string
-from ptxlab._driver.loading import loading, read_file, read_image
+from ptxlab._driver.loading import LINKED, judge, loading, read_file, read_image
 from ptxlab._ptx import linker
-from ptxlab._ptx.module import Module
-from ptxlab._ptx.source import Source
 
 _WALL_TIME, _INFO_LOG, _ERROR_LOG, _TARGET = 2, 3, 5, 9
 """The option after a log is its size."""
@@ -65,7 +63,7 @@ class Link(Handle):
         with loading():
             units = _containers.extract_ptx(image, self.sm)
             for unit in units:
-                Module(Source(unit, name))
+                judge(unit, name, _containers.is_text(image), is_relocatable=True)
         self.units += units
 
 
@@ -93,7 +91,7 @@ def add_file(link: Link, kind: U32, path: str) -> None:
 def complete(link: Link, image: Word, size: Word | None) -> None:
     with link.logs.written(), loading():
         require(link.units, note="there is nothing to link")
-        text = linker.link(link.units)
+        text = linker.link(link.units) + LINKED
         # A kernel that needs the device runtime is refused when it is launched, so that the others still run.
         missing = [name for name in linker.undefined(text) if not name.startswith(("cuda", "__cuda"))]
         require(not missing, Status.NOT_FOUND, "\n".join(f"Undefined reference to '{name}'" for name in missing))

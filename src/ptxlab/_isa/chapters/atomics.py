@@ -101,17 +101,17 @@ def update(op: Op, a: Pointer, b: list[Value]) -> list[Value]:
 
 
 for _update in _UPDATES:
-    instruction(f"{_ATOM}.{_update} d*v, [a], b*v, _policy:b64^?", _FIRST, _FLOORS, never=_CONFLICTS)(update)
+    instruction(f"{_ATOM}.{_update} d*v$, [a], b*v, _policy:b64^?", _FIRST, _FLOORS, never=_CONFLICTS)(update)
     instruction(f"{_RED}.{_update} [a], b*v, _policy:b64^?", "1.2 sm_11", _FLOORS, never=_CONFLICTS)(update)
 
 
-@instruction(f"{_ATOM}.exch.L2::cache_hint?.b128 d, [a], b, _policy:b64^?", "8.3", _FLOORS, never=_CONFLICTS)
+@instruction(f"{_ATOM}.exch.L2::cache_hint?.b128 d$, [a], b, _policy:b64^?", "8.3", _FLOORS, never=_CONFLICTS)
 @traits(overwrites=True)
 def exchange_128(op: Op, a: Pointer, b: list[Value]) -> list[Value]:
     return _ordered(op, a, [b], lambda _old, *halves: join(halves))
 
 
-@instruction(f"{_ATOM}.cas.b16|b32|b64|b128 d*1, [a], expected*1, new*1", _FIRST, _FLOORS)
+@instruction(f"{_ATOM}.cas.b16|b32|b64|b128 d*1$, [a], expected*1, new*1", _FIRST, _FLOORS)
 def compare_and_swap(op: Op, a: Pointer, expected: list[Value], new: list[Value]) -> list[Value]:
     def swap(old: Value, *words: Value) -> Value:
         return select(old == join(words[: len(expected)]), join(words[len(expected) :]), old)

@@ -74,7 +74,7 @@ _SET_TYPES = {
     "u32|s32|bf16x2.bf16x2": "7.8 sm_90",
 }
 for _logic, _c in (("", ""), (f".{_LOGIC}", ", c:pred")):
-    _pattern = f"setp.{_TESTS}{_logic}.ftz?.{_SCALARS}|{HALVES} p:pred|q:pred?, a, b{_c}"
+    _pattern = f"setp.{_TESTS}{_logic}.ftz?.{_SCALARS}|{HALVES} p:pred$|q:pred$?, a, b{_c}"
     instruction(_pattern, "1.0", _SETP_FLOORS, when=_suits_its_type)(setp)
     for _types, _floor in _SET_TYPES.items():
         instruction(f"set.{_TESTS}{_logic}.ftz?.{_types} d, a:2, b:2{_c}", _floor, FLUSHING, when=_suits_its_type)(set_)

@@ -31,7 +31,7 @@ def is_zero(op: Op, a: Value) -> Value:
     return (a == 0).to(a.type)
 
 
-@instruction("lop3.b32 d, a, b, c, table#", "4.3 sm_50")
+@instruction("lop3.b32 d$, a, b, c, table#", "4.3 sm_50")
 @traits(is_bitwise=True)
 def look_up(op: Op, a: Value, b: Value, c: Value, table: Value) -> Value:
     """Bit `4a + 2b + c` of the table, for each bit position."""
@@ -41,7 +41,7 @@ def look_up(op: Op, a: Value, b: Value, c: Value, table: Value) -> Value:
     return entries[0]
 
 
-@instruction("lop3.and|or.b32 d|p:pred, a, b, c, table#, q:pred", "8.2 sm_70")
+@instruction("lop3.and|or.b32 d$|p:pred, a, b, c, table#, q:pred", "8.2 sm_70")
 @traits(is_bitwise=True)
 def look_up_and_test(op: Op, a: Value, b: Value, c: Value, table: Value, q: Value) -> tuple[Value, Value]:
     result = look_up(op, a, b, c, table)

@@ -190,7 +190,7 @@ _CONFLICTS = [
 
 def _barrier(meaning: Meaning, syntax: str, operands: str, floor: str = "7.0 sm_80") -> None:
     def spelled(form: Form) -> str:
-        state, phase = "d_" if "shared::cluster" in form else "d^", "parity:u32=0-1" if "parity" in form else "state^"
+        state, phase = "d_$" if "shared::cluster" in form else "d^$", "parity:u32=0-1" if "parity" in form else "state^"
         return ", ".join([operands.format(state=state, phase=phase), *mask(form)])
 
     instruction(f"mbarrier.{syntax}.b64", floor, _FLOORS, never=_CONFLICTS, operands=spelled)(meaning)
@@ -221,7 +221,7 @@ _barrier(
     f"arrive|arrive_drop.expect_tx.release|relaxed?.{_ANYWHERE}.{_WIDE_MULTICAST}",
     "{state}, [barrier:mbarrier], bytes:u32",
 )
-_barrier(arrive, f"arrive|arrive_drop.noComplete.release?.cta?.{OWN_SHARED}?", f"d^, [barrier:mbarrier], {_COUNT}")
+_barrier(arrive, f"arrive|arrive_drop.noComplete.release?.cta?.{OWN_SHARED}?", f"d^$, [barrier:mbarrier], {_COUNT}")
 for _wait, _hint in (("test_wait", ""), ("try_wait", ", _nanoseconds:u32?")):
     _rest = f"acquire|relaxed?.cta|cluster?.{OWN_SHARED}?"
     _barrier(
@@ -232,5 +232,5 @@ for _wait, _hint in (("test_wait", ""), ("try_wait", ", _nanoseconds:u32?")):
     _barrier(
         test_with_report,
         f"{_wait}.parity?.phase_type::primary.{_rest}",
-        f"p:pred|q:pred, d2:b8?, [barrier:mbarrier], {{phase}}{_hint}",
+        f"p:pred|q:pred$, d2:b8?, [barrier:mbarrier], {{phase}}{_hint}",
     )

@@ -68,8 +68,8 @@ def shuffle_source(form: Form, lane: Any, step: Any, segment: Any) -> Any:
     return lane - step if "up" in form else lane + step if "down" in form else lane ^ step
 
 
-@instruction("shfl.sync.up|down|bfly|idx.b32 d|p:pred?, a, b, c, members^", "6.0 sm_30")
-@instruction("shfl.up|down|bfly|idx.b32 d|p:pred?, a, b, c", "3.0 sm_30", withdrawn="6.4 sm_70")
+@instruction("shfl.sync.up|down|bfly|idx.b32 d|p:pred$?, a, b, c, members^", "6.0 sm_30")
+@instruction("shfl.up|down|bfly|idx.b32 d|p:pred$?, a, b, c", "3.0 sm_30", withdrawn="6.4 sm_70")
 def shuffle(op: Op, a: Value, b: Value, c: Value, members: Value | None = None) -> tuple[Value, Value]:
     lane, segment = LANE.signed, (c >> 8 & 31).signed
     bound = lane & segment | c.signed & 31 & ~segment

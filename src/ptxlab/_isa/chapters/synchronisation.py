@@ -73,7 +73,7 @@ def match_any(op: Op, a: Value, members: Value) -> Value:
     return _by_group(op, values, lambda key: ballot(values == key)) & members
 
 
-@instruction("match.all.sync.b32|b64 d:b32^|p:pred?, a, members:b32^", "6.0 sm_70")
+@instruction("match.all.sync.b32|b64 d:b32^$|p:pred$?, a, members:b32^", "6.0 sm_70")
 @traits(compared="a")
 def match_all(op: Op, a: Value, members: Value) -> tuple[Value, Value]:
     members, values = op.warp.meet(members, a)
@@ -101,7 +101,7 @@ def reduce_floats(op: Op, a: Value, members: Value) -> Value:
     return SINGLE.canonical(order(_reduce(op, op.words[1], members, keys)).unsigned)
 
 
-@instruction("elect.sync d:u32|p:pred, members:b32^", "8.0 sm_90")
+@instruction("elect.sync d:u32$|p:pred, members:b32^", "8.0 sm_90")
 def elect(op: Op, members: Value) -> tuple[Value, Value]:
     """The manual promises only the same leader for the same members; here it is the lowest."""
     leader = trailing_zeros(op.warp.meet(members, constant(U32, 0))[0])

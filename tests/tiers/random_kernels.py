@@ -74,6 +74,11 @@ class RandomKernel:
     def operand(self, kind="r"):
         return self.register(kind) if self.random.random() < 0.5 else self.constant() if kind != "h" else 5
 
+    def position(self):
+        """Of a bit field. A constant one must be a byte."""
+        operand = self.operand()
+        return operand % 256 if isinstance(operand, int) else operand
+
     def index(self):
         return self.pick("%t", "tid_x", self.register(), self.register())
 
@@ -127,8 +132,8 @@ class RandomKernel:
         line = self.pick(
             f"copysign.f32 %a, {a}, {b};",
             f"lop3.b32 %a, {a}, {b}, {self.pick(c, 0xFF00FF)}, {self.pick(0xCA, 0xE4, self.random.randrange(256))};",
-            f"bfi.b32 %a, {a}, {b}, {self.operand()}, 9;",
-            f"bfe.{self.pick('u', 's')}32 %a, {a}, {self.operand()}, 7;",
+            f"bfi.b32 %a, {a}, {b}, {self.position()}, 9;",
+            f"bfe.{self.pick('u', 's')}32 %a, {a}, {self.position()}, 7;",
             f"prmt.b32 %a, {a}, {b}, {self.pick(c, 0x7610, 0x1032)};",
             f"shf.{self.pick('l', 'r')}.wrap.b32 %a, {a}, {self.pick(a, b)}, {self.operand()};",
             f"{self.pick('popc', 'clz', 'brev')}.b32 %a, {a};",

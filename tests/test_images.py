@@ -1,4 +1,4 @@
-"""Texture and surface instructions without the driver, which alone makes their objects. See also tests/driver."""
+"""Texture and surface instructions without an object. See also test_textures.py and tests/driver."""
 
 import pytest
 from kernels import assert_points_at, run

@@ -65,7 +65,7 @@ class MemoryBlock:
     owners = 0
     """The bits of the devices that reach it without peer access, or 0 for all."""
     is_writable = True
-    is_live = False
+    is_live = _is_counted = False
     is_imported = is_exported = False
     """From another process, and to one."""
     is_planned = False
@@ -97,6 +97,16 @@ class MemoryBlock:
     def is_seen_by_host(self) -> bool:
         """Whether something other than this process's operations can read and write it."""
         return self.is_on_host or self.is_managed or self.is_imported or self.is_exported
+
+    def count_as(self, is_used: bool) -> None:
+        """In the accounts of its device and pool. What is freed in a stream leaves them at once, before its turn."""
+        if is_used == self._is_counted:
+            return
+        self._is_counted, change = is_used, self.size if is_used else -self.size
+        if self.kind is MemoryKind.DEVICE:
+            self.device.used_bytes += change
+        if self.pool:
+            self.pool.account(change)
 
     def described(self, peers: int = -1) -> Allocation:
         name = self.name if self.is_live else f"freed {self.name}"
@@ -180,19 +190,13 @@ class AddressSpace:
                 block.host = block.storage.address
             else:
                 block.storage, block.host = map_pages(block.size)
-        self._account(block, 1)
+        block.is_live = True
+        block.count_as(is_used=True)
         _tell_checks(block)
         self.dead.discard(block)
         at = self.live.add(block) * _ENTRY.size
         self._table[at:at] = bytes(_ENTRY.size)
         self.update(block)
-
-    def _account(self, block: MemoryBlock, sign: int) -> None:
-        block.is_live = sign > 0
-        if block.kind is MemoryKind.DEVICE:
-            block.device.used_bytes += sign * block.size
-        if block.pool:
-            block.pool.account(sign * block.size)
 
     def update(self, block: MemoryBlock) -> None:
         at = bisect.bisect_left(self.live.starts, block.start) * _ENTRY.size
@@ -205,7 +209,8 @@ class AddressSpace:
             return
         del self._table[index * _ENTRY.size : (index + 1) * _ENTRY.size]
         self._frozen_table = b""
-        self._account(block, -1)
+        block.is_live = False
+        block.count_as(is_used=False)
         _tell_checks(block)
         if self._launches:
             self._doomed.append(block.storage)

@@ -203,16 +203,16 @@ class Timeline:
             ticks = 0
             while self._ready or self._visitors:
                 visits = self._visits
+                has_host_waited = any(operation.has_run_unattended for _, _, operation in self._ready)
                 with unlocked():
-                    time.sleep(TICK_SECONDS)
+                    time.sleep(_POLL_SECONDS if has_host_waited else TICK_SECONDS)
                 ticks = 0 if self._visitors or self._visits != visits else ticks + 1
-                if self._may_host_be_waiting(ticks):
+                if ticks and (has_host_waited or self._may_host_be_waiting(ticks)):
                     self._run_unattended()
+                    ticks = 0
             self._attendant = None
 
     def _may_host_be_waiting(self, ticks: int) -> bool:
-        if ticks == 1:
-            return any(operation.has_run_unattended for _, _, operation in self._ready)
         if ticks == _TICKS_IF_SEEN:
             return any(map(_is_seen_by_host, list(self.pending)))
         # A kernel can also find its way to the host's memory through a pointer that is not an argument.

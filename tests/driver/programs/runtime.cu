@@ -87,6 +87,7 @@ SCENARIO(each_device_has_its_variables_but_managed_ones_are_shared) {
     int value = 1;
     OK(cudaMemcpyToSymbol(addend, &value, sizeof value));
     use_variables<<<1, 1>>>();
+    OK(cudaDeviceSynchronize());
     OK(cudaSetDevice(1));
     use_variables<<<1, 1>>>();
     OK(cudaMemcpyFromSymbol(&value, counter, sizeof value));

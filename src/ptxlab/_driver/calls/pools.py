@@ -5,11 +5,10 @@ import ctypes
 from ptxlab._device import pools
 from ptxlab._device.devices import CudaDevice
 from ptxlab._device.graphs import Allocate, Free
-from ptxlab._device.memory import SPACE, MemoryBlock, MemoryKind
+from ptxlab._device.memory import SPACE, MemoryKind
 from ptxlab._device.pools import ON_DEVICE, PINNED, Pool, location_in
-from ptxlab._device.status import Failure, Status, require, unsupported
+from ptxlab._device.status import Status, require, unsupported
 from ptxlab._device.streams import Stream
-from ptxlab._device.timeline import TIMELINE
 from ptxlab._driver.abi import I32, U32, Int, Word, array, at, export, laid_out
 
 _THRESHOLD, _RESERVED, _PEAK_RESERVED, _USED, _PEAK_USED = range(4, 9)
@@ -150,21 +149,12 @@ def allocate(result: Word, size: int, stream: Stream) -> None:
     allocate_from(result, size, pools.current_pool((ON_DEVICE, stream.context.device.ordinal), PINNED), stream)
 
 
-def _allocate_now(size: int, pool: Pool, stream: Stream) -> MemoryBlock:
-    try:
-        return pool.block(size, is_planned=False)
-    except Failure:
-        # What the program has freed in a stream may be waiting its turn.
-        TIMELINE.wait(stream.context, [each for each in list(TIMELINE.pending) if isinstance(each.action, Free)])
-        return pool.block(size, is_planned=False)
-
-
 @export("cuMemAllocFromPoolAsync cudaMallocFromPoolAsync")
 def allocate_from(result: Word, size: int, pool: Pool, stream: Stream) -> None:
     if not size:
         result.value = 0
     elif not stream.capture:
-        result.value = _allocate_now(size, pool, stream).start
+        result.value = pool.block(size, is_planned=False).start
     else:
         require(pool.kind is MemoryKind.DEVICE, Status.CAPTURE_UNSUPPORTED)
         block = pools.graph_pool(pool.device).block(size, is_planned=True)
@@ -179,4 +169,6 @@ def free(address: int, stream: Stream) -> None:
         is_later = bool(stream.capture or stream.pending())
         block = SPACE.to_free(address, MemoryKind.DEVICE, MemoryKind.MANAGED, MemoryKind.PINNED, or_planned=is_later)
         require(block.is_planned or not stream.capture, note="a graph can free only what a graph has allocated")
+        if not stream.capture:
+            block.count_as(is_used=False)
         stream.enqueue(Free(block))

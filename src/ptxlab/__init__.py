@@ -22,7 +22,8 @@ from ptxlab._errors import (
 )
 
 if TYPE_CHECKING:
-    from ptxlab._api import Device, Kernel, Module, TensorMap, Texture, load
+    from ptxlab._api import Device, Kernel, Module, TensorMap, load
+    from ptxlab._api.texture import Texture
 
 __version__ = "0.1.0"
 __all__ = [
@@ -52,9 +53,10 @@ def __getattr__(name: str) -> object:
     # The engine loads on first use, so that work which only reads PTX starts fast.
     if name not in __all__:
         raise AttributeError(f"module 'ptxlab' has no attribute {name!r}")
-    from ptxlab import _api
+    import importlib
 
-    value = globals()[name] = getattr(_api, name)
+    home = importlib.import_module("ptxlab._api.texture" if name == "Texture" else "ptxlab._api")
+    value = globals()[name] = getattr(home, name)
     return value
 
 

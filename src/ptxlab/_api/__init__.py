@@ -4,6 +4,5 @@ from ptxlab._api.device import Device, load
 from ptxlab._api.kernel import Kernel
 from ptxlab._api.module import Module
 from ptxlab._api.tensor_map import TensorMap
-from ptxlab._api.texture import Texture
 
-__all__ = ["Device", "Kernel", "Module", "TensorMap", "Texture", "load"]
+__all__ = ["Device", "Kernel", "Module", "TensorMap", "load"]

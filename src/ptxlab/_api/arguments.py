@@ -2,22 +2,29 @@
 
 import ctypes
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ptxlab._api.tensor_map import TensorMap
-from ptxlab._api.texture import Texture
 from ptxlab._engine.memory import Allocation, Buffer
 from ptxlab._errors import LaunchError, UnsupportedError
 from ptxlab._isa.symbols import Placed
 
 _POINTER_BYTES = 8
 _DLPACK_CPU = 1
+_first_byte: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
 _SEQUENCES = (tuple, list)
 _NUMBERS = (int, float)
 _C_VALUES = (ctypes._SimpleCData, ctypes.Structure, ctypes.Union)
+
+
+class ImageArgument:
+    """What a launch needs of a `Texture`, which is imported only by those who use one."""
+
+    _array: np.ndarray[Any, Any]
+    handle: int
 
 
 class Signature:
@@ -44,7 +51,7 @@ class Signature:
             arguments.parameters[place] = arguments.encode(name, parameter, value)
         for index, value in enumerate(reachable):
             name = f"reachable[{index}]"
-            if isinstance(value, Texture):
+            if isinstance(value, ImageArgument):
                 arguments.register_texture(name, value)
             else:
                 arguments.register(name, _array(name, value))
@@ -58,7 +65,7 @@ class Arguments:
         self.parameters = bytearray(size)
         self.allocations: list[Allocation] = []
         self.arrays: list[np.ndarray[Any, Any]] = []
-        self.textures: list[Texture] = []
+        self.textures: list[ImageArgument] = []
 
     def encode(self, name: str, parameter: Placed, value: object) -> bytes:
         if isinstance(value, np.generic):
@@ -75,7 +82,7 @@ class Arguments:
             if parameter.size == _POINTER_BYTES:
                 (copy := Buffer(len(data))).bytes[:] = data
                 data = self.register(name, np.asarray(copy.bytes)).to_bytes(_POINTER_BYTES, "little")
-        elif isinstance(value, Texture):
+        elif isinstance(value, ImageArgument):
             data = self.register_texture(name, value).to_bytes(_POINTER_BYTES, "little")
         elif isinstance(value, _C_VALUES):
             data = bytes(value)
@@ -103,11 +110,13 @@ class Arguments:
             raise LaunchError(
                 f"{name} is a view with gaps or in reverse, but a kernel gets only its address: pass a contiguous array"
             )
-        address: int = array.ctypes.data
+        # The first is several times as quick, but not for every array.
+        is_plain = flags.carray and array.size and array.dtype.kind in "biufc"
+        address: int = ctypes.addressof(_first_byte(array)) if is_plain else array.ctypes.data
         self._allow(Allocation(address, array.nbytes, flags.writeable, name), array)
         return address
 
-    def register_texture(self, name: str, texture: Texture) -> int:
+    def register_texture(self, name: str, texture: ImageArgument) -> int:
         array = texture._array
         self.textures.append(texture)
         self._allow(Allocation(array.ctypes.data, array.nbytes, False, f"the array of {name}"), array)

@@ -7,9 +7,8 @@ from pathlib import Path
 from ptxlab._api.module import Module
 from ptxlab._device.contexts import CudaContext
 from ptxlab._device.devices import CudaDevice
-from ptxlab._device.settings import MOST_THREADS
 from ptxlab._engine import gpus
-from ptxlab._engine.hot.forcing import read_tier
+from ptxlab._engine.hot.forcing import MOST_THREADS, read_tier
 from ptxlab._engine.launch import Options, cores
 from ptxlab._engine.memory import DEFAULT_HEAP_BYTES, LARGEST_HEAP_BYTES, Heap
 from ptxlab._engine.program import preparing

@@ -4,7 +4,6 @@ from numbers import Integral
 from typing import Any
 
 from ptxlab._api.arguments import Signature
-from ptxlab._device import images
 from ptxlab._device.modules import Launch, LoadedKernel
 from ptxlab._device.timeline import TIMELINE
 from ptxlab._engine import launch
@@ -12,6 +11,7 @@ from ptxlab._errors import LaunchError, UnsupportedError
 from ptxlab._isa import tensor_map
 
 TILE_MARK = "___NV_TILE_LAUNCH_META_DATA___"
+_WHOLE_NUMBERS = (int, Integral)
 
 
 class Kernel:
@@ -55,6 +55,8 @@ class Kernel:
             raise
         context, peers = self._loaded.context, None
         if arguments.textures:
+            from ptxlab._device import images
+
             # Their descriptors lie in the memory that all devices share.
             images.show_table(context.device)
             peers = 0
@@ -72,7 +74,7 @@ class Kernel:
         return self._program.kernel.header.directives.get("reqntid", block) if is_one else block
 
     def _plan(self, grid: launch.Shape, block: launch.Shape, shared_mem: Any, cluster: Any) -> launch.Plan:
-        if not isinstance(shared_mem, int | Integral) or shared_mem < 0:
+        if not isinstance(shared_mem, _WHOLE_NUMBERS) or shared_mem < 0:
             raise LaunchError(f"shared_mem must be a number of bytes, not {shared_mem!r}")
         cluster = None if cluster is None else shape_of("cluster", cluster)
         return self._loaded.plan(grid, block, int(shared_mem), cluster, self._program.reads_workspace)
@@ -82,6 +84,8 @@ class Kernel:
 
 
 def shape_of(name: str, extents: Any) -> launch.Shape:
+    if type(extents) is int:
+        return extents, 1, 1
     try:
         numbers = [*map(operator.index, extents if hasattr(extents, "__len__") else (extents,))]
     except TypeError:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ptxlab._api.arguments import ImageArgument
 from ptxlab._device import images
 from ptxlab._device.arrays import LAYERED, ArrayShape, TexelFormat, Texels
 from ptxlab._device.status import Failure
@@ -17,7 +18,7 @@ _FILTERS = ("point", "linear")
 """Both in the order of CUDA's numbers."""
 
 
-class Texture:
+class Texture(ImageArgument):
     """A texture object over a NumPy array, as an argument of a kernel. The array is read in place.
 
     array: contiguous, with one to three axes of 8-, 16- or 32-bit integers, or of float16 or float32. An instruction's
@@ -30,6 +31,8 @@ class Texture:
     filter: "point" or "linear".
     normalized: whether coordinates go from 0 to 1.
     as_float: whether 8- and 16-bit integers are read as floats, from 0 or -1 to 1.
+
+    `handle` can be stored in a struct or an array. The launch must then list the texture as `reachable`.
     """
 
     __module__ = "ptxlab"
@@ -62,15 +65,11 @@ class Texture:
         )
         try:
             descriptor = _describe(texels, sampler, linear_memory)
-            self._array, self._object = array, images.ImageObject(None, descriptor, Role.TEXTURE)
+            image = images.ImageObject(None, descriptor, Role.TEXTURE)
         except Failure as failure:
             raise LaunchError(failure.note) from None
-        weakref.finalize(self, self._object.close).atexit = False
-
-    @property
-    def handle(self) -> int:
-        """To store in a struct or an array. The launch must then list the texture as `reachable`."""
-        return self._object.handle
+        self._array, self.handle = array, image.handle
+        weakref.finalize(self, image.close).atexit = False
 
     def __repr__(self) -> str:
         return f"<ptxlab.Texture of {self._array.dtype}{list(self._array.shape)}>"

@@ -24,7 +24,6 @@ from ptxlab._engine.faults import relative
 from ptxlab._engine.memory import Allocation, Buffer, Grants
 from ptxlab._engine.native import C, packer
 from ptxlab._isa.symbols import round_up
-from ptxlab._tools import written
 
 DEVICE_ADDRESSES = range(0x2000_0000_0000, 0x4000_0000_0000)
 _GAP = 1 << 20
@@ -294,18 +293,25 @@ class AddressSpace:
     def export(self, block: MemoryBlock, storage: object, host: int) -> None:
         ctypes.memmove(host, block.host, block.size)
         # Another process may write it from now on.
-        written.mark(block.host, block.size, is_written=True)
+        _mark(block, is_written=True)
         if self._launches:
             self._doomed.append(block.storage)
         block.storage, block.host, block.is_exported = storage, host, True
         self.update(block)
 
 
+def _mark(block: MemoryBlock, is_written: bool) -> None:
+    if "init" in block.device.watched.checks:
+        from ptxlab._tools import written
+
+        written.mark(block.host, block.size, is_written)
+
+
 def _tell_checks(block: MemoryBlock) -> None:
     """When it is made or freed. The host's writes cannot be seen, so only device memory starts undefined."""
     checks = block.device.watched.checks
-    if "init" in checks and block.kind is MemoryKind.DEVICE and not block.is_imported:
-        written.mark(block.host, block.size, is_written=not block.is_live)
+    if block.kind is MemoryKind.DEVICE and not block.is_imported:
+        _mark(block, is_written=not block.is_live)
     if (
         "sync" in checks
         and block.kind in (MemoryKind.DEVICE, MemoryKind.PINNED, MemoryKind.MANAGED)

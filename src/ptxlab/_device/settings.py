@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ptxlab._device import journal
 from ptxlab._engine import gpus
-from ptxlab._engine.hot.forcing import read_tier
+from ptxlab._engine.hot.forcing import MOST_THREADS, read_tier
 from ptxlab._errors import SetupError
 from ptxlab._tools import settings as watch
 
 if TYPE_CHECKING:
     from ptxlab._engine.launch import Options
 
-MOST_THREADS = 1024
 _MOST_GPUS = 32
 _libc = ctypes.CDLL(None)
 

@@ -1,10 +1,12 @@
-"""A user's choice of tier."""
+"""A user's choice of tier, and the limit on that of host threads."""
 
 import os
 from collections.abc import Mapping
 from numbers import Integral
 
 from ptxlab._errors import SetupError
+
+MOST_THREADS = 1024
 
 
 def read_tier(given: object = None, variables: Mapping[str, str] = os.environ) -> int | None:

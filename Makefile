@@ -9,9 +9,15 @@ TESTED := 11.8,12.0,12.4,12.6,12.8,12.9,13.0,13.1,13.2,13.3,13.4,13.5
 NOT_OF_KERNELS := clients docs floors hazards plugin tiers conform/test_bounds.py conform/test_evidence_page.py \
 	conform/test_re* driver/test_builds.py driver/test_ex* test_bad_input.py test_cache.py test_containers.py \
 	test_portability.py test_skip_count.py arithmetic/test_hosts.py
+# For the sanitizers: the tests that work the C of the engine and the checks, and those of them with several host threads.
+OF_THE_ENGINE := test_asynchrony.py test_clusters.py test_control_flow.py test_faults.py test_memory.py \
+	test_new_instruction.py test_synchronisation.py test_tensor_copies.py test_cuda.py matrices/test_tensor_memory.py \
+	tiers/test_giving_way.py tiers/test_packing.py tiers/test_shortcuts.py tiers/test_switching.py hazards
+THREADED := test_api.py test_clusters.py test_faults.py test_memory.py test_synchronisation.py tiers/test_giving_way.py \
+	tiers/test_switching.py
 NEWEST := $(lastword $(PROBED))
 
-.PHONY: demo test test-toolkits check-catalog catalog clients lint bench compare docs record setup clean
+.PHONY: demo test sanitize test-toolkits check-catalog catalog clients lint bench compare docs record setup clean
 
 demo: $(VENV)/.nvrtc
 	$(BIN)/python examples/demo.py
@@ -28,6 +34,10 @@ test-toolkits: setup
 	$(BIN)/ptxlab toolkit install 13.1 13.2 --with tileiras
 	$(BIN)/ptxlab toolkit install 13.3 13.4 13.5 --with nvrtc,tileiras
 	$(MAKE) test TEST_FLAGS="--ptxlab-toolkit=$(TESTED) --ptxlab-require=host,assembler $(TEST_FLAGS)"
+
+sanitize: setup
+	tests/sanitize address,undefined $(BIN)/pytest -n auto $(OF_THE_ENGINE:%=tests/%)
+	tests/sanitize thread $(BIN)/pytest -n auto $(THREADED:%=tests/%)
 
 check-catalog: setup
 	$(BIN)/ptxlab toolkit install 12.9 $(NEWEST)

@@ -12,6 +12,11 @@ typedef struct {
     bool faulted;
 } Reader;
 
+static void fail_reading(Reader *r, Fault fault) {
+    fail(r->w, r->lane, fault);
+    r->faulted = true;
+}
+
 static u64 read_bytes(Reader *r, u64 address, u32 size) {
     u64 value = 0;
     const char *host =
@@ -27,7 +32,7 @@ static char *read_string(Reader *r, u64 address, size_t most) {
     while (length < most && read_bytes(r, address + length, 1)) length++;
     char *text = r->faulted ? NULL : calloc(length + 1, 1);
     for (size_t i = 0; text && i < length; i++) text[i] = (char)read_bytes(r, address + i, 1);
-    if (!text && !r->faulted) r->faulted = !fail(r->w, r->lane, (Fault){.kind = FAULT_HOST_MEMORY});
+    if (!text && !r->faulted) fail_reading(r, (Fault){.kind = FAULT_HOST_MEMORY});
     return text;
 }
 
@@ -39,7 +44,11 @@ static u64 next_argument(Reader *r, u64 *address, u32 size) {
 
 /* A width or precision: digits, or a star and an argument. */
 static int read_field(Reader *r, const char **format, u64 *arguments) {
-    long value = **format == '*' ? (++*format, (s32)next_argument(r, arguments, 4)) : 0;
+    long value = 0;
+    if (**format == '*') {
+        ++*format;
+        value = (s32)next_argument(r, arguments, 4);
+    }
     for (; **format >= '0' && **format <= '9'; ++*format)
         value = value > LONGEST_FIELD ? value : value * 10 + **format - '0';
     return (int)(value > LONGEST_FIELD ? LONGEST_FIELD : value < -LONGEST_FIELD ? -LONGEST_FIELD : value);
@@ -47,17 +56,25 @@ static int read_field(Reader *r, const char **format, u64 *arguments) {
 
 /* Prints the conversion after a '%', and moves past it. The host's printf sees only specifications built here. */
 static bool convert(Reader *r, const char **format, u64 *arguments, FILE *out) {
-    const char *start = *format - 1, *flags = *format;
+    const char *start = *format - 1;
+    const char *flags = *format;
     size_t flag_count = strspn(flags, "-+ #0");
     *format += flag_count;
-    int width = read_field(r, format, arguments),
-        precision = **format == '.' ? (++*format, read_field(r, format, arguments)) : -1;
-    size_t shorts = strspn(*format, "h"), longs = shorts ? 0 : strspn(*format, "lzjtL");
+    int width = read_field(r, format, arguments);
+    int precision = -1;
+    if (**format == '.') {
+        ++*format;
+        precision = read_field(r, format, arguments);
+    }
+    size_t shorts = strspn(*format, "h");
+    size_t longs = shorts ? 0 : strspn(*format, "lzjtL");
     *format += shorts + longs;
-    char kind = **format, specification[24];
+    char kind = **format;
+    char specification[24];
     if (!kind || !strchr("diouxXcpsfFeEgGaA", kind)) {
         if (kind == '%') start = (*format)++;
-        return fwrite(start, 1, (size_t)(*format - start), out), false;
+        fwrite(start, 1, (size_t)(*format - start), out);
+        return false;
     }
     ++*format;
     bool is_integer = strchr("diouxX", kind);
@@ -85,7 +102,8 @@ static bool convert(Reader *r, const char **format, u64 *arguments, FILE *out) {
 
 /* As in CUDA, the result is the number of arguments read. */
 static u64 device_printf(Reader *r, u64 format_address, u64 arguments) {
-    char *format = format_address ? read_string(r, format_address, SIZE_MAX) : NULL, *text = NULL;
+    char *format = format_address ? read_string(r, format_address, SIZE_MAX) : NULL;
+    char *text = NULL;
     if (!format) return -1ull;
     size_t size = 0;
     u64 converted = 0;
@@ -96,7 +114,7 @@ static u64 device_printf(Reader *r, u64 format_address, u64 arguments) {
         else
             fputc(at[-1], out);
     }
-    if (!out || fclose(out)) r->faulted = !fail(r->w, r->lane, (Fault){.kind = FAULT_HOST_MEMORY});
+    if (!out || fclose(out)) fail_reading(r, (Fault){.kind = FAULT_HOST_MEMORY});
     if (!r->faulted) print(r->w->block->launch, text, size);
     free(text);
     free(format);
@@ -106,14 +124,17 @@ static u64 device_printf(Reader *r, u64 format_address, u64 arguments) {
 /* (condition, file, line, function, character size) */
 static void assert_failed(Reader *r, const u64 *arguments) {
     Fault fault = {.kind = FAULT_ASSERT};
-    char *condition = read_string(r, arguments[0], 400), *file = read_string(r, arguments[1], 250);
+    char *condition = read_string(r, arguments[0], 400);
+    char *file = read_string(r, arguments[1], 250);
     char *function = read_string(r, arguments[3], 250);
     if (!r->faulted) {
         snprintf(fault.text, sizeof fault.text, "assertion `%s` failed at %s:%u, in %s", condition, file,
                  (u32)arguments[2], function);
-        r->faulted = !fail(r->w, r->lane, fault);
+        fail_reading(r, fault);
     }
-    free(condition), free(file), free(function);
+    free(condition);
+    free(file);
+    free(function);
 }
 
 bool run_builtin(Warp *w, u64 builtin, u32 lane, const u64 *arguments, u64 *result) {
@@ -121,9 +142,15 @@ bool run_builtin(Warp *w, u64 builtin, u32 lane, const u64 *arguments, u64 *resu
     struct Heap *heap = w->block->launch->program->heap;
     struct HeapBlock block = {0};
     switch (builtin) {
-    case BUILTIN_VPRINTF: *result = device_printf(&reader, arguments[0], arguments[1]); break;
-    case BUILTIN_ASSERT: assert_failed(&reader, arguments); break;
-    case BUILTIN_MALLOC: *result = heap_allocate(heap, arguments[0]); break;
+    case BUILTIN_VPRINTF:
+        *result = device_printf(&reader, arguments[0], arguments[1]);
+        break;
+    case BUILTIN_ASSERT:
+        assert_failed(&reader, arguments);
+        break;
+    case BUILTIN_MALLOC:
+        *result = heap_allocate(heap, arguments[0]);
+        break;
     case BUILTIN_FREE:
         if (!arguments[0] || heap_release(heap, arguments[0])) break;
         heap_find(heap, arguments[0], &block);

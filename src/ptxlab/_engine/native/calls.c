@@ -23,7 +23,7 @@ void frame_free(Warp *w, Frame *frame) {
 /* Of a deep stack, it keeps the innermost calls and the kernel's own. */
 void trace(Fault *fault, const Frame *frame) {
     for (fault->callers = 0; frame->depth; frame = frame->caller) {
-        fault->callers += fault->callers < MAX_CALLERS;
+        if (fault->callers < MAX_CALLERS) fault->callers++;
         fault->caller[fault->callers - 1] = frame->resume - 1;
     }
 }
@@ -93,19 +93,26 @@ static bool call_builtin(Warp *w, u64 builtin, Path back) {
 static bool enter(Warp *w, const struct Function *callee, Path back) {
     struct CallSite *site = w->operand;
     Frame *caller = back.frame;
-    u32 lane = first(back.lanes), top = 0;
+    u32 lane = first(back.lanes);
+    u32 top = 0;
     EACH_LANE(each, back.lanes) top = w->stack_top[each] > top ? w->stack_top[each] : top;
-    u64 locals = round_up(top, callee->local_align), arguments = locals + callee->local_bytes,
-        end = arguments + site->bytes;
+    u64 locals = round_up(top, callee->local_align);
+    u64 arguments = locals + callee->local_bytes;
+    u64 end = arguments + site->bytes;
     if (caller->depth >= MAX_CALL_DEPTH || w->frame_bytes > MAX_FRAME_BYTES)
         return fail(w, lane, (Fault){.kind = FAULT_STACK, .address = caller->depth});
     if (!ptxlab_grow_stack(w, w->pc, end, lane)) return false;
     Frame *frame = frame_new(callee->register_bytes);
     if (!frame) return fail(w, lane, (Fault){.kind = FAULT_HOST_MEMORY});
     w->frame_bytes += frame->register_bytes;
-    frame->caller = caller, frame->site = site, frame->resume = back.pc, frame->resume_rank = back.rank;
-    frame->lanes = back.lanes, frame->depth = caller->depth + 1;
-    frame->locals = (u32)locals, frame->arguments = (u32)arguments;
+    frame->caller = caller;
+    frame->site = site;
+    frame->resume = back.pc;
+    frame->resume_rank = back.rank;
+    frame->lanes = back.lanes;
+    frame->depth = caller->depth + 1;
+    frame->locals = (u32)locals;
+    frame->arguments = (u32)arguments;
     memcpy(frame->caller_top, w->stack_top, sizeof w->stack_top);
     EACH_LANE(each, back.lanes) {
         char *stack = local_memory(w, each);
@@ -124,7 +131,9 @@ bool call(Warp *w, Frame *caller) {
     Path back = onward(w, caller, 0);
     const struct Program *program = w->block->launch->program;
     while (w->asking) {
-        u32 lane = first(w->asking), address = w->deposit32[lane], index = (address - FUNCTION_BASE) / FUNCTION_STEP;
+        u32 lane = first(w->asking);
+        u32 address = w->deposit32[lane];
+        u32 index = (address - FUNCTION_BASE) / FUNCTION_STEP;
         if (address % FUNCTION_STEP || index >= program->function_count ||
             program->functions[index].shape != ((struct CallSite *)w->operand)->shape)
             return fail(w, lane, (Fault){.kind = FAULT_CALLEE, .address = address});
@@ -138,7 +147,8 @@ bool call(Warp *w, Frame *caller) {
 }
 
 static void leave_frame(Warp *w, Frame *frame, u32 lanes) {
-    if ((frame->lanes &= ~lanes)) return;
+    frame->lanes &= ~lanes;
+    if (frame->lanes) return;
     w->frame_bytes -= frame->register_bytes;
     frame_free(w, frame);
 }
@@ -157,5 +167,9 @@ void return_from(Warp *w, Frame *frame, u32 lanes) {
 }
 
 void leave_frames(Warp *w, Frame *frame, u32 lanes) {
-    for (Frame *caller; (caller = frame->caller); frame = caller) leave_frame(w, frame, lanes);
+    while (frame->caller) {
+        Frame *caller = frame->caller;
+        leave_frame(w, frame, lanes);
+        frame = caller;
+    }
 }

@@ -8,9 +8,16 @@ enum { FRUITLESS_ROUNDS = 1 << 16, STALLED_ROUNDS = 1 << 10 };
 Cluster *cluster_new(Launch *launch, void *worker) {
     Cluster *cluster = calloc(1, sizeof(Cluster));
     if (!cluster) return NULL;
-    cluster->launch = launch, cluster->worker = worker, cluster->size = cluster_size(launch);
-    for (u32 rank = 0; rank < cluster->size; rank++)
-        if (!(cluster->blocks[rank] = block_new(cluster, rank))) return cluster_free(cluster), NULL;
+    cluster->launch = launch;
+    cluster->worker = worker;
+    cluster->size = cluster_size(launch);
+    for (u32 rank = 0; rank < cluster->size; rank++) {
+        cluster->blocks[rank] = block_new(cluster, rank);
+        if (!cluster->blocks[rank]) {
+            cluster_free(cluster);
+            return NULL;
+        }
+    }
     return cluster;
 }
 
@@ -26,11 +33,13 @@ void cluster_start(Cluster *cluster, u64 index) {
     const Launch *launch = cluster->launch;
     u32 *corner = cluster->corner;
     /* The next in x needs no division. */
-    if (index != cluster->index + 1 || (corner[0] += launch->cluster_nctaid[0] * launch->pack[0]) >= launch->nctaid[0])
-        place_cluster(launch, index, corner);
+    corner[0] += launch->cluster_nctaid[0] * launch->pack[0];
+    if (index != cluster->index + 1 || corner[0] >= launch->nctaid[0]) place_cluster(launch, index, corner);
     cluster->index = index;
     cluster->effort = 0;
-    cluster->fruitless_rounds = cluster->stalled_rounds = cluster->has_arrivals = 0;
+    cluster->fruitless_rounds = 0;
+    cluster->stalled_rounds = 0;
+    cluster->has_arrivals = 0;
     EACH_BLOCK(block, cluster) block_start(block, corner, (u32)index * cluster->size + block->rank);
     EVENT(cluster->launch, cluster_start, cluster, index);
 }
@@ -60,7 +69,8 @@ static enum Outcome finish(Cluster *cluster) {
             Fault fault = {.kind = FAULT_TENSOR_LEAK, .size = 32 * (u64)__builtin_popcount(block->tensor_columns)};
             fault.pc = block->tensor_allocated_at;
             memcpy(fault.ctaid, block->ctaid, sizeof fault.ctaid);
-            return publish(cluster->launch, &fault), FAULTED;
+            publish(cluster->launch, &fault);
+            return FAULTED;
         }
     return FINISHED;
 }

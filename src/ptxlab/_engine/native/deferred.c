@@ -11,7 +11,8 @@ typedef struct Queue Queue;
 typedef void Routine(Warp *w, u64 *pc, u32 lanes, char *arguments);
 
 static Deferred *take(Queue *queue, Deferred *before) {
-    Deferred **link = before ? &before->next : &queue->first, *taken = *link;
+    Deferred **link = before ? &before->next : &queue->first;
+    Deferred *taken = *link;
     *link = taken->next;
     if (queue->last == taken) queue->last = before;
     taken->warp->block->cluster->deferred_count--;
@@ -28,24 +29,33 @@ static void run(Deferred *deferred, u32 lanes) {
     Warp *w = deferred->warp;
     if (w->failed) return;
     Frame *frame = w->frame;
-    w->frame = w->root, w->completing++;
+    w->frame = w->root;
+    w->completing++;
     EVENT(w, completing, deferred, lanes);
     ((Routine *)deferred->routine)(w, deferred->pc, lanes, (char *)(deferred + 1));
     EVENT(w, completed, deferred);
-    w->frame = frame, w->completing--;
+    w->frame = frame;
+    w->completing--;
 }
 
 /* For `lanes`, completes those issued before `serial` that are in groups older than the `newest`, if that is given. */
 static void complete_grouped(Warp *w, u32 which, u32 lanes, u64 serial, const u32 *newest) {
     Queue *queue = &w->queues[which];
     for (Deferred *before = NULL, *each = queue->first, *next; each && each->serial < serial; each = next) {
-        u32 due = each->lanes & lanes, recent = 0;
+        u32 due = each->lanes & lanes;
+        u32 recent = 0;
         for (u32 lane = 0; newest && lane < LANES; lane++)
             recent |= (u32)(w->groups[which * LANES + lane] - each->groups[lane] <= *newest) << lane;
-        if ((due &= ~recent) && which == QUEUE_PRODUCTS) due = each->lanes;
-        if (due) run(each, due), w->budget -= COMPLETION_COST, w->products += which == QUEUE_PRODUCTS;
+        due &= ~recent;
+        if (due && which == QUEUE_PRODUCTS) due = each->lanes;
+        if (due) {
+            run(each, due);
+            w->budget -= COMPLETION_COST;
+            if (which == QUEUE_PRODUCTS) w->products++;
+        }
         next = each->next;
-        if (each->lanes &= ~due)
+        each->lanes &= ~due;
+        if (each->lanes)
             before = each;
         else
             dispose(take(queue, before));
@@ -53,11 +63,13 @@ static void complete_grouped(Warp *w, u32 which, u32 lanes, u64 serial, const u3
 }
 
 EXPORTED u32 ptxlab_wait_for_groups(Warp *w, u32 which, u32 lanes, u32 newest) {
-    return complete_grouped(w, which, lanes, ~0ull, &newest), 0;
+    complete_grouped(w, which, lanes, ~0ull, &newest);
+    return 0;
 }
 
 EXPORTED u32 ptxlab_wait_for_all(Warp *w, u32 which, u32 lanes) {
-    return complete_grouped(w, which, lanes, ~0ull, NULL), 0;
+    complete_grouped(w, which, lanes, ~0ull, NULL);
+    return 0;
 }
 
 /* On a GPU the four warps read B together, so compilers let one thread tell others that a product is over. */
@@ -78,10 +90,12 @@ static void complete_signal(Cluster *cluster, Deferred *signal) {
         bool is_due = signal->queue == QUEUE_PIPELINE && each->queue == QUEUE_PIPELINE &&
                       each->warp->block == signal->warp->block;
         next = each->next;
-        if (is_last || is_due)
-            run(take(&cluster->signals, before), each->lanes), dispose(each);
-        else
+        if (is_last || is_due) {
+            run(take(&cluster->signals, before), each->lanes);
+            dispose(each);
+        } else {
             before = each;
+        }
         if (is_last) return;
     }
 }
@@ -91,9 +105,15 @@ static void complete_signal(Cluster *cluster, Deferred *signal) {
 EXPORTED u32 ptxlab_complete_next(Warp *w, u32 offset) {
     Cluster *cluster = w->block->cluster;
     Deferred *chosen = NULL;
-    for (Deferred *each = cluster->signals.first; each; each = each->next)
-        if (each->signal == offset && (chosen = each, !sits_out(cluster->launch))) break;
-    return chosen && (complete_signal(cluster, chosen), w->progressed = 1);
+    for (Deferred *each = cluster->signals.first; each; each = each->next) {
+        if (each->signal != offset) continue;
+        chosen = each;
+        if (!sits_out(cluster->launch)) break;
+    }
+    if (!chosen) return 0;
+    complete_signal(cluster, chosen);
+    w->progressed = 1;
+    return 1;
 }
 
 /* Now and then, one of the oldest few that signal an mbarrier. */
@@ -116,12 +136,26 @@ EXPORTED char *ptxlab_defer(Warp *w, u64 *pc, void *routine, u32 which, u32 lane
     Cluster *cluster = w->block->cluster;
     if (cluster->deferred_count >= MOST_DEFERRED) complete_everything(cluster);
     Deferred *deferred = malloc(sizeof(Deferred) + bytes);
-    if (!deferred) return w->pc = pc, fail(w, first(lanes), (Fault){.kind = FAULT_HOST_MEMORY}), NULL;
-    deferred->next = deferred->watched = NULL, deferred->warp = w, deferred->pc = pc, deferred->routine = routine;
-    deferred->serial = cluster->serial++, deferred->queue = which, deferred->lanes = lanes, deferred->signal = signal;
+    if (!deferred) {
+        w->pc = pc;
+        fail(w, first(lanes), (Fault){.kind = FAULT_HOST_MEMORY});
+        return NULL;
+    }
+    deferred->next = NULL;
+    deferred->watched = NULL;
+    deferred->warp = w;
+    deferred->pc = pc;
+    deferred->routine = routine;
+    deferred->serial = cluster->serial++;
+    deferred->queue = which;
+    deferred->lanes = lanes;
+    deferred->signal = signal;
     if (which < GROUPED_QUEUES) memcpy(deferred->groups, &w->groups[which * LANES], sizeof deferred->groups);
     Queue *queue = which < GROUPED_QUEUES ? &w->queues[which] : &cluster->signals;
-    *(queue->last ? &queue->last->next : &queue->first) = deferred;
+    if (queue->last)
+        queue->last->next = deferred;
+    else
+        queue->first = deferred;
     queue->last = deferred;
     cluster->deferred_count++;
     w->budget -= COMPLETION_COST;
@@ -130,5 +164,9 @@ EXPORTED char *ptxlab_defer(Warp *w, u64 *pc, void *routine, u32 which, u32 lane
 }
 
 void discard(Queue *queue) {
-    for (Deferred *each; (each = queue->first); dispose(each)) queue->first = each->next;
+    while (queue->first) {
+        Deferred *each = queue->first;
+        queue->first = each->next;
+        dispose(each);
+    }
 }

@@ -28,9 +28,14 @@ static bool is_open(struct Heap *heap) {
 /* The first granule of the next free run, or -1. */
 static u64 find_run(struct Heap *heap, u64 needed) {
     const Granule *granules = heap->granules;
-    u64 count = granule_count(heap), at = heap->cursor, run = 0;
+    u64 count = granule_count(heap);
+    u64 at = heap->cursor;
+    u64 run = 0;
     for (u64 steps = 0; steps < count + needed; steps++, at++) {
-        if (at == count) at = run = 0;
+        if (at == count) {
+            at = 0;
+            run = 0;
+        }
         run = !granules[at].end || granules[at].start & FREED ? run + 1 : 0;
         if (run == needed) return at + 1 - needed;
     }
@@ -39,9 +44,13 @@ static u64 find_run(struct Heap *heap, u64 needed) {
 
 u64 heap_allocate(struct Heap *heap, u64 size) {
     if (!size || size > heap->capacity) return 0;
-    u64 rounded = round_up(size, GRANULE), needed = rounded / GRANULE + 1, address = 0, at;
+    u64 rounded = round_up(size, GRANULE);
+    u64 needed = rounded / GRANULE + 1;
+    u64 address = 0;
     lock(heap);
-    if (heap->used + rounded <= heap->capacity && is_open(heap) && (at = find_run(heap, needed)) != -1ull) {
+    bool has_room = heap->used + rounded <= heap->capacity && is_open(heap);
+    u64 at = has_room ? find_run(heap, needed) : -1ull;
+    if (at != -1ull) {
         for (u64 i = at; i < at + needed; i++)
             ((Granule *)heap->granules)[i] = (Granule){(u32)(at * GRANULE), (u32)(at * GRANULE + size)};
         heap->cursor = at + needed;
@@ -53,7 +62,8 @@ u64 heap_allocate(struct Heap *heap, u64 size) {
 }
 
 bool heap_find(struct Heap *heap, u64 address, struct HeapBlock *found) {
-    u64 arena = (u64)__atomic_load_n(&heap->arena, __ATOMIC_ACQUIRE), index = (address - arena) / GRANULE;
+    u64 arena = (u64)__atomic_load_n(&heap->arena, __ATOMIC_ACQUIRE);
+    u64 index = (address - arena) / GRANULE;
     if (!arena || index >= granule_count(heap)) return false;
     Granule granule = ((Granule *)heap->granules)[index];
     u32 start = granule.start & ~(u32)FREED;

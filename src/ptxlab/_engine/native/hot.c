@@ -46,7 +46,8 @@ static inline __attribute__((always_inline)) void fill(char *plain, const char *
 }
 
 static void expand(Warp *w, const struct Compact *c) {
-    char *plain = register_of(w, c), *bases = c->groups == LANES ? plain : w->slots + c->slot;
+    char *plain = register_of(w, c);
+    char *bases = c->groups == LANES ? plain : w->slots + c->slot;
     const u64 *offsets = w->block->hot->offsets + LANES * c->offsets;
     if (!c->bytes)
         *(u32 *)plain = *(u32 *)bases;
@@ -60,19 +61,26 @@ static void expand(Warp *w, const struct Compact *c) {
 
 /* False if the register does not have the shape. */
 static bool compact(Warp *w, const struct Compact *c) {
-    char *plain = register_of(w, c), *bases = w->slots + c->slot;
+    char *plain = register_of(w, c);
+    char *bases = w->slots + c->slot;
     if (!c->bytes) {
         u32 truths = *(u32 *)plain & w->live;
-        return *(u32 *)bases = truths ? ~0u : 0, !truths || truths == w->live;
+        *(u32 *)bases = truths ? ~0u : 0;
+        return !truths || truths == w->live;
     }
     const u64 *offsets = w->block->hot->offsets + LANES * c->offsets;
-    u64 all = ~0ull >> (64 - 8 * c->bytes), low = c->zeros < 64 && c->groups ? (1ull << c->zeros) - 1 : ~0ull, base = 0;
+    u64 all = ~0ull >> (64 - 8 * c->bytes);
+    u64 low = c->zeros < 64 && c->groups ? (1ull << c->zeros) - 1 : ~0ull;
+    u64 base = 0;
     bool has_slot = c->groups && c->groups < LANES;
     if (has_slot) memset(bases, 0, c->groups * c->bytes);
     u32 group = LANES;
     EACH_LANE(lane, w->live) {
         u64 own = (element(plain, lane, c->bytes) - offsets[lane]) & all;
-        if (group != lane * c->groups / LANES) group = lane * c->groups / LANES, base = own;
+        if (group != lane * c->groups / LANES) {
+            group = lane * c->groups / LANES;
+            base = own;
+        }
         if (own != base || own & low || own != canonical(c, own)) return false;
         if (has_slot) set_element(bases, group, c->bytes, base);
     }
@@ -106,7 +114,11 @@ static Path cool(Warp *w) {
 
 void cool_in_place(Warp *w) {
     Path path = cool(w);
-    if (w->arrived) path.parked_at = w->pc, path.ask = ASK_SYNC, path.key = w->key;
+    if (w->arrived) {
+        path.parked_at = w->pc;
+        path.ask = ASK_SYNC;
+        path.key = w->key;
+    }
     add_path(w, path);
 }
 
@@ -121,14 +133,25 @@ bool heat(Warp *w) {
     /* A warp that spins stays in tier 1, which can tell a deadlock. */
     if (!hot || w->stalled || w->blocked_at) return false;
     if (w->paths != 1 || path->parked_at || path->frame != w->root || w->deferred || w->cluster_arrived) return false;
-    u32 low = 1, word = (u32)(path->pc - hot->records);
-    for (u32 high = hot->point_count; high - low > 1;)
-        *(word < hot->points[(low + high) / 2].word ? &high : &low) = (low + high) / 2;
+    u32 low = 1;
+    u32 word = (u32)(path->pc - hot->records);
+    u32 high = hot->point_count;
+    while (high - low > 1) {
+        u32 middle = (low + high) / 2;
+        if (word < hot->points[middle].word)
+            high = middle;
+        else
+            low = middle;
+    }
     const struct Point *point = &hot->points[low];
     if (point->word != word || (point->is_whole && w->live != hot->lanes)) return false;
     for (u32 i = 0; i < point->compacts; i++)
         if (!compact(w, &hot->compacts[point->first_compact + i])) return false;
-    w->point = low, w->hot_lanes = w->live, w->paths = 0, w->frame = w->root, w->loss = NULL;
+    w->point = low;
+    w->hot_lanes = w->live;
+    w->paths = 0;
+    w->frame = w->root;
+    w->loss = NULL;
     w->heated_at = progress(w);
     return true;
 }
@@ -139,7 +162,8 @@ void follow_launch(Block *block, const struct Hot *hot) {
     u64 site_bytes = round_up(hot->sites * sizeof(struct Reach), 64);
     u64 bytes = site_bytes + (u64)hot->slot_bytes * block->launch->warps + 64;
     free(block->sites);
-    block->hot = (block->sites = aligned_alloc(64, bytes)) ? (struct Hot *)hot : NULL;
+    block->sites = aligned_alloc(64, bytes);
+    block->hot = block->sites ? (struct Hot *)hot : NULL;
     if (!block->hot) return;
     memset(block->sites, 0, bytes);
     block->stopping_records = hot->stopping_records;
@@ -155,7 +179,9 @@ static bool has_found_region(Warp *w) {
     u64 end = found.region.start + found.region.size;
     found.origin = round_up(found.region.start, miss->size);
     found.count = end < found.origin + miss->span ? 0 : (end - found.origin - miss->span) / miss->size + 1;
-    return memcmp(miss->site, &found, sizeof found) && (*miss->site = found, true);
+    if (!memcmp(miss->site, &found, sizeof found)) return false;
+    *miss->site = found;
+    return true;
 }
 
 /* After any outcome but the usual three. With HOT_ASKED, the warp is then as if `lanes` had run in tier 1. */
@@ -166,7 +192,8 @@ void leave_hot(Warp *w, u32 *lanes) {
     } else if (w->outcome == HOT_ASKED) {
         w->stays_cold = abs(progress(w) - w->heated_at) < WORTHWHILE;
         *lanes = cool(w).lanes;
-        w->pc = original(w, w->pc), w->next = original(w, w->next);
+        w->pc = original(w, w->pc);
+        w->next = original(w, w->next);
     } else if (w->outcome != HOT_MISSED || !has_found_region(w)) {
         w->loss = &hot->losses[w->point];
         cool_in_place(w);

@@ -92,23 +92,30 @@ static Place find_place(Warp *w, u64 address, u64 first, u64 needed, u32 named, 
     u32 space = space_of(address, named);
     u64 window = space != named && space != SPACE_GLOBAL && named != SPACE_CLUSTER ? address >> 32 << 32 : 0;
     Place p = {.owner = block, .window = window, .space = space};
-    p.is_writable = space == SPACE_SHARED || space == SPACE_LOCAL, p.lasts = space != SPACE_LOCAL;
-    const struct Allocation *a;
+    p.is_writable = space == SPACE_SHARED || space == SPACE_LOCAL;
+    p.lasts = space != SPACE_LOCAL;
+    const struct Allocation *a = space == SPACE_GLOBAL ? find_allocation(block->launch, first, needed) : NULL;
     struct Allocation mapping;
     if (space == SPACE_LOCAL) {
         p.region = (struct Region){window, w->stack_top[lane], (u64)local_memory(w, lane) - window};
     } else if (space == SPACE_SHARED) {
         p.region = shared_region(block, (u32)address, named, &p.owner);
-        p.region.start += window, p.region.delta -= window, p.lasts = p.owner == block;
+        p.region.start += window;
+        p.region.delta -= window;
+        p.lasts = p.owner == block;
     } else if (space != SPACE_GLOBAL) {
         p.region = (struct Region){window, block->spaces[space].size, block->spaces[space].delta - window};
-    } else if ((a = find_allocation(block->launch, first, needed))) {
-        p.region = (struct Region){a->start, a->size, a->delta}, p.is_writable = a->writable, p.is_allocation = true;
+    } else if (a) {
+        p.region = (struct Region){a->start, a->size, a->delta};
+        p.is_writable = a->writable;
+        p.is_allocation = true;
     } else if (heap_find(block->launch->program->heap, address, &p.heap_block)) {
-        p.is_writable = true, p.lasts = false;
+        p.is_writable = true;
+        p.lasts = false;
         p.region = (struct Region){p.heap_block.start, p.heap_block.freed ? 0 : p.heap_block.size, 0};
     } else if (find_host_memory(block->launch, address, &mapping)) {
-        p.region = (struct Region){mapping.start, mapping.size, 0}, p.is_writable = mapping.writable;
+        p.region = (struct Region){mapping.start, mapping.size, 0};
+        p.is_writable = mapping.writable;
     }
     return p;
 }
@@ -126,12 +133,16 @@ EXPORTED char *ptxlab_translate(Warp *w, u64 *pc, u64 address, u32 size, u32 ali
     u64 first = address, needed = size;
     if (block->launch->program->widened_count && size == align && size <= 64 && !(address % size)) {
         u64 mask = used_bytes(block->launch->program, (u64)pc, size);
-        first += __builtin_ctzll(mask), needed = 64 - __builtin_clzll(mask) - __builtin_ctzll(mask);
+        first += __builtin_ctzll(mask);
+        needed = 64 - __builtin_clzll(mask) - __builtin_ctzll(mask);
     }
     Place p = find_place(w, address, first, needed, named, lane);
     struct Region region = p.region;
-    if (p.owner != block && !p.owner->live_warps && !w->completing)
-        return w->pc = pc, fail(w, lane, (Fault){.kind = FAULT_ABSENT_BLOCK, .address = p.owner->rank}), NULL;
+    if (p.owner != block && !p.owner->live_warps && !w->completing) {
+        w->pc = pc;
+        fail(w, lane, (Fault){.kind = FAULT_ABSENT_BLOCK, .address = p.owner->rank});
+        return NULL;
+    }
     /* Host arrays are aligned to 16 bytes where a GPU's are to 256, so wider accesses count from their start. */
     bool aligned = !(address % align) || (p.is_allocation && !(address % 16) && !((address - region.start) % align));
     bool inside = holds(region.start, region.size, first, needed);
@@ -141,13 +152,19 @@ EXPORTED char *ptxlab_translate(Warp *w, u64 *pc, u64 address, u32 size, u32 ali
         return (char *)(address + region.delta);
     }
     Fault fault = {.kind = !inside ? FAULT_BOUNDS : !aligned ? FAULT_ALIGNMENT : FAULT_READ_ONLY};
-    fault.space = p.space, fault.writes = writes, fault.address = address - p.window, fault.size = size,
+    fault.space = p.space;
+    fault.writes = writes;
+    fault.address = address - p.window;
+    fault.size = size;
     fault.align = align;
     if (p.space == SPACE_SHARED && (u32)address >> RANK_SHIFT == (u32)region.start >> RANK_SHIFT)
         fault.address -= (u32)region.start;
     fault.extent = region.size;
-    if (p.heap_block.start)
-        fault.start = p.heap_block.start, fault.extent = p.heap_block.size, fault.freed = p.heap_block.freed;
+    if (p.heap_block.start) {
+        fault.start = p.heap_block.start;
+        fault.extent = p.heap_block.size;
+        fault.freed = p.heap_block.freed;
+    }
     w->pc = pc;
     fail(w, lane, fault);
     return NULL;

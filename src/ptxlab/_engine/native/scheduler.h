@@ -36,7 +36,8 @@ static inline char *local_memory(Warp *w, u32 lane) { return w->local + lane * w
 
 /* SplitMix64's output, with a step that keeps the state odd. */
 static inline u32 draw(Launch *launch, u32 choices) {
-    u64 bits = launch->random += 2 * 0x9e3779b97f4a7c15;
+    launch->random += 2 * 0x9e3779b97f4a7c15;
+    u64 bits = launch->random;
     bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
     return (u32)((bits ^ bits >> 27) * 0x94d049bb133111eb >> 32) % choices;
 }

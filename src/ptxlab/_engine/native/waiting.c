@@ -44,7 +44,8 @@ static u32 lanes_that_have_met(const Warp *w) {
     u32 met = 0, seen = 0;
     for (const Path *path = w->path; path < w->path + w->paths; path++)
         while (path->parked_at && path->ask == ASK_MEET && (path->lanes & ~seen)) {
-            u32 lane = first(path->lanes & ~seen), together = companions(w, path, lane);
+            u32 lane = first(path->lanes & ~seen);
+            u32 together = companions(w, path, lane);
             if (!(w->members[lane] & w->live & ~together)) met |= together;
             seen |= together;
         }
@@ -94,7 +95,8 @@ static void arrive_if_whole(Warp *w) {
     barrier->arrived++;
     barrier->threads = w->path[0].threads;
     if (reduces) barrier->tally += (u32)__builtin_popcount(w->votes & w->live);
-    barrier->waiting |= (u32)waits << w->index, barrier->passed |= (u32)!waits << w->index;
+    barrier->waiting |= (u32)waits << w->index;
+    barrier->passed |= (u32)!waits << w->index;
     w->arrived = waits;
     if (!waits) release(w, w->live);
     open_if_full(w->block, barrier);
@@ -138,14 +140,17 @@ bool park(Warp *w, Frame *frame) {
 static struct Waiter waiter_of(const Warp *w, const Path *path) {
     struct Waiter waiter = {path->parked_at, 0, w->block->rank, w->index, path->lanes, path->ask, 0, 0, 0};
     if (!path->parked_at) {
-        waiter.pc = w->blocked_at ?: path->pc, waiter.ask = ASK_NOTHING, waiter.key = w->blocked_on,
+        waiter.pc = w->blocked_at ?: path->pc;
+        waiter.ask = ASK_NOTHING;
+        waiter.key = w->blocked_on;
         waiter.bits = w->blocked_bits;
     } else if (path->ask == ASK_MEET) {
         waiter.arrived = w->members[first(path->lanes)] & w->live & ~companions(w, path, first(path->lanes));
     } else if (path->ask == ASK_GATHER) {
         waiter.arrived = w->live & ~gathered(w, path);
     } else if (path->ask != ASK_CLUSTER_WAIT) {
-        waiter.key = path->key, waiter.arrived = w->block->barriers[path->key].arrived * LANES;
+        waiter.key = path->key;
+        waiter.arrived = w->block->barriers[path->key].arrived * LANES;
         waiter.expected = expected_warps(w->block, &(struct Barrier){.passed = w->block->barriers[path->key].passed,
                                                                      .threads = path->threads}) *
                           LANES;

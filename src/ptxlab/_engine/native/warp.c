@@ -35,8 +35,10 @@ EXPORTED u32 ptxlab_stall(Warp *w) {
 
 /* A test of an mbarrier has failed, so the turn ends at the next branch. Only this cluster can change that. */
 EXPORTED u32 ptxlab_blocked(Warp *w, u64 *pc, u32 address, u64 bits) {
-    if (!w->blocked_at) w->progressed |= SLICE - w->budget > LONGEST_WAIT_LOOP + POLL_COST * (s32)w->stalled;
-    w->blocked_at = pc, w->blocked_on = address, w->blocked_bits = bits;
+    if (!w->blocked_at) w->progressed |= SLICE - w->budget > LONGEST_WAIT_LOOP + (w->stalled ? POLL_COST : 0);
+    w->blocked_at = pc;
+    w->blocked_on = address;
+    w->blocked_bits = bits;
     w->budget = 0;
     return 0;
 }
@@ -63,7 +65,11 @@ static Path *choose(Warp *w) {
     Path *best = NULL;
     for (Path *path = w->path; path < w->path + w->paths; path++)
         if (is_eligible(w, path) && (!best || goes_before(path, best))) best = path;
-    if (!best) return w->deferred ? (w->deferred = 0, choose(w)) : NULL;
+    if (!best && w->deferred) {
+        w->deferred = 0;
+        return choose(w);
+    }
+    if (!best) return NULL;
     w->limit = NO_RANK;
     for (Path *path = w->path; path < w->path + w->paths; path++)
         if (path != best && path->frame == best->frame && is_eligible(w, path) && path->rank < w->limit)
@@ -86,7 +92,7 @@ static void exit_lanes(Warp *w, Frame *frame) {
     EVENT(w, exit, w, w->asking);
     leave_frames(w, frame, w->asking);
     w->live &= ~w->asking;
-    w->block->live_warps -= !w->live;
+    if (!w->live) w->block->live_warps--;
     settle(w);
     if (w->block->cluster->has_arrivals) open_cluster_barrier(w->block->cluster);
 }
@@ -99,35 +105,57 @@ static bool answer(Warp *w, Frame *frame, u32 lanes) {
         if (others) follow(w, w->otherwise, frame, others);
         return true;
     }
-    if (w->ask == ASK_FAULT) return w->asking = lanes, false;
+    if (w->ask == ASK_FAULT) {
+        w->asking = lanes;
+        return false;
+    }
     if (others) add_path(w, onward(w, frame, others));
     /* Products write to registers, which may be about to go. */
     if (w->queues[QUEUE_PRODUCTS].first && (w->ask == ASK_RET || w->ask == ASK_EXIT))
         ptxlab_wait_for_all(w, QUEUE_PRODUCTS, ~0u);
     if (w->failed) return false;
     switch (w->ask) {
-    case ASK_INDEXED: return follow_table(w, frame);
-    case ASK_YIELD: return add_path(w, onward(w, frame, w->asking)), w->has_yielded = 1;
-    case ASK_CALL: return call(w, frame);
-    case ASK_TRAP: return fail(w, first(w->asking), (Fault){.kind = FAULT_TRAP});
+    case ASK_INDEXED:
+        return follow_table(w, frame);
+    case ASK_YIELD:
+        add_path(w, onward(w, frame, w->asking));
+        w->has_yielded = 1;
+        return true;
+    case ASK_CALL:
+        return call(w, frame);
+    case ASK_TRAP:
+        return fail(w, first(w->asking), (Fault){.kind = FAULT_TRAP});
     case ASK_CLUSTER_ARRIVE:
-        w->cluster_arrived |= w->asking, w->block->cluster->has_arrivals = w->progressed = 1;
-        return add_path(w, onward(w, frame, w->asking)), open_cluster_barrier(w->block->cluster), true;
+        w->cluster_arrived |= w->asking;
+        w->block->cluster->has_arrivals = 1;
+        w->progressed = 1;
+        add_path(w, onward(w, frame, w->asking));
+        open_cluster_barrier(w->block->cluster);
+        return true;
     case ASK_CLUSTER_WAIT:
         add_path(w, onward(w, frame, w->asking & ~w->cluster_arrived));
-        return !(w->asking &= w->cluster_arrived) || park(w, frame);
+        w->asking &= w->cluster_arrived;
+        return !w->asking || park(w, frame);
     case ASK_RET:
-        if (frame->caller) return return_from(w, frame, w->asking), true;
+        if (frame->caller) {
+            return_from(w, frame, w->asking);
+            return true;
+        }
         /* fall through */
-    case ASK_EXIT: return exit_lanes(w, frame), true;
-    default: return park(w, frame);
+    case ASK_EXIT:
+        exit_lanes(w, frame);
+        return true;
+    default:
+        return park(w, frame);
     }
 }
 
 /* At the end of a turn, whether the lanes that would run next must let the others go first. */
 static bool has_lost_patience(Warp *w, bool others_wait) {
     w->impatience = others_wait ? w->impatience + (w->stalled || w->blocked_at ? SPIN_TURNS : 1) : 0;
-    return w->impatience >= PATIENCE && (w->impatience = 0, true);
+    if (w->impatience < PATIENCE) return false;
+    w->impatience = 0;
+    return true;
 }
 
 static void defer_next(Warp *w) {
@@ -142,8 +170,10 @@ static Frame *run_cold(Warp *w, u32 *lanes) {
     u64 *pc = chosen->pc;
     Frame *frame = chosen->frame;
     s32 budget = w->budget;
-    *lanes = chosen->lanes, w->rank = chosen->block_rank;
-    if (chosen != &w->path[--w->paths]) *chosen = w->path[w->paths];
+    *lanes = chosen->lanes;
+    w->rank = chosen->block_rank;
+    w->paths--;
+    if (chosen != &w->path[w->paths]) *chosen = w->path[w->paths];
     run_handlers(w, pc, frame, *lanes);
     if (w->stalled || w->blocked_at) w->loss = NULL;
     if (w->loss) __atomic_fetch_add(w->loss, (u64)(budget - w->budget) + COOLING_COST, __ATOMIC_RELAXED);
@@ -159,7 +189,9 @@ static inline __attribute__((always_inline)) bool ends_turn_hot(Block *block, Wa
         w->outcome = HOT_FAULTED;
         ((Fused *)hot->run)(w, w->root, w->slots, block, hot->records, block->sites);
         if (w->outcome == HOT_EXITED && !w->queues[QUEUE_PRODUCTS].first && !block->cluster->has_arrivals) {
-            w->point = w->live = 0, block->live_warps--;
+            w->point = 0;
+            w->live = 0;
+            block->live_warps--;
             EACH_LANE(number, block->used_barriers)
                 if (block->barriers[number].arrived) open_if_full(block, &block->barriers[number]);
             return true;
@@ -167,9 +199,16 @@ static inline __attribute__((always_inline)) bool ends_turn_hot(Block *block, Wa
         if (w->outcome != HOT_BARRIER) return false;
         struct Barrier *barrier = &block->barriers[w->key];
         block->used_barriers |= 1u << w->key;
-        barrier->waiting |= 1u << w->index, barrier->threads = 0, w->arrived = 1;
-        if (++barrier->arrived >= block->live_warps) open_if_full(block, barrier);
-        if ((w->budget -= LANES) <= 0) return w->impatience = 0, true;
+        barrier->waiting |= 1u << w->index;
+        barrier->threads = 0;
+        w->arrived = 1;
+        barrier->arrived++;
+        if (barrier->arrived >= block->live_warps) open_if_full(block, barrier);
+        w->budget -= LANES;
+        if (w->budget <= 0) {
+            w->impatience = 0;
+            return true;
+        }
         if (w->arrived) return true;
     }
 }
@@ -179,19 +218,29 @@ static bool finish_turn(Warp *w) {
     for (u32 lanes = 0;;) {
         Frame *frame = w->root;
         if (!w->point) {
-            if (!(frame = run_cold(w, &lanes))) return true;
+            frame = run_cold(w, &lanes);
+            if (!frame) return true;
         } else if (w->outcome == HOT_PAUSED) {
-            if (has_lost_patience(w, has_waiting_lanes(w))) cool_in_place(w), defer_next(w);
+            if (has_lost_patience(w, has_waiting_lanes(w))) {
+                cool_in_place(w);
+                defer_next(w);
+            }
             return true;
         } else if (w->outcome == HOT_EXITED) {
-            w->ask = ASK_EXIT, w->asking = lanes = w->live, w->point = 0;
+            w->ask = ASK_EXIT;
+            lanes = w->live;
+            w->asking = lanes;
+            w->point = 0;
         } else {
             leave_hot(w, &lanes);
             if (w->outcome == HOT_FAULTED) return false;
             if (w->point && ends_turn_hot(w->block, w)) return true;
             if (w->outcome != HOT_ASKED || w->point) continue;
         }
-        if (!answer(w, frame, lanes)) return leave_frames(w, frame, w->asking), false;
+        if (!answer(w, frame, lanes)) {
+            leave_frames(w, frame, w->asking);
+            return false;
+        }
         if (w->has_yielded || !w->paths) return true;
         if (w->budget <= 0) {
             if (has_lost_patience(w, w->paths > 1)) defer_next(w);
@@ -204,8 +253,14 @@ static bool finish_turn(Warp *w) {
 static bool run_cold_turn(Warp *w) {
     bool has_spun = w->stalled || w->blocked_at;
     /* What follows a yield counts as the same turn, so that a spin still uses it up. */
-    if (!w->has_yielded) w->budget = SLICE, w->stalled = w->progressed = 0, w->blocked_at = NULL;
-    w->has_yielded = w->stays_cold = 0;
+    if (!w->has_yielded) {
+        w->budget = SLICE;
+        w->stalled = 0;
+        w->progressed = 0;
+        w->blocked_at = NULL;
+    }
+    w->has_yielded = 0;
+    w->stays_cold = 0;
     return (!has_spun && heat(w) && ends_turn_hot(w->block, w)) || finish_turn(w);
 }
 

@@ -21,10 +21,15 @@ static u32 size_at(u32 level) { return level ? sizeof(Clock) : sizeof(Clock) - W
 static u32 later(u32 a, u32 b) { return a > b ? a : b; }
 static u32 way_to(u32 warp, u32 level) { return (u32)((u64)warp >> 5 * (level - 1)) % WAYS; }
 
-Clock *hold(Clock *clock) { return clock ? (clock->references++, clock) : NULL; }
+Clock *hold(Clock *clock) {
+    if (clock) clock->references++;
+    return clock;
+}
 
 void drop(State *s, Clock *clock) {
-    if (!clock || --clock->references) return;
+    if (!clock) return;
+    clock->references--;
+    if (clock->references) return;
     EACH_LANE(way, clock->used) drop(s, clock->children[way]);
     give_back(s, clock, size_at(clock->level));
 }
@@ -33,24 +38,31 @@ static Clock *copy_of(State *s, const Clock *clock, u32 level) {
     Clock *made = take(s, size_at(level));
     if (clock) memcpy(made, clock, size_at(level));
     EACH_LANE(way, made->used) hold(made->children[way]);
-    return made->references = 1, made->level = level, made;
+    made->references = 1;
+    made->level = level;
+    return made;
 }
 
 static void replace_child(State *s, Clock *clock, u32 way, Clock *child) {
     drop(s, clock->children[way]);
-    clock->children[way] = child, clock->used |= 1u << way;
+    clock->children[way] = child;
+    clock->used |= 1u << way;
 }
 
 static Clock *joined_leaves(State *s, Clock *a, Clock *b) {
-    bool is_a = a->floor >= b->floor, is_b = b->floor >= a->floor;
+    bool is_a = a->floor >= b->floor;
+    bool is_b = b->floor >= a->floor;
     for (u32 lane = 0; lane < WAYS; lane++) {
-        u32 mine = later(a->times[lane], a->floor), theirs = later(b->times[lane], b->floor);
-        is_a &= mine >= theirs, is_b &= theirs >= mine;
+        u32 mine = later(a->times[lane], a->floor);
+        u32 theirs = later(b->times[lane], b->floor);
+        is_a &= mine >= theirs;
+        is_b &= theirs >= mine;
     }
     if (is_a || is_b) return hold(is_a ? a : b);
     Clock *made = copy_of(s, a, 0);
     for (u32 lane = 0; lane < WAYS; lane++) made->times[lane] = later(a->times[lane], b->times[lane]);
-    return made->floor = later(a->floor, b->floor), made;
+    made->floor = later(a->floor, b->floor);
+    return made;
 }
 
 Clock *joined(State *s, Clock *a, Clock *b) {
@@ -58,11 +70,14 @@ Clock *joined(State *s, Clock *a, Clock *b) {
     if (!a->level) return joined_leaves(s, a, b);
     Clock *children[WAYS];
     u32 differing = 0;
-    bool is_a = a->floor >= b->floor, is_b = b->floor >= a->floor;
+    bool is_a = a->floor >= b->floor;
+    bool is_b = b->floor >= a->floor;
     EACH_LANE(way, a->used | b->used)
         if (a->children[way] != b->children[way]) {
-            children[way] = joined(s, a->children[way], b->children[way]), differing |= 1u << way;
-            is_a &= children[way] == a->children[way], is_b &= children[way] == b->children[way];
+            children[way] = joined(s, a->children[way], b->children[way]);
+            differing |= 1u << way;
+            is_a &= children[way] == a->children[way];
+            is_b &= children[way] == b->children[way];
         }
     if (is_a || is_b) {
         EACH_LANE(way, differing) drop(s, children[way]);
@@ -70,17 +85,20 @@ Clock *joined(State *s, Clock *a, Clock *b) {
     }
     Clock *made = copy_of(s, a, a->level);
     EACH_LANE(way, differing) replace_child(s, made, way, children[way]);
-    return made->floor = later(a->floor, b->floor), made;
+    made->floor = later(a->floor, b->floor);
+    return made;
 }
 
 void absorb(State *s, Clock **into, Clock *clock) {
     Clock *before = *into;
     *into = joined(s, before, clock);
-    drop(s, before), drop(s, clock);
+    drop(s, before);
+    drop(s, clock);
 }
 
 Clock *advanced(State *s, Clock *clock, u32 warp, u32 block_time, u32 warp_time, u32 lanes, u32 time) {
-    Clock *root = copy_of(s, clock, s->levels), *node = root;
+    Clock *root = copy_of(s, clock, s->levels);
+    Clock *node = root;
     for (u32 level = s->levels; level; level--) {
         u32 way = level == s->levels ? PLANE_ORDERED : way_to(warp, level);
         if (level == 1) node->floor = later(node->floor, block_time);
@@ -95,7 +113,8 @@ Clock *advanced(State *s, Clock *clock, u32 warp, u32 block_time, u32 warp_time,
 Clock *moved(State *s, Clock *clock, u32 from_plane, u32 to_plane) {
     if (!clock || !clock->children[from_plane]) return NULL;
     Clock *root = copy_of(s, NULL, s->levels);
-    return replace_child(s, root, to_plane, hold(clock->children[from_plane])), root;
+    replace_child(s, root, to_plane, hold(clock->children[from_plane]));
+    return root;
 }
 
 u32 known_lanes(const State *s, const Clock *clock, u32 plane, u32 warp, u32 time) {

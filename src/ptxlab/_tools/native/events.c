@@ -9,11 +9,16 @@ static bool is_on(const Launch *launch, u32 tool) { return watch_of(launch)->too
 
 static State *open_state(Launch *launch) {
     struct Watch *watch = watch_of(launch);
-    State *s = watch->state = calloc(1, sizeof(State));
+    State *s = calloc(1, sizeof(State));
     if (!s) return NULL;
-    s->watch = watch, s->launch = launch, s->sites = watch->sites, s->operands = watch->operands,
+    watch->state = s;
+    s->watch = watch;
+    s->launch = launch;
+    s->sites = watch->sites;
+    s->operands = watch->operands;
     s->tools = watch->tools;
-    s->tracks_values = s->tools & (WATCH_INIT | WATCH_SYNC), s->is_busy = s->tools & (WATCH_TRACE | WATCH_PROFILE);
+    s->tracks_values = s->tools & (WATCH_INIT | WATCH_SYNC);
+    s->is_busy = s->tools & (WATCH_TRACE | WATCH_PROFILE);
     s->scopes = 1 << SCOPE_CTA | (cluster_size(launch) > 1) << SCOPE_CLUSTER | 1 << SCOPE_GPU;
     for (s->levels = 3; 2 * launch->blocks > 1ull << 5 * (s->levels - 2);) s->levels++;
     return s;
@@ -21,19 +26,31 @@ static State *open_state(Launch *launch) {
 
 EXPORTED void ptxlab_close_watch(struct Watch *watch) {
     State *s = watch->state;
-    if (s) close_storage(s), free(s->ranges), free(s);
-    free(watch->findings), free(watch->trace);
+    if (s) {
+        close_storage(s);
+        free(s->ranges);
+        free(s);
+    }
+    free(watch->findings);
+    free(watch->trace);
 }
 
 static bool on_turn(Launch *launch, bool take_turn(Launch *)) {
     State *volatile s = state_in(launch) ?: open_state(launch);
-    if (!s) return watch_of(launch)->engine->publish(launch, &(Fault){.kind = FAULT_HOST_MEMORY}), true;
+    if (!s) {
+        watch_of(launch)->engine->publish(launch, &(Fault){.kind = FAULT_HOST_MEMORY});
+        return true;
+    }
     lock_marks();
-    if (setjmp(s->escape)) return unlock_marks(), true;
+    if (setjmp(s->escape)) {
+        unlock_marks();
+        return true;
+    }
     if (s->tools & WATCH_RACE && launch->blocks > 1u << (32 - BLOCK_SHIFT))
         give_up(s, "the race check follows 2^26 blocks at most");
     bool is_over = take_turn(launch);
-    return unlock_marks(), is_over;
+    unlock_marks();
+    return is_over;
 }
 
 static char *shared_memory(const Block *block) {
@@ -53,19 +70,26 @@ static void on_allocated(Launch *launch, char *host, u64 size) {
 static void on_cluster_start(Cluster *cluster, u64 index) {
     Launch *launch = cluster->launch;
     State *s = state_in(launch);
-    if (cluster->watched) forget_order(cluster);
-    ClusterState *own = cluster->watched = cluster->watched ?: take(s, sizeof(ClusterState));
+    if (cluster->watched)
+        forget_order(cluster);
+    else
+        cluster->watched = take(s, sizeof(ClusterState));
+    ClusterState *own = cluster->watched;
     *own = (ClusterState){.index = (u32)index, .now = 1};
     EACH_BLOCK(block, cluster) {
-        BlockState *state = block->watched = block->watched ?: take(s, sizeof(BlockState));
+        if (!block->watched) block->watched = take(s, sizeof(BlockState));
+        BlockState *state = block->watched;
         *state =
             (BlockState){.cluster = own, .number = (u32)index * cluster->size + block->rank, .reads = state->reads};
         on_allocated(launch, shared_memory(block), block->spaces[SPACE_SHARED].size);
         if (block->tensor_memory) forget_accesses(s, block->tensor_memory, TENSOR_MEMORY_BYTES);
         EACH_WARP(w, block) {
-            WarpState *warp = w->watched = w->watched ?: take(s, sizeof(WarpState));
+            if (!w->watched) w->watched = take(s, sizeof(WarpState));
+            WarpState *warp = w->watched;
             memset(warp, 0, offsetof(WarpState, known));
-            warp->state = s, warp->block = state, warp->id = state->number << BLOCK_SHIFT | w->index;
+            warp->state = s;
+            warp->block = state;
+            warp->id = state->number << BLOCK_SHIFT | w->index;
             reset_shadows(s, w->root);
             on_fresh(launch, w->local, LANES * w->local_stride);
         }
@@ -94,7 +118,10 @@ static void on_written(Launch *launch, char *host, u64 size) {
     if (state_in(launch)->tracks_values && !set_marks(host, size, DEFINED)) give_up(state_in(launch), NULL);
 }
 
-static void on_request(Warp *w) { settle_ranges(state_of(w)->state), state_of(w)->state->latest = NULL; }
+static void on_request(Warp *w) {
+    settle_ranges(state_of(w)->state);
+    state_of(w)->state->latest = NULL;
+}
 
 static void on_lanes_exit(Warp *w, u32 lanes) {
     if (is_on(w->block->launch, WATCH_SYNC)) check_exit(w, lanes);
@@ -185,13 +212,16 @@ WIDEST static bool find_shared_targets(const Step *step, Targets *restrict targe
     const struct Region *shared = &step->w->block->spaces[SPACE_SHARED];
     if (base->kind != OPERAND_REGISTER || base->bits != 32 || shared->size < step->site->size) return false;
     const u32 *addresses = (const u32 *)register_of(step, base);
-    u32 offset = (u32)step->pc[1 + base[1].at] - (u32)shared->start, last = (u32)shared->size - step->site->size,
-        bits = 0;
+    u32 offset = (u32)step->pc[1 + base[1].at] - (u32)shared->start;
+    u32 last = (u32)shared->size - step->site->size;
+    u32 bits = 0;
     u64 host = shared->start + shared->delta;
     for (u32 lane = 0; lane < LANES; lane++)
         bits |= (addresses[lane] + offset) | (last - addresses[lane] - offset) >> 31 << 31;
     for (u32 lane = 0; lane < LANES; lane++) targets->hosts[lane] = (char *)(host + (addresses[lane] + offset));
-    targets->global = targets->local = 0, targets->shared = step->active;
+    targets->global = 0;
+    targets->local = 0;
+    targets->shared = step->active;
     return !(bits & (1u << 31 | (step->site->size - 1)));
 }
 
@@ -199,36 +229,49 @@ WIDEST static bool find_shared_targets(const Step *step, Targets *restrict targe
 WIDEST static bool find_targets(const Step *step, Targets *restrict targets) {
     const Site *site = step->site;
     Block *block = step->w->block;
-    u32 space = site->space, writes = site->effect != EFFECT_LOAD, missed = space == SPACE_LOCAL ? ~0u : 0;
-    targets->global = targets->shared = targets->local = 0;
+    u32 space = site->space;
+    u32 writes = site->effect != EFFECT_LOAD;
+    u32 missed = space == SPACE_LOCAL ? ~0u : 0;
+    targets->global = 0;
+    targets->shared = 0;
+    targets->local = 0;
     if (space == SPACE_PARAM || space == SPACE_CONST) return true;
     bool is_wide = space == SPACE_GLOBAL || space == SPACE_GENERIC;
     const struct Region *known =
         is_wide ? &(writes ? block->written : block->read)[(u64)step->pc / 8 % SITES] : &block->spaces[SPACE_SHARED];
-    u64 addresses[LANES], start = known->start, delta = known->delta,
-                          bound = known->size < site->size ? 0 : known->size - site->size + 1;
+    u64 addresses[LANES];
+    u64 start = known->start;
+    u64 delta = known->delta;
+    u64 bound = known->size < site->size ? 0 : known->size - site->size + 1;
     u64 odd = 0, bits = 0;
     find_addresses(step, addresses);
 #pragma GCC unroll 8
     for (u32 lane = 0; lane < LANES; lane++) {
         targets->hosts[lane] = (char *)(addresses[lane] + delta);
-        odd |= (addresses[lane] - start) | (bound - 1 - (addresses[lane] - start)), bits |= addresses[lane];
+        odd |= (addresses[lane] - start) | (bound - 1 - (addresses[lane] - start));
+        bits |= addresses[lane];
     }
     /* Misaligned lanes go to the slow path too, which faults. */
     if (odd >> 63 || bits & (site->size - 1))
         for (u32 lane = 0; lane < LANES; lane++)
             missed |= (u32)(addresses[lane] - start >= bound || addresses[lane] & (site->size - 1)) << lane;
-    EACH_LANE(lane, missed & step->active)
-        if (!(targets->hosts[lane] = step->s->watch->engine->translate(step->w, (u64 *)step->pc, addresses[lane],
-                                                                       site->size, site->size, space, writes, lane)))
-            return false;
-    if (!is_wide) return *(space == SPACE_LOCAL ? &targets->local : &targets->shared) = step->active, true;
-    if (space == SPACE_GLOBAL) return targets->global = step->active, true;
+    EACH_LANE(lane, missed & step->active) {
+        targets->hosts[lane] = step->s->watch->engine->translate(step->w, (u64 *)step->pc, addresses[lane], site->size,
+                                                                 site->size, space, writes, lane);
+        if (!targets->hosts[lane]) return false;
+    }
+    if (space == SPACE_LOCAL)
+        targets->local = step->active;
+    else if (space == SPACE_GLOBAL)
+        targets->global = step->active;
+    else if (!is_wide)
+        targets->shared = step->active;
+    if (space != SPACE_GENERIC) return true;
     EACH_LANE(lane, step->active) {
         u64 window = (addresses[lane] >> 32) - WINDOW_TAG;
         targets->global |= (u32)(window >= SPACE_GENERIC) << lane;
-        targets->shared |= (u32)(window == SPACE_SHARED) << lane, targets->local |= (u32)(window == SPACE_LOCAL)
-                                                                                    << lane;
+        targets->shared |= (u32)(window == SPACE_SHARED) << lane;
+        targets->local |= (u32)(window == SPACE_LOCAL) << lane;
     }
     return true;
 }
@@ -258,14 +301,24 @@ static __attribute__((noinline)) bool observe(Warp *w, u64 *pc, u32 lanes) {
     if (s->range_count) settle_ranges(s);
     if (s->tools & WATCH_SHUFFLE && is_access && step.site->space != SPACE_PARAM) {
         w->rotation = draw(s->launch, LANES);
-        if (!draw(s->launch, YIELD_ODDS)) return w->ask = ASK_YIELD, w->asking = lanes, w->next = pc - 2, false;
+        if (!draw(s->launch, YIELD_ODDS)) {
+            w->ask = ASK_YIELD;
+            w->asking = lanes;
+            w->next = pc - 2;
+            return false;
+        }
     }
-    if (own->cluster_waiters & lanes)
-        learn(w, own->cluster_waiters & lanes, own->block->cluster->opened), own->cluster_waiters &= ~lanes;
+    if (own->cluster_waiters & lanes) {
+        learn(w, own->cluster_waiters & lanes, own->block->cluster->opened);
+        own->cluster_waiters &= ~lanes;
+    }
     if (step.site->guards) step.active &= truth_of(&step, step.operands);
     if (s->tools & WATCH_TRACE) trace_step(&step);
     if (s->tools & WATCH_PROFILE) count_step(&step);
-    s->poison = 0, s->steps++, s->latest = step.site, s->latest_frame = step.frame;
+    s->poison = 0;
+    s->steps++;
+    s->latest = step.site;
+    s->latest_frame = step.frame;
     if (s->tracks_values) follow_values(&step);
     if (!step.active) return true;
     if (own->products != w->products && s->tools & WATCH_RACE) check_products(&step);
@@ -289,8 +342,10 @@ static u32 on_step(Warp *w, u64 *own_record, u32 lanes) {
     const Operand *operands = s->operands + site->operands;
     for (u32 i = 0; i < site->destinations; i++)
         if (UNLIKELY(shadows[operands[i].shadow].lanes & lanes)) return observe(w, own_record + 2, lanes);
-    for (u32 i = site->destinations; i < site->end; i++)
-        shadows[operands[i].shadow].lanes &= ~lanes, shadows[operands[i].shadow].unset &= ~lanes;
+    for (u32 i = site->destinations; i < site->end; i++) {
+        shadows[operands[i].shadow].lanes &= ~lanes;
+        shadows[operands[i].shadow].unset &= ~lanes;
+    }
     return true;
 }
 

@@ -24,7 +24,8 @@ static u64 device_address(const Launch *launch, u64 host) {
 }
 
 static u64 key_of(u32 kind, u32 reason, u32 site, u32 other_site) {
-    u32 low = site < other_site ? site : other_site, high = site ^ other_site ^ low;
+    u32 low = site < other_site ? site : other_site;
+    u32 high = site ^ other_site ^ low;
     return (u64)(kind + 1) << 56 | (u64)reason << 48 | (u64)high << 24 | low;
 }
 
@@ -33,9 +34,11 @@ bool count_repeat(State *s, u32 kind, u32 reason, u32 site, u32 other_site) {
     if (key != s->last_key) {
         void **index = map_find(&s->findings, key);
         if (!index) return false;
-        s->last_key = key, s->last_finding = (u64)*index;
+        s->last_key = key;
+        s->last_finding = (u64)*index;
     }
-    return s->watch->findings[s->last_finding].count++;
+    s->watch->findings[s->last_finding].count++;
+    return true;
 }
 
 void report(State *s, u32 kind, u32 reason, Party found, Party other, Place place) {

@@ -25,20 +25,22 @@ void trace_step(const Step *step) {
 
 void count_step(const Step *step) {
     struct Counts *counts = &step->s->watch->counts[number_of(step->s, step->site)];
-    bool is_branch = step->site->effect == EFFECT_BRANCH,
-         diverges = is_branch && step->active && step->active != step->lanes;
+    bool is_branch = step->site->effect == EFFECT_BRANCH;
+    bool diverges = is_branch && step->active && step->active != step->lanes;
     for (u32 i = step->site->sources; is_branch && i < step->site->destinations; i++)
         EACH_LANE(lane, step->active)
             diverges |=
                 value_of(step, &step->operands[i], lane) != value_of(step, &step->operands[i], first(step->active));
-    counts->warps++, counts->divergences += diverges;
+    counts->warps++;
+    counts->divergences += diverges;
     counts->threads += (u64)__builtin_popcount(is_branch ? step->lanes : step->active);
 }
 
 static bool add_new(u64 *seen, u32 *count, u64 value) {
     for (u32 i = 0; i < *count; i++)
         if (seen[i] == value) return false;
-    return seen[(*count)++] = value, true;
+    seen[(*count)++] = value;
+    return true;
 }
 
 /* A host array counts as aligned, as it would be on a GPU. */
@@ -50,7 +52,9 @@ static u64 sector_of(const Launch *launch, u64 host) {
 
 /* The banks serve 128 bytes at a time, so lanes with 8 bytes go in halves and those with 16 in quarters. */
 static u32 conflicts_among(const Targets *targets, u32 size) {
-    u32 words = (size + BANK_BYTES - 1) / BANK_BYTES, together = LANES / words, conflicts = 0;
+    u32 words = (size + BANK_BYTES - 1) / BANK_BYTES;
+    u32 together = LANES / words;
+    u32 conflicts = 0;
     for (u32 start = 0; start < LANES; start += together) {
         u64 seen[LANES];
         u32 count = 0, loads[BANKS] = {0}, most = 1;
@@ -69,6 +73,10 @@ void count_request(State *s, const Site *site, const Targets *targets, u32 size)
     u64 seen[LANES];
     u32 sectors = 0;
     EACH_LANE(lane, targets->global) add_new(seen, &sectors, sector_of(s->launch, (u64)targets->hosts[lane]));
-    counts->global_requests += !!targets->global, counts->sectors += sectors;
-    if (targets->shared) counts->shared_requests++, counts->conflicts += conflicts_among(targets, size);
+    counts->global_requests += !!targets->global;
+    counts->sectors += sectors;
+    if (targets->shared) {
+        counts->shared_requests++;
+        counts->conflicts += conflicts_among(targets, size);
+    }
 }

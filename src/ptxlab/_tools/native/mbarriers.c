@@ -21,7 +21,8 @@ static void complain(const Warp *w, u32 reason, Party found, Party other, const 
 void note_overwrites(const Step *step, const Targets *targets) {
     const BlockState *block = state_of(step->w)->block;
     EACH_LANE(lane, block->lowest_barrier ? targets->shared : 0) {
-        u64 host = (u64)targets->hosts[lane], end = host + step->site->size;
+        u64 host = (u64)targets->hosts[lane];
+        u64 end = host + step->site->size;
         for (host &= -sizeof(u64);
              host < end && end > (u64)block->lowest_barrier && host <= (u64)block->highest_barrier;
              host += sizeof(u64)) {
@@ -38,11 +39,13 @@ void on_reached_barrier(Warp *w, u64 *pc, u32 lanes, char *host) {
     Barrier *barrier = barrier_at(s, host);
     Party user = party_of(w, site, first(lanes), ACT_OTHER);
     u32 cluster = state_of(w)->block->cluster->index + 1;
-    bool initialises = site->effect == EFFECT_BARRIER_INIT, is_intact = barrier->bits == *(u64 *)host;
+    bool initialises = site->effect == EFFECT_BARRIER_INIT;
+    bool is_intact = barrier->bits == *(u64 *)host;
     if (initialises) {
         if (barrier->cluster == cluster && barrier->is_in_phase && is_intact && site->destinations > site->sources)
             complain(w, REASON_REINITIALISED, user, barrier->last_use, host);
-        drop(s, barrier->arriving), drop(s, barrier->completed);
+        drop(s, barrier->arriving);
+        drop(s, barrier->completed);
         BlockState *block = state_of(w)->block;
         if (!block->lowest_barrier || host < block->lowest_barrier) block->lowest_barrier = host;
         if (host > block->highest_barrier) block->highest_barrier = host;
@@ -71,11 +74,13 @@ void on_signalled(Warp *w, u64 *pc, u32 lanes, char *host, u32 ends_phase) {
         absorb(s, &barrier->arriving, end_completion(s, barrier->agents));
     else if (s->tools & WATCH_RACE)
         absorb(s, &barrier->arriving, released_by(w, site, lanes, SCOPE_CTA));
-    barrier->bits = *(u64 *)host, barrier->is_in_phase = !ends_phase,
+    barrier->bits = *(u64 *)host;
+    barrier->is_in_phase = !ends_phase;
     barrier->last_use = party_of(w, site, first(lanes), ACT_OTHER);
     if (!ends_phase) return;
     if (barrier->is_unawaited) complain(w, REASON_PHASE_SKIPPED, barrier->last_use, barrier->last_completion, host);
-    barrier->is_unawaited = true, barrier->last_completion = barrier->last_use;
+    barrier->is_unawaited = true;
+    barrier->last_completion = barrier->last_use;
     absorb(s, &barrier->completed, barrier->arriving);
     barrier->arriving = NULL;
 }

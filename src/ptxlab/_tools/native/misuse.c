@@ -10,15 +10,20 @@ void check_members(const Step *step) {
     u32 agreed = 0;
     if (members->kind == OPERAND_UNKNOWN) return;
     for (u32 lanes = step->active; lanes; lanes &= ~agreed) {
-        u32 lane = first(lanes), mask = (u32)value_of(step, members, lane);
+        u32 lane = first(lanes);
+        u32 mask = (u32)value_of(step, members, lane);
         Party caller = party_of(step->w, step->site, lane, ACT_OTHER);
-        if (!(mask >> lane & 1)) return complain(step->w, REASON_NOT_A_MEMBER, caller, caller, mask);
+        if (!(mask >> lane & 1)) {
+            complain(step->w, REASON_NOT_A_MEMBER, caller, caller, mask);
+            return;
+        }
         agreed = mask & step->active;
         if (members->kind == OPERAND_REGISTER)
             EACH_LANE(other, agreed)
-                if (value_of(step, members, other) != mask)
-                    return complain(step->w, REASON_MASKS, caller, party_of(step->w, step->site, other, ACT_OTHER),
-                                    mask);
+                if (value_of(step, members, other) != mask) {
+                    complain(step->w, REASON_MASKS, caller, party_of(step->w, step->site, other, ACT_OTHER), mask);
+                    return;
+                }
     }
 }
 
@@ -34,7 +39,8 @@ static bool are_apart(const State *s, Party a, Party b) {
 void check_arrival(const Warp *w, u32 number) {
     WarpState *own = state_of(w);
     const struct Barrier *barrier = &w->block->barriers[number];
-    Party waiter = waiter_on(w, w->path), *earliest = &own->block->first_arrival[number];
+    Party waiter = waiter_on(w, w->path);
+    Party *earliest = &own->block->first_arrival[number];
     for (const Path *path = w->path + 1; path < w->path + w->paths; path++)
         if (are_apart(own->state, waiter, waiter_on(w, path)))
             complain(w, REASON_DIVERGENT, waiter_on(w, path), waiter, 0);
@@ -54,7 +60,8 @@ void check_exit(const Warp *w, u32 lanes) {
     EACH_LANE(lane, own->may_bypass ? lanes : 0)
         if (own->last_store[lane]) {
             own->block->leaver = party_of(w, own->state->sites + own->last_store[lane] - 1, lane, ACT_OTHER);
-            own->block->has_leaver = true, own->block->is_bypassed = false;
+            own->block->has_leaver = true;
+            own->block->is_bypassed = false;
             return;
         }
 }
@@ -70,7 +77,10 @@ void check_opening(Block *block, u32 barrier, u32 waiting_warps) {
         if (warp->may_bypass) memset(warp->last_store, 0, sizeof warp->last_store);
         warp->may_bypass = false;
     }
-    if (is_new) own->is_bypassed = true, own->bypassed = own->first_arrival[barrier];
+    if (is_new) {
+        own->is_bypassed = true;
+        own->bypassed = own->first_arrival[barrier];
+    }
     own->has_leaver = own->is_bypassed;
 }
 

@@ -32,10 +32,14 @@ static u32 lanes_with(Clock *const *clocks, u32 lanes, const Clock *clock) {
 
 static void add_to(State *s, Clock **clocks, u32 lanes, Clock *clock) {
     for (u32 same; clock && lanes; lanes &= ~same) {
-        Clock *before = clocks[first(lanes)], *after = joined(s, before, clock);
+        Clock *before = clocks[first(lanes)];
+        Clock *after = joined(s, before, clock);
         same = lanes_with(clocks, lanes, before);
         if (after != before)
-            EACH_LANE(lane, same) clocks[lane] = hold(after), drop(s, before);
+            EACH_LANE(lane, same) {
+                clocks[lane] = hold(after);
+                drop(s, before);
+            }
         drop(s, after);
     }
 }
@@ -51,7 +55,8 @@ void learn(const Warp *w, u32 lanes, Clock *clock) {
     WarpState *own = state_of(w);
     if (!clock) return;
     add_to(own->state, own->known, lanes, clock);
-    own->has_clocks = own->block->clocks_differ = true;
+    own->has_clocks = true;
+    own->block->clocks_differ = true;
 }
 
 /* Of others' pasts. */
@@ -63,13 +68,19 @@ Clock *knowledge_of(const Warp *w, u32 lanes) {
 static Clock *past_of(const Warp *w, u32 lanes, u32 present_lanes) {
     const WarpState *own = state_of(w);
     Clock *known = knowledge_of(w, lanes);
-    u32 now = tick(w), warp_time = present_lanes == ~0u ? now : own->synced;
-    Clock *past =
-        advanced(own->state, known, own->id, own->block->synced, warp_time, present_lanes + !~present_lanes, now);
-    return drop(own->state, known), past;
+    u32 now = tick(w);
+    u32 warp_time = present_lanes == ~0u ? now : own->synced;
+    /* The time of the whole warp stands for those of its lanes. */
+    u32 single_lanes = present_lanes == ~0u ? 0 : present_lanes;
+    Clock *past = advanced(own->state, known, own->id, own->block->synced, warp_time, single_lanes, now);
+    drop(own->state, known);
+    return past;
 }
 
-static void share(const Warp *w, u32 lanes, Clock *clock) { learn(w, lanes, clock), drop(state_of(w)->state, clock); }
+static void share(const Warp *w, u32 lanes, Clock *clock) {
+    learn(w, lanes, clock);
+    drop(state_of(w)->state, clock);
+}
 
 /* A GPU acquires for a whole warp, so libraries let one lane acquire and tell the others by a shuffle or a vote. */
 void pool_knowledge(const Warp *w, u32 lanes) {
@@ -80,7 +91,10 @@ void pool_knowledge(const Warp *w, u32 lanes) {
 
 void sync_lanes(const Warp *w, u32 lanes) {
     WarpState *own = state_of(w);
-    if (w->live & ~lanes) return share(w, lanes, past_of(w, lanes, lanes));
+    if (w->live & ~lanes) {
+        share(w, lanes, past_of(w, lanes, lanes));
+        return;
+    }
     own->synced = tick(w);
     pool_knowledge(w, ~0u);
 }
@@ -104,7 +118,10 @@ Clock *released_by(const Warp *w, const Site *site, u32 lanes, u32 scope) {
 void acquire(const Warp *w, const Site *site, u32 lanes, u32 scope, Clock *clock) {
     WarpState *own = state_of(w);
     if (!clock) return;
-    if (site->flags & ACQUIRES) return learn(w, lanes, clock);
+    if (site->flags & ACQUIRES) {
+        learn(w, lanes, clock);
+        return;
+    }
     add_to(own->state, own->observed[scope], lanes, clock);
     own->has_fenced = true;
     u32 own_plane = site->flags & IS_VOLATILE ? PLANE_VOLATILE : PLANE_RELAXED;
@@ -119,15 +136,20 @@ static void fence(const Step *step) {
         EACH_SCOPE(scope, s, step->site->scope)
             for (u32 lanes = step->active, same; lanes; lanes &= ~same) {
                 Clock *observed = own->observed[scope][first(lanes)];
-                learn(step->w, same = lanes_with(own->observed[scope], lanes, observed), observed);
+                same = lanes_with(own->observed[scope], lanes, observed);
+                learn(step->w, same, observed);
             }
     if (!(step->site->flags & RELEASES)) return;
     Clock *past = past_of(step->w, step->active, 0);
     u32 now = tick(step->w);
     EACH_SCOPE(scope, s, step->site->scope)
-        EACH_LANE(lane, step->active)
-            drop(s, own->fenced[scope][lane]), own->fenced[scope][lane] = hold(past), own->fenced_at[scope][lane] = now;
-    drop(s, past), own->has_fenced = true;
+        EACH_LANE(lane, step->active) {
+            drop(s, own->fenced[scope][lane]);
+            own->fenced[scope][lane] = hold(past);
+            own->fenced_at[scope][lane] = now;
+        }
+    drop(s, past);
+    own->has_fenced = true;
 }
 
 void order_step(const Step *step) {
@@ -182,8 +204,10 @@ void order_writes(const Step *step, const Targets *targets) {
             Clock *released = released_by(step->w, step->site, same, scope);
             if (!released) break;
             Location *location = map_make(s, &s->locations, (u64)targets->hosts[first(lanes)], sizeof(Location));
-            if (location->owners[scope] != owner_at(step->w, scope))
-                drop(s, location->clocks[scope]), location->clocks[scope] = NULL;
+            if (location->owners[scope] != owner_at(step->w, scope)) {
+                drop(s, location->clocks[scope]);
+                location->clocks[scope] = NULL;
+            }
             location->owners[scope] = owner_at(step->w, scope);
             absorb(s, &location->clocks[scope], released);
         }
@@ -203,15 +227,22 @@ void order_opening(Block *block, u32 barrier, u32 waiting_warps) {
     State *s = state_of(block->warps)->state;
     bool is_whole = (u32)__builtin_popcount(waiting_warps) == block->live_warps && !own->has_arrivers[barrier];
     Clock *all = own->arrived[barrier];
-    if (is_whole) own->synced = tick(block->warps), settle_reads(block, !block->cluster->deferred_count);
+    if (is_whole) {
+        own->synced = tick(block->warps);
+        settle_reads(block, !block->cluster->deferred_count);
+    }
     if (is_whole && own->clocks_differ)
         EACH_WARP(w, block) absorb(s, &all, knowledge_of(w, ~0u));
     if (!is_whole)
         EACH_LANE(index, waiting_warps) absorb(s, &all, past_of(&block->warps[index], ~0u, ~0u));
-    EACH_LANE(index, waiting_warps)
-        learn(&block->warps[index], ~0u, all), state_of(&block->warps[index])->stored_at = 0;
+    EACH_LANE(index, waiting_warps) {
+        learn(&block->warps[index], ~0u, all);
+        state_of(&block->warps[index])->stored_at = 0;
+    }
     drop(s, all);
-    own->arrived[barrier] = NULL, own->has_arrivers[barrier] = false, own->clocks_differ &= !is_whole;
+    own->arrived[barrier] = NULL;
+    own->has_arrivers[barrier] = false;
+    own->clocks_differ &= !is_whole;
 }
 
 void order_cluster_opening(Cluster *cluster) {
@@ -232,26 +263,32 @@ void order_warpgroup(const Warp *w) {
     Clock *done = NULL;
     for (const Warp *other = w - w->index % 4; other < w - w->index % 4 + 4; other++) {
         Clock *more = advanced(own->state, done, state_of(other)->id, 0, state_of(other)->products_done_at, 0, 0);
-        drop(own->state, done), done = more;
+        drop(own->state, done);
+        done = more;
     }
     share(w, ~0u, done);
 }
 
 static void drop_all(State *s, Clock **clocks, u32 count) {
-    for (u32 i = 0; i < count; i++) drop(s, clocks[i]), clocks[i] = NULL;
+    for (u32 i = 0; i < count; i++) {
+        drop(s, clocks[i]);
+        clocks[i] = NULL;
+    }
 }
 
 void forget_order(Cluster *cluster) {
     State *s = state_of(cluster->blocks[0]->warps)->state;
     ClusterState *own = cluster->watched;
-    drop_all(s, &own->arriving, 1), drop_all(s, &own->opened, 1);
+    drop_all(s, &own->arriving, 1);
+    drop_all(s, &own->opened, 1);
     EACH_BLOCK(block, cluster) {
         drop_all(s, ((BlockState *)block->watched)->arrived, BARRIERS);
         EACH_WARP(w, block) {
             WarpState *warp = state_of(w);
             if (warp->has_clocks) drop_all(s, warp->known, LANES);
             for (u32 scope = 0; warp->has_fenced && scope < SCOPES; scope++) {
-                drop_all(s, warp->fenced[scope], LANES), drop_all(s, warp->observed[scope], LANES);
+                drop_all(s, warp->fenced[scope], LANES);
+                drop_all(s, warp->observed[scope], LANES);
                 memset(warp->fenced_at[scope], 0, sizeof warp->fenced_at[scope]);
             }
         }

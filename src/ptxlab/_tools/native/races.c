@@ -26,7 +26,8 @@ static u64 bit_for(u32 site) { return 1ull << site % 61; }
 
 static void split(State *s, Page *page, u32 shift) {
     for (u32 plane = 0; plane < PLANES; plane++) {
-        Epoch *wide = page->planes[plane], *narrow = wide ? take(s, plane_bytes(shift)) : NULL;
+        Epoch *wide = page->planes[plane];
+        Epoch *narrow = wide ? take(s, plane_bytes(shift)) : NULL;
         for (u32 i = 0; wide && i < (u32)PAGE_BYTES >> shift; i++) narrow[i] = wide[i >> (page->shift - shift)];
         give_back(s, wide, plane_bytes(page->shift));
         page->planes[plane] = narrow;
@@ -39,7 +40,8 @@ static inline Page *page_at(State *s, u64 number) {
         u64 before = s->pages.count;
         Page *page = map_make(s, &s->pages, number, sizeof(Page));
         if (s->pages.count != before) page->shift = first(WIDEST_GRANULE);
-        s->recent[number % RECENT_PAGES].number = number, s->recent[number % RECENT_PAGES].page = page;
+        s->recent[number % RECENT_PAGES].number = number;
+        s->recent[number % RECENT_PAGES].page = page;
     }
     return s->recent[number % RECENT_PAGES].page;
 }
@@ -49,8 +51,8 @@ void forget_accesses(State *s, char *host, u64 size) {
         next = (at | (PAGE_BYTES - 1)) + 1;
         Page **page = (Page **)map_find(&s->pages, at >> PAGE_SHIFT);
         for (u32 plane = 0; page && plane < PLANES; plane++) {
-            u64 from = at % PAGE_BYTES >> (*page)->shift,
-                last = ((next < end ? next : end) - 1) % PAGE_BYTES >> (*page)->shift;
+            u64 from = at % PAGE_BYTES >> (*page)->shift;
+            u64 last = ((next < end ? next : end) - 1) % PAGE_BYTES >> (*page)->shift;
             if ((*page)->planes[plane]) memset((*page)->planes[plane] + from, 0, (last + 1 - from) * sizeof(Epoch));
         }
     }
@@ -85,7 +87,10 @@ static bool find_unordered(const Access *a, const Epoch *e, u32 lanes, u32 plane
         if (tried && clock == tried && e->warp != v->warp) continue;
         u32 unknown = e->lanes & ~seen_by(a, e, lane, PLANE_ORDERED);
         if (unknown && plane != PLANE_ORDERED) unknown &= ~seen_by(a, e, lane, plane);
-        if (unknown) return *pair = (Pair){lane, first(unknown)}, true;
+        if (unknown) {
+            *pair = (Pair){lane, first(unknown)};
+            return true;
+        }
         tried = clock;
     }
     return false;
@@ -102,15 +107,18 @@ static void note(const Access *a, u32 kind, u32 reason, const Epoch *e, Pair pai
 
 static bool is_in_scope(const Access *a, const Epoch *e) {
     u32 scope = a->s->sites[e->site].scope < a->site->scope ? a->s->sites[e->site].scope : a->site->scope;
-    u32 own = a->epoch.warp >> BLOCK_SHIFT, other = e->warp >> BLOCK_SHIFT, size = a->w->block->cluster->size;
+    u32 own = a->epoch.warp >> BLOCK_SHIFT;
+    u32 other = e->warp >> BLOCK_SHIFT;
+    u32 size = a->w->block->cluster->size;
     return scope == SCOPE_GPU || own == other || (scope == SCOPE_CLUSTER && own / size == other / size);
 }
 
 static bool stored_bytes(const Step *step, u32 lane, char *bytes) {
-    for (u32 i = step->site->sources, size = step->site->element / 8; i < step->site->destinations;
-         i++, bytes += size) {
+    u32 size = step->site->element / 8;
+    for (u32 i = step->site->sources; i < step->site->destinations; i++) {
         if (step->operands[i].kind == OPERAND_UNKNOWN) return false;
         memcpy(bytes, &(u64){value_of(step, &step->operands[i], lane)}, size);
+        bytes += size;
     }
     return true;
 }
@@ -118,7 +126,9 @@ static bool stored_bytes(const Step *step, u32 lane, char *bytes) {
 /* Whether a write leaves what the one before it did, which may be another lane's in the same instruction. */
 static bool changes_nothing(const Access *a, const Epoch *write, u32 lane) {
     if (!a->step) return a->is_unchanged || (is_same_turn(write, &a->epoch) && !is_agent(write));
-    char own[32], other[32], *host = a->targets->hosts[lane];
+    char own[32];
+    char other[32];
+    char *host = a->targets->hosts[lane];
     memcpy(other, host, a->site->size);
     EACH_LANE(earlier, a->step->active & ((1u << lane) - 1) & (is_same_turn(write, &a->epoch) ? write->lanes : 0))
         if (a->targets->hosts[earlier] == host) stored_bytes(a->step, earlier, other);
@@ -126,10 +136,14 @@ static bool changes_nothing(const Access *a, const Epoch *write, u32 lane) {
 }
 
 static void note_race(const Access *a, const Epoch *e, u32 lanes, Pair pair, const char *host) {
-    if (!find_unordered(a, e, lanes, PLANE_VOLATILE, &pair))
-        return note(a, KIND_VOLATILE, REASON_NO_ACQUIRE, e, pair, host);
-    if (!find_unordered(a, e, lanes, PLANE_RELAXED, &(Pair){0}))
-        return note(a, a->site->flags & IS_VOLATILE ? KIND_VOLATILE : KIND_RACE, REASON_NO_ACQUIRE, e, pair, host);
+    if (!find_unordered(a, e, lanes, PLANE_VOLATILE, &pair)) {
+        note(a, KIND_VOLATILE, REASON_NO_ACQUIRE, e, pair, host);
+        return;
+    }
+    if (!find_unordered(a, e, lanes, PLANE_RELAXED, &(Pair){0})) {
+        note(a, a->site->flags & IS_VOLATILE ? KIND_VOLATILE : KIND_RACE, REASON_NO_ACQUIRE, e, pair, host);
+        return;
+    }
     note(a, KIND_RACE,
          e->time > a->view.own_time || e->warp % (2 * AGENTS) == STORING_AGENTS ? REASON_UNFINISHED : REASON_UNORDERED,
          e, pair, host);
@@ -162,13 +176,15 @@ static bool check_against_write(const Access *a, const Epoch *write, u32 lanes, 
 /* `beside` is the granule's remaining epoch, if it has one. */
 static void check_against(const Access *a, const Epoch *e, const Epoch *beside, u32 lanes, bool is_repeated,
                           const char *host) {
-    bool are_strong = is_strong(e) && is_strong(&a->epoch),
-         is_volatile = (a->s->sites[e->site].flags | a->site->flags) & IS_VOLATILE;
+    bool are_strong = is_strong(e) && is_strong(&a->epoch);
+    bool is_volatile = (a->s->sites[e->site].flags | a->site->flags) & IS_VOLATILE;
     Pair pair;
     if ((are_strong && !is_volatile && is_in_scope(a, e)) || !find_unordered(a, e, lanes, PLANE_ORDERED, &pair)) return;
-    if (are_strong)
-        return is_in_scope(a, e) ? note(a, KIND_VOLATILE, REASON_UNORDERED, e, pair, host)
-                                 : note(a, KIND_RACE, REASON_SCOPE, e, pair, host);
+    if (are_strong) {
+        is_in_scope(a, e) ? note(a, KIND_VOLATILE, REASON_UNORDERED, e, pair, host)
+                          : note(a, KIND_RACE, REASON_SCOPE, e, pair, host);
+        return;
+    }
     /* Any lane may speak for its warp's uses of an mbarrier, as in libcu++'s pipeline. */
     Epoch whole = {.warp = e->warp, .lanes = ~0u, .time = e->time};
     if (a->site->effect == EFFECT_BARRIER_INIT && e->act == ACT_STRONG_READ &&
@@ -203,20 +219,28 @@ static inline void put(Epoch *cell, const Access *a, u32 lanes) {
 
 /* Whether the new access can stand for an older one that is no plain write, and so takes its place or joins it. */
 static inline bool supersedes(Epoch *e, const Access *a, u32 lanes) {
-    if (!e->lanes) return put(e, a, lanes), true;
+    if (!e->lanes) {
+        put(e, a, lanes);
+        return true;
+    }
     if (e->act != a->epoch.act) return false;
     /* An atomic has read the writes before it, so whoever follows it follows them. */
     bool has_read =
         e->act == ACT_STRONG_WRITE && a->site->flags & OBSERVES && !is_same_turn(e, &a->epoch) && is_in_scope(a, e);
-    if (has_read || is_plainly_before(e, a, lanes)) return put(e, a, lanes), true;
-    return is_same_turn(e, &a->epoch) && !is_agent(e) && (e->lanes |= lanes);
+    if (has_read || is_plainly_before(e, a, lanes)) {
+        put(e, a, lanes);
+        return true;
+    }
+    if (!is_same_turn(e, &a->epoch) || is_agent(e)) return false;
+    e->lanes |= lanes;
+    return true;
 }
 
 static void visit(const Access *a, Page *page, u32 index, u32 lanes, const char *host) {
     u32 act = a->epoch.act;
     Epoch *write = page->planes[0] ? page->planes[0] + index : NULL;
-    Epoch *older = page->planes[1] ? page->planes[1] + index : NULL,
-          *newer = page->planes[2] ? page->planes[2] + index : NULL;
+    Epoch *older = page->planes[1] ? page->planes[1] + index : NULL;
+    Epoch *newer = page->planes[2] ? page->planes[2] + index : NULL;
     bool is_repeated = false;
     if (write && UNLIKELY(!is_plainly_before(write, a, lanes) || (a->needs_proxy_fence && write->lanes)))
         is_repeated = check_against_write(a, write, lanes, host);
@@ -227,14 +251,18 @@ static void visit(const Access *a, Page *page, u32 index, u32 lanes, const char 
     if (act == ACT_WRITE) {
         write = cell_in(a->s, page, 0, index);
         put(write, a, lanes | (is_repeated && is_same_turn(write, &a->epoch) ? write->lanes : 0));
-        if (is_repeated) return (void)(write->is_repeated = 1);
+        if (is_repeated) {
+            write->is_repeated = 1;
+            return;
+        }
         if (older) *older = (Epoch){0};
         if (newer) *newer = (Epoch){0};
         return;
     }
-    if (supersedes(older = cell_in(a->s, page, 1, index), a, lanes) ||
-        supersedes(newer = cell_in(a->s, page, 2, index), a, lanes))
-        return;
+    older = cell_in(a->s, page, 1, index);
+    if (supersedes(older, a, lanes)) return;
+    newer = cell_in(a->s, page, 2, index);
+    if (supersedes(newer, a, lanes)) return;
     /* Keep what is likelier to conflict later: another kind of access, or else another block's. */
     bool keeps_newer = newer->act != act ? older->act == act || older->act < newer->act
                                          : older->act == act && !((older->warp ^ a->epoch.warp) >> UNIT_SHIFT) &&
@@ -275,7 +303,8 @@ Access access_by(const Warp *w, const Site *site, u32 act) {
 
 static inline void put_lane(Epoch *cell, const Epoch *epoch, u32 lane) {
     Epoch own = *epoch;
-    own.lanes = 1u << lane, *cell = own;
+    own.lanes = 1u << lane;
+    *cell = own;
 }
 
 /* Lanes from `lane` access one granule after another. This does the usual cases of that, until it meets another. */
@@ -284,7 +313,8 @@ static u32 sweep(const Access *given, Page *page, u32 index, u32 lane, u32 end) 
     if (a.epoch.act == ACT_READ) {
         for (u32 i = 0; page->planes[0] && i < end - lane; i++)
             if (!is_plainly_before(&page->planes[0][index + i], &a, 1u << (lane + i))) end = lane + i;
-        Epoch *older = cell_in(a.s, page, 1, index), *newer = page->planes[2] ? page->planes[2] + index : NULL;
+        Epoch *older = cell_in(a.s, page, 1, index);
+        Epoch *newer = page->planes[2] ? page->planes[2] + index : NULL;
         if (!newer)
             for (; lane < end && !older->lanes; lane++) put_lane(older++, &a.epoch, lane);
         else
@@ -293,14 +323,18 @@ static u32 sweep(const Access *given, Page *page, u32 index, u32 lane, u32 end) 
                  lane++, older++)
                 put_lane(newer++, &a.epoch, lane);
     } else if (a.epoch.act == ACT_WRITE) {
-        Epoch *write = cell_in(a.s, page, 0, index), none[LANES];
+        Epoch *write = cell_in(a.s, page, 0, index);
+        Epoch none[LANES];
         if (!page->planes[1] || !page->planes[2]) memset(none, 0, (end - lane) * sizeof(Epoch));
-        Epoch *older = page->planes[1] ? page->planes[1] + index : none,
-              *newer = page->planes[2] ? page->planes[2] + index : none;
+        Epoch *older = page->planes[1] ? page->planes[1] + index : none;
+        Epoch *newer = page->planes[2] ? page->planes[2] + index : none;
         for (; lane < end && is_plainly_before(write, &a, 1u << lane) && is_plainly_before(older, &a, 1u << lane) &&
                is_plainly_before(newer, &a, 1u << lane);
-             lane++)
-            put_lane(write++, &a.epoch, lane), *older++ = *newer++ = (Epoch){0};
+             lane++) {
+            put_lane(write++, &a.epoch, lane);
+            *older++ = (Epoch){0};
+            *newer++ = (Epoch){0};
+        }
         if (page->planes[1] && older == page->planes[1] + (PAGE_BYTES >> page->shift)) drop_empty_plane(a.s, page);
     }
     return lane;
@@ -308,15 +342,18 @@ static u32 sweep(const Access *given, Page *page, u32 index, u32 lane, u32 end) 
 
 static void touch_all(const Access *a, const Targets *targets, u32 offset, u32 size) {
     for (u32 lanes = targets->global | targets->shared; lanes;) {
-        u32 lane = first(lanes), end = lane + 1, rest = lanes & (lanes - 1), left = lanes;
+        u32 lane = first(lanes);
+        u32 end = lane + 1;
+        u32 rest = lanes & (lanes - 1);
+        u32 left = lanes;
         char *host = targets->hosts[lane];
         Page *page = page_at(a->s, (u64)(host + offset) >> PAGE_SHIFT);
         if (!offset && size == 1u << page->shift && !((u64)host & (size - 1)) && !is_strong(&a->epoch)) {
-            u32 index = (u32)(u64)host % PAGE_BYTES >> page->shift, most = lane + (PAGE_BYTES >> page->shift) - index;
+            u32 index = (u32)(u64)host % PAGE_BYTES >> page->shift;
+            u32 most = lane + (PAGE_BYTES >> page->shift) - index;
             u32 present = lane + (u32)__builtin_ctzll(~(u64)(lanes >> lane));
-            for (most = most < present ? most : present;
-                 end < most && targets->hosts[end] == targets->hosts[end - 1] + size;)
-                end++;
+            if (most > present) most = present;
+            while (end < most && targets->hosts[end] == targets->hosts[end - 1] + size) end++;
             u32 stop = end > lane + 1 ? sweep(a, page, index, lane, end) : lane;
             for (; end > lane + 1 && stop < end; stop++)
                 visit(a, page, index + stop - lane, 1u << stop, targets->hosts[stop]);
@@ -324,14 +361,16 @@ static void touch_all(const Access *a, const Targets *targets, u32 offset, u32 s
         }
         if (left == lanes) {
             while (a->epoch.act != ACT_WRITE && rest && targets->hosts[first(rest)] == host) rest &= rest - 1;
-            touch(a, host + offset, size, lanes ^ (left = rest));
+            touch(a, host + offset, size, lanes ^ rest);
+            left = rest;
         }
         lanes = left;
     }
 }
 
 static void check_read(const Access *a, const Targets *targets) {
-    u32 used = a->site->used_bytes, offset = used ? first(used) : 0;
+    u32 used = a->site->used_bytes;
+    u32 offset = used ? first(used) : 0;
     touch_all(a, targets, offset, (used ? 32 - (u32)__builtin_clz(used) : a->site->size) - offset);
 }
 
@@ -351,9 +390,13 @@ WIDEST static bool note_read(const Step *step, const Targets *targets) {
         step->w->block->cluster->size > 1)
         return false;
     if (block->noted_reads == MOST_NOTED_READS) settle_reads(step->w->block, false);
-    if (!block->reads && !(block->reads = malloc(MOST_NOTED_READS * sizeof(struct NotedRead)))) give_up(step->s, NULL);
+    if (!block->reads) block->reads = malloc(MOST_NOTED_READS * sizeof(struct NotedRead));
+    if (!block->reads) give_up(step->s, NULL);
     struct NotedRead *read = &block->reads[block->noted_reads++];
-    read->w = step->w, read->site = step->site, read->lanes = targets->shared, read->time = block->cluster->now,
+    read->w = step->w;
+    read->site = step->site;
+    read->lanes = targets->shared;
+    read->time = block->cluster->now;
     read->warp_time = own->synced;
     for (u32 lane = 0; lane < LANES; lane++) read->hosts[lane] = (u32)(u64)targets->hosts[lane];
     return true;
@@ -365,7 +408,8 @@ void settle_reads(Block *block, bool are_ordered) {
     for (const struct NotedRead *read = own->reads; !are_ordered && read < own->reads + own->noted_reads; read++) {
         Access a = access_by(read->w, read->site, ACT_READ);
         Targets targets = {.shared = read->lanes};
-        a.epoch.time = read->time, a.view.warp_time = read->warp_time;
+        a.epoch.time = read->time;
+        a.view.warp_time = read->warp_time;
         for (u32 lane = 0; lane < LANES; lane++) targets.hosts[lane] = base + (u32)(read->hosts[lane] - (u32)(u64)base);
         check_read(&a, &targets);
     }
@@ -379,12 +423,21 @@ void race_step(const Step *step, const Targets *targets) {
     if (act == ACT_READ && note_read(step, targets)) return;
     if (targets->shared) prepare_shared(step->w, act);
     Access a = access_by(step->w, site, act);
-    if (act == ACT_READ) return check_read(&a, targets);
-    if (a.epoch.act == ACT_WRITE) {
-        a.step = step, a.targets = targets, state_of(step->w)->stored_at |= bit_for(a.epoch.site);
-        return touch_all(&a, targets, 0, site->size);
+    if (act == ACT_READ) {
+        check_read(&a, targets);
+        return;
     }
-    if (site->flags & OBSERVES) order_reads(step, targets), a.view = view_of(step->w);
+    if (a.epoch.act == ACT_WRITE) {
+        a.step = step;
+        a.targets = targets;
+        state_of(step->w)->stored_at |= bit_for(a.epoch.site);
+        touch_all(&a, targets, 0, site->size);
+        return;
+    }
+    if (site->flags & OBSERVES) {
+        order_reads(step, targets);
+        a.view = view_of(step->w);
+    }
     touch_all(&a, targets, 0, site->size);
     if (!reads) order_writes(step, targets);
     /* The lanes of one atomic come one after another. */
@@ -395,7 +448,8 @@ void race_step(const Step *step, const Targets *targets) {
 void note_product(const Step *step) {
     WarpState *own = state_of(step->w);
     const Site *site = step->site;
-    own->product_sites[++own->products % RECENT_PRODUCTS] = number_of(step->s, site);
+    own->products++;
+    own->product_sites[own->products % RECENT_PRODUCTS] = number_of(step->s, site);
     for (u32 i = site->sources; i < site->end; i++) {
         const Operand *o = &step->operands[i];
         if (o->shadow && (i >= site->destinations || (o->group == 1 && o->bits == 32)))
@@ -406,13 +460,14 @@ void note_product(const Step *step) {
 void check_products(const Step *step) {
     const Site *site = step->site;
     for (u32 i = 0; site->effect != EFFECT_PRODUCT && i < site->end; i++) {
-        u32 product = shadows_of(step)[step->operands[i].shadow].product, lane = first(step->active);
+        u32 product = shadows_of(step)[step->operands[i].shadow].product;
+        u32 lane = first(step->active);
         bool writes = i >= site->destinations;
         if (product >> 1 <= step->w->products || (product & 1 && !writes)) continue;
         const Site *other = step->s->sites + state_of(step->w)->product_sites[(product >> 1) % RECENT_PRODUCTS];
-        return report(step->s, KIND_RACE, REASON_IN_FLIGHT,
-                      party_of(step->w, site, lane, writes ? ACT_WRITE : ACT_READ),
-                      party_of(step->w, other, lane, product & 1 ? ACT_READ : ACT_WRITE),
-                      (Place){0, SPACE_GENERIC, step->operands[i].at});
+        report(step->s, KIND_RACE, REASON_IN_FLIGHT, party_of(step->w, site, lane, writes ? ACT_WRITE : ACT_READ),
+               party_of(step->w, other, lane, product & 1 ? ACT_READ : ACT_WRITE),
+               (Place){0, SPACE_GENERIC, step->operands[i].at});
+        return;
     }
 }

@@ -27,7 +27,10 @@ static void add_range(State *s, Range range) {
 
 static State *reaching(Warp *w, const u64 *pc) {
     State *s = state_of(w)->state;
-    return s->reacher = w, s->reacher_frame = w->frame, s->reacher_pc = pc, s;
+    s->reacher = w;
+    s->reacher_frame = w->frame;
+    s->reacher_pc = pc;
+    return s;
 }
 
 void on_reached(Warp *w, u64 *pc, u32 lanes, char *host, u32 size, u32 writes) {
@@ -61,7 +64,8 @@ static void count_ranges(State *s, const Site *site) {
         if (r->size > sizeof r->before || r->lanes & (r->lanes - 1) || site->flags & IS_ASYNC_PROXY) return;
         Targets *own = &targets[r->writes];
         own->hosts[first(r->lanes)] = r->host;
-        own->global |= r->space == SPACE_GLOBAL ? r->lanes : 0, own->shared |= r->space == SPACE_SHARED ? r->lanes : 0;
+        own->global |= r->space == SPACE_GLOBAL ? r->lanes : 0;
+        own->shared |= r->space == SPACE_SHARED ? r->lanes : 0;
     }
     for (u32 writes = 0; s->range_count && writes < 2; writes++)
         count_request(s, site, &targets[writes], s->ranges->size);
@@ -89,16 +93,20 @@ void on_issue(Deferred *deferred) {
     State *s = step.s;
     if (step.site->flags & REACHES_AGAIN) s->range_count = 0;
     if (s->tools & WATCH_PROFILE) count_ranges(s, step.site);
-    Pending *pending = deferred->watched = malloc(sizeof(Pending) + s->range_count * sizeof(Range));
+    Pending *pending = malloc(sizeof(Pending) + s->range_count * sizeof(Range));
     if (!pending) give_up(s, NULL);
+    deferred->watched = pending;
     *pending = (Pending){.s = s, .poison = s->poison, .count = s->range_count};
     if (s->range_count) memcpy(pending->ranges, s->ranges, s->range_count * sizeof(Range));
     s->range_count = 0;
     if (!(s->tools & WATCH_RACE)) return;
     if (step.site->flags & IS_ALIGNED) sync_lanes(w, ~0u);
     if (step.site->effect == EFFECT_PRODUCT) note_product(&step);
-    pending->view = view_of(w), pending->clock = knowledge_of(w, deferred->lanes);
-    pending->view.own_time = tick(w), pending->view.clocks = &pending->clock, pending->view.clock_stride = 0;
+    pending->view = view_of(w);
+    pending->clock = knowledge_of(w, deferred->lanes);
+    pending->view.own_time = tick(w);
+    pending->view.clocks = &pending->clock;
+    pending->view.clock_stride = 0;
 }
 
 void on_deferred_free(Deferred *deferred) {
@@ -112,7 +120,8 @@ void on_completing(Deferred *deferred, u32 lanes) {
     Pending *pending = deferred->watched;
     State *s = pending->s;
     settle_ranges(s);
-    s->running = deferred, s->running_lanes = lanes;
+    s->running = deferred;
+    s->running_lanes = lanes;
     for (Range *r = pending->ranges; r < pending->ranges + pending->count; r++)
         if (r->lanes & lanes) add_range(s, *r);
 }
@@ -128,19 +137,23 @@ Clock *end_completion(State *s, uint16_t *agents) {
     if (s->tracks_values && !w->failed) follow_ranges(&step, s->ranges, s->range_count, pending->poison);
     if (s->tools & WATCH_RACE && !w->failed) {
         Access a = access_by(w, step.site, ACT_READ);
-        a.view = pending->view, a.epoch.lanes = step.lanes;
+        a.view = pending->view;
+        a.epoch.lanes = step.lanes;
         if (deferred->queue == QUEUE_PIPELINE || (deferred->queue == QUEUE_SIGNALS && agents)) {
             uint16_t *agent = deferred->queue == QUEUE_PIPELINE ? &(uint16_t){PIPELINE_AGENT} : &agents[w->block->rank];
             if (deferred->queue == QUEUE_SIGNALS && !*agent)
                 *agent = (uint16_t)(own->block->agents++ % (MOST_AGENTS - 1) + 1);
-            a.epoch.warp = own->block->number << BLOCK_SHIFT | AGENTS | *agent / LANES,
+            a.epoch.warp = own->block->number << BLOCK_SHIFT | AGENTS | *agent / LANES;
             a.epoch.lanes = 1u << *agent % LANES;
         }
         a.epoch.issuer = (w->index * LANES + first(step.lanes)) % 1024;
         Access writer = a;
         if (deferred->queue == QUEUE_BULK && s->latest && s->latest->effect == EFFECT_BULK_WAIT &&
-            !(s->latest->flags & ACQUIRES))
-            writer.epoch.warp |= STORING_AGENTS, writer.epoch.lanes = 1u << w->index, own->has_unfinished_stores = true;
+            !(s->latest->flags & ACQUIRES)) {
+            writer.epoch.warp |= STORING_AGENTS;
+            writer.epoch.lanes = 1u << w->index;
+            own->has_unfinished_stores = true;
+        }
         check_ranges(s, &a, &writer);
         if (agents) {
             Clock *past =
@@ -151,6 +164,7 @@ Clock *end_completion(State *s, uint16_t *agents) {
         if (step.site->flags & IS_ALIGNED) sync_lanes(w, ~0u);
         if (step.site->effect == EFFECT_PRODUCT) own->products_done_at = own->synced;
     }
-    s->range_count = 0, s->running = NULL;
+    s->range_count = 0;
+    s->running = NULL;
     return released;
 }

@@ -26,25 +26,37 @@ static void add_chunk(State *s) {
     /* Faulting small pages in would take longer than all the checks. */
     if (size >= HUGE_PAGE) madvise(chunk, size, MADV_HUGEPAGE);
     *chunk = (struct Chunk){s->chunks, size};
-    s->chunks = chunk, s->free_start = (char *)(chunk + 1), s->free_end = (char *)chunk + size;
+    s->chunks = chunk;
+    s->free_start = (char *)(chunk + 1);
+    s->free_end = (char *)chunk + size;
 }
 
 void *take(State *s, u32 size) {
     size = (u32)round_up(size, GRAIN);
     void **spare = s->spare[size / GRAIN];
-    if (spare) return s->spare[size / GRAIN] = *spare, memset(spare, 0, size);
+    if (spare) {
+        s->spare[size / GRAIN] = *spare;
+        return memset(spare, 0, size);
+    }
     if (s->free_end - s->free_start < size) add_chunk(s);
-    return (s->free_start += size) - size;
+    void *taken = s->free_start;
+    s->free_start += size;
+    return taken;
 }
 
 void give_back(State *s, void *memory, u32 size) {
     void **list = &s->spare[round_up(size, GRAIN) / GRAIN];
-    if (memory) *(void **)memory = *list, *list = memory;
+    if (memory) {
+        *(void **)memory = *list;
+        *list = memory;
+    }
 }
 
 void *grown(State *s, void *array, u64 count, u64 size) {
     if (count & (count - 1)) return array;
-    return realloc(array, (count ? 2 * count : 1) * size) ?: (give_up(s, NULL), NULL);
+    void *larger = realloc(array, (count ? 2 * count : 1) * size);
+    if (!larger) give_up(s, NULL);
+    return larger;
 }
 
 void close_storage(State *s) {
@@ -62,7 +74,8 @@ void close_storage(State *s) {
 /* Four neighbouring keys share a cache line. */
 static struct Entry *entry_for(const Map *map, u64 key) {
     u64 at = ((key >> 2) * 0x9e3779b97f4a7c15 >> 30 & -4ull) | (key & 3);
-    while (map->entries[at &= map->capacity - 1].key && map->entries[at].key != key) at++;
+    at &= map->capacity - 1;
+    while (map->entries[at].key && map->entries[at].key != key) at = (at + 1) & (map->capacity - 1);
     return &map->entries[at];
 }
 
@@ -74,19 +87,22 @@ void **map_find(const Map *map, u64 key) {
 void **map_add(Map *map, u64 key) {
     if (2 * map->count >= map->capacity) {
         Map larger = {.count = map->count, .capacity = map->capacity ? 2 * map->capacity : 32};
-        if (!(larger.entries = calloc(larger.capacity, sizeof(struct Entry)))) return NULL;
+        larger.entries = calloc(larger.capacity, sizeof(struct Entry));
+        if (!larger.entries) return NULL;
         for (struct Entry *each = map->entries; each < map->entries + map->capacity; each++)
             if (each->key) *entry_for(&larger, each->key) = *each;
         free(map->entries);
         *map = larger;
     }
     struct Entry *entry = entry_for(map, key);
-    map->count += !entry->key;
-    return entry->key = key, &entry->value;
+    if (!entry->key) map->count++;
+    entry->key = key;
+    return &entry->value;
 }
 
 void *map_make(State *s, Map *map, u64 key, u32 size) {
     void **value = map_add(map, key);
     if (!value) give_up(s, NULL);
-    return *value ?: (*value = take(s, size));
+    if (!*value) *value = take(s, size);
+    return *value;
 }

@@ -19,9 +19,11 @@ void reset_shadows(State *s, Frame *frame) {
 }
 
 Shadow *open_shadows(State *s, Frame *frame, const Site *site) {
-    if (!(frame->watched = malloc(site->shadows * (sizeof(Shadow) + sizeof(Masks))))) give_up(s, NULL);
+    frame->watched = malloc(site->shadows * (sizeof(Shadow) + sizeof(Masks)));
+    if (!frame->watched) give_up(s, NULL);
     *(Shadow *)frame->watched = (Shadow){.origin = site->shadows};
-    return reset_shadows(s, frame), frame->watched;
+    reset_shadows(s, frame);
+    return frame->watched;
 }
 
 /* There is one for each site and act, which tells of the first lane of its latest run. When they run out, the last is
@@ -29,7 +31,10 @@ Shadow *open_shadows(State *s, Frame *frame, const Site *site) {
 static u32 new_origin(const Step *step, u32 lane, u32 act, Place place) {
     State *s = step->s;
     u32 *number = map_make(s, &s->origin_numbers, (u64)number_of(s, step->site) << 8 | (act + 1), sizeof(u32));
-    if (!*number) *number = s->origin_count += s->origin_count < DEFINED - 1;
+    if (!*number) {
+        if (s->origin_count < DEFINED - 1) s->origin_count++;
+        *number = s->origin_count;
+    }
     if (s->origins[*number].step != s->steps)
         s->origins[*number] = (Origin){party_of(step->w, step->site, lane, act), place, s->steps};
     return *number;
@@ -59,15 +64,19 @@ static inline __attribute__((always_inline)) u32 undefined_lanes(const Step *ste
 }
 
 static inline void define(const Step *step, u32 lanes) {
-    for (const Operand *o = step->operands + step->site->destinations; o < step->operands + step->site->end; o++)
-        shadow_of(step, o)->lanes &= ~lanes, shadow_of(step, o)->unset &= ~lanes;
+    for (const Operand *o = step->operands + step->site->destinations; o < step->operands + step->site->end; o++) {
+        shadow_of(step, o)->lanes &= ~lanes;
+        shadow_of(step, o)->unset &= ~lanes;
+    }
 }
 
 /* After `define`. */
 static void taint(const Step *step, const Operand *o, u32 lane, u64 mask, u32 origin) {
-    if (!o->shadow || !(mask &= all_bits(o->bits))) return;
+    mask &= all_bits(o->bits);
+    if (!o->shadow || !mask) return;
     masks_of(step, o)[lane] = mask;
-    shadow_of(step, o)->lanes |= 1u << lane, shadow_of(step, o)->origin = origin;
+    shadow_of(step, o)->lanes |= 1u << lane;
+    shadow_of(step, o)->origin = origin;
 }
 
 static void taint_all(const Step *step, u32 lanes, u32 origin) {
@@ -83,7 +92,8 @@ static void report_use(const Step *step, u32 reason, u32 lane, u32 origin) {
 }
 
 static inline void require_defined(const Step *step, u32 start, u32 end, u32 among, u32 reason) {
-    u32 origin = 0, lanes = undefined_lanes(step, start, end, among, &origin);
+    u32 origin = 0;
+    u32 lanes = undefined_lanes(step, start, end, among, &origin);
     if (lanes) report_use(step, reason, first(lanes), origin);
 }
 
@@ -111,7 +121,8 @@ static void flip_and_see(const Step *step, u32 lanes, Masks *changes) {
         if (i >= site->destinations || !(shadow_of(step, &operands[i])->lanes & lanes)) continue;
         EACH_LANE(lane, lanes)
             flipped[i][lane] = value_of(step, &operands[i], lane) ^ mask_of(step, &operands[i], lane);
-        all |= passes[count++] = 1u << i;
+        passes[count++] = 1u << i;
+        all |= 1u << i;
     }
     if (count > 2) passes[count++] = all;
     for (u32 pass = 0; pass < count; pass++) {
@@ -121,10 +132,12 @@ static void flip_and_see(const Step *step, u32 lanes, Masks *changes) {
         for (u32 i = site->destinations; i < site->end; i++)
             EACH_LANE(lane, lanes) {
                 u64 value = value_of(step, &operands[i], lane);
-                if (pass)
+                if (pass) {
                     changes[i][lane] |= value ^ usual[i][lane];
-                else
-                    usual[i][lane] = value, changes[i][lane] = 0;
+                } else {
+                    usual[i][lane] = value;
+                    changes[i][lane] = 0;
+                }
             }
         for (u32 i = site->sources; i < site->end; i++)
             memcpy(register_of(step, &operands[i]), saved[i], register_bytes(&operands[i]));
@@ -166,7 +179,8 @@ static void follow_carries(const Step *step, u32 lanes, u32 origin) {
 
 /* The origin of a source that is undefined in every register and lane, or 0. */
 static u32 undefined_operand(const Step *step) {
-    const Operand *o = step->operands + step->site->sources, *end = step->operands + step->site->destinations;
+    const Operand *o = step->operands + step->site->sources;
+    const Operand *end = step->operands + step->site->destinations;
     while (o < end) {
         const Operand *start = o;
         u32 lanes = step->active;
@@ -178,20 +192,28 @@ static u32 undefined_operand(const Step *step) {
 
 static void follow_across(const Step *step) {
     const Site *site = step->site;
-    u32 whole = step->s->poison = undefined_operand(step), addend = site->key_source;
-    if (whole || !(site->flags & ADDS_LAST))
-        return define(step, step->active), taint_all(step, whole ? step->active : 0, whole | COMPUTED);
+    u32 whole = undefined_operand(step);
+    step->s->poison = whole;
+    u32 addend = site->key_source;
+    if (whole || !(site->flags & ADDS_LAST)) {
+        define(step, step->active);
+        taint_all(step, whole ? step->active : 0, whole | COMPUTED);
+        return;
+    }
     for (u32 i = site->destinations, origin = 0; i < site->end; i++, addend++) {
         u32 lanes = undefined_lanes(step, addend, addend + 1, step->active, &origin);
         Shadow *shadow = shadow_of(step, &step->operands[i]);
-        shadow->lanes &= ~step->active, shadow->unset &= ~step->active;
+        shadow->lanes &= ~step->active;
+        shadow->unset &= ~step->active;
         EACH_LANE(lane, lanes) taint(step, &step->operands[i], lane, ~0ull, origin | COMPUTED);
     }
 }
 
 void follow_values(const Step *step) {
     const Site *site = step->site;
-    u32 origin = 0, guard_origin = 0, unsure = undefined_lanes(step, 0, site->guards, step->lanes, &guard_origin);
+    u32 origin = 0;
+    u32 guard_origin = 0;
+    u32 unsure = undefined_lanes(step, 0, site->guards, step->lanes, &guard_origin);
     bool steers = site->effect != EFFECT_NONE || site->flow == FLOW_CONTROL;
     if (unsure && steers) report_use(step, REASON_BRANCH, first(unsure), guard_origin);
     if (step->active) {
@@ -199,21 +221,26 @@ void follow_values(const Step *step) {
         u32 lanes = site->flow <= FLOW_BITS
                         ? undefined_lanes(step, site->sources, site->destinations, step->active, &origin)
                         : 0;
-        if (site->flow == FLOW_CONTROL)
+        if (site->flow == FLOW_CONTROL) {
             require_defined(step, site->sources, site->destinations, step->active, REASON_BRANCH);
-        else if (site->flow == FLOW_ACROSS)
+        } else if (site->flow == FLOW_ACROSS) {
             follow_across(step);
-        else if (site->flow == FLOW_BITS && lanes)
+        } else if (site->flow == FLOW_BITS && lanes) {
             follow_bits(step, lanes, origin);
-        else if (site->flow == FLOW_CARRIES && lanes)
+        } else if (site->flow == FLOW_CARRIES && lanes) {
             follow_carries(step, lanes, origin);
-        else if (site->flow != FLOW_OWN)
-            define(step, step->active), taint_all(step, lanes, origin | COMPUTED);
-        else if (site->effect == EFFECT_PRODUCT &&
-                 !value_of(step, &step->operands[site->key_source], first(step->active)))
+        } else if (site->flow != FLOW_OWN) {
             define(step, step->active);
+            taint_all(step, lanes, origin | COMPUTED);
+        } else if (site->effect == EFFECT_PRODUCT &&
+                   !value_of(step, &step->operands[site->key_source], first(step->active))) {
+            define(step, step->active);
+        }
     }
-    if (unsure && !steers) define(step, unsure), taint_all(step, unsure, guard_origin | COMPUTED);
+    if (unsure && !steers) {
+        define(step, unsure);
+        taint_all(step, unsure, guard_origin | COMPUTED);
+    }
 }
 
 static uint8_t mark_at(const char *host) { return marks_at(host) ? *marks_at(host) : DEFINED; }
@@ -238,14 +265,19 @@ static u32 origin_in(const Step *step, u32 lane, const char *host, u32 size, u32
     const char *found = NULL;
     *count = 0;
     for (const char *at = host + size; at-- > host;)
-        if (mark_at(at) != DEFINED) found = at, ++*count;
+        if (mark_at(at) != DEFINED) {
+            found = at;
+            ++*count;
+        }
     if (!found) return 0;
     return mark_at(found)
                ?: new_origin(step, lane, *count == size ? ACT_READ : ACT_PARTIAL_READ, place_of(step->w, found));
 }
 
 static void load(const Step *step, u32 lane, const char *host) {
-    u32 count, origin = origin_in(step, lane, host, step->site->size, &count), size = step->site->element / 8;
+    u32 count;
+    u32 origin = origin_in(step, lane, host, step->site->size, &count);
+    u32 size = step->site->element / 8;
     for (u32 i = step->site->destinations; origin && i < step->site->end; i++, host += size) {
         u64 mask = 0;
         for (u32 at = 0; at < size; at++) mask |= mark_at(host + at) == DEFINED ? 0 : 0xffull << 8 * at;
@@ -261,12 +293,14 @@ static bool is_padding(const State *s, u32 origin, bool has_defined_bytes) {
 
 static void store(const Step *step, u32 lane, char *host, bool is_global) {
     const Site *site = step->site;
-    u32 origin = 0, size = site->element / 8;
+    u32 origin = 0;
+    u32 size = site->element / 8;
     u64 any = 0, defined = 0;
     undefined_lanes(step, site->sources, site->destinations, 1u << lane, &origin);
     for (u32 i = site->sources; i < site->destinations; i++) {
         u64 mask = mask_of(step, &step->operands[i], lane) & all_bits(site->element);
-        any |= mask, defined |= mask ^ all_bits(site->element);
+        any |= mask;
+        defined |= mask ^ all_bits(site->element);
     }
     if (is_global && any && !is_padding(step->s, origin, defined)) report_use(step, REASON_STORE, lane, origin);
     /* Bytes that a store of bit fields leaves as they were stay padding. One counts as defined once any bit is. */
@@ -277,7 +311,8 @@ static void store(const Step *step, u32 lane, char *host, bool is_global) {
 }
 
 static void update(const Step *step, u32 lane, char *host, bool is_global, u32 origin) {
-    u32 count, old = is_defined(host, step->site->size) ? 0 : origin_in(step, lane, host, step->site->size, &count);
+    u32 count;
+    u32 old = is_defined(host, step->site->size) ? 0 : origin_in(step, lane, host, step->site->size, &count);
     if (old) taint_all(step, 1u << lane, old);
     if (!origin && !(step->site->flags & OVERWRITES)) origin = old;
     if (origin && is_global) report_use(step, REASON_STORE, lane, origin);
@@ -286,7 +321,9 @@ static void update(const Step *step, u32 lane, char *host, bool is_global, u32 o
 
 /* Tells the usual case quickly: all of a warp's bytes lie in one page or two, and are defined. */
 WIDEST static bool are_defined(const Targets *targets, u32 lanes, u32 size) {
-    u64 low = (u64)targets->hosts[first(lanes)] & -(u64)MARKED_PAGE, spread = 0, all = ~0ull;
+    u64 low = (u64)targets->hosts[first(lanes)] & -(u64)MARKED_PAGE;
+    u64 spread = 0;
+    u64 all = ~0ull;
     if (~lanes || size > sizeof all) return false;
     for (u32 lane = 0; lane < LANES; lane++) spread |= (u64)targets->hosts[lane] - low;
     if (spread >= 2 * MARKED_PAGE) return false;
@@ -310,7 +347,8 @@ WIDEST static bool are_defined(const Targets *targets, u32 lanes, u32 size) {
 
 void follow_access(const Step *step, const Targets *targets) {
     const Site *site = step->site;
-    u32 lanes = targets->global | targets->shared | targets->local, origin = 0;
+    u32 lanes = targets->global | targets->shared | targets->local;
+    u32 origin = 0;
     u32 undefined = undefined_lanes(step, site->sources, site->destinations, lanes, &origin);
     const char *clean = NULL;
     define(step, step->active);
@@ -368,8 +406,10 @@ static bool is_tracked(const Range *r) { return r->space == SPACE_GLOBAL || r->s
 static u32 undefined_input(const Step *step, const Range *ranges, u64 count) {
     const Range *read = NULL;
     for (const Range *r = ranges; r < ranges + count; r++)
-        for (u32 at = 0; !r->writes && at < r->size; at++, read = r)
+        for (u32 at = 0; !r->writes && at < r->size; at++) {
             if (!is_tracked(r) || mark_at(r->host + at) == DEFINED) return 0;
+            read = r;
+        }
     return read ? origin_in(step, first(read->lanes), read->host, read->size, &(u32){0}) : 0;
 }
 

@@ -175,11 +175,16 @@ static inline u64 value_of(const Step *step, const Operand *o, u32 lane) {
     }
     const char *lanes = register_of(step, o);
     switch (o->bits) {
-    case 1: return *(u32 *)lanes >> lane & 1;
-    case 8: return ((uint8_t *)lanes)[lane];
-    case 16: return ((uint16_t *)lanes)[lane];
-    case 32: return ((u32 *)lanes)[lane];
-    default: return ((u64 *)lanes)[lane];
+    case 1:
+        return *(u32 *)lanes >> lane & 1;
+    case 8:
+        return ((uint8_t *)lanes)[lane];
+    case 16:
+        return ((uint16_t *)lanes)[lane];
+    case 32:
+        return ((u32 *)lanes)[lane];
+    default:
+        return ((u64 *)lanes)[lane];
     }
 }
 

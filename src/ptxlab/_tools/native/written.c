@@ -21,23 +21,31 @@ void lock_marks(void) { pthread_mutex_lock(&lock); }
 void unlock_marks(void) { pthread_mutex_unlock(&lock); }
 
 __attribute__((constructor)) static void start(void) {
-    make_lock(), pthread_atfork(lock_marks, unlock_marks, make_lock);
+    make_lock();
+    pthread_atfork(lock_marks, unlock_marks, make_lock);
 }
 
 const uint8_t *marks_at(const char *host) {
     u64 number = (u64)host / MARKED_PAGE;
     if (number != last_number) {
         void **found = map_find(&pages, number);
-        last_number = number, last_page = found ? *found : NULL;
+        last_number = number;
+        last_page = found ? *found : NULL;
     }
     return last_page ? last_page + (u64)host % MARKED_PAGE : NULL;
 }
 
 static bool replace_page(const char *host, uint8_t *page) {
-    void **slot = map_add(&pages, last_number = (u64)host / MARKED_PAGE);
-    if (!slot) return last_number = 0, false;
+    last_number = (u64)host / MARKED_PAGE;
+    void **slot = map_add(&pages, last_number);
+    if (!slot) {
+        last_number = 0;
+        return false;
+    }
     if (*slot != untouched) free(*slot);
-    return *slot = last_page = page, true;
+    *slot = page;
+    last_page = page;
+    return true;
 }
 
 static uint8_t *own_marks(const char *host) {
@@ -87,13 +95,15 @@ bool copy_marks(char *to, const char *from, u64 size) {
 EXPORTED bool ptxlab_mark(char *host, u64 size, bool is_written) {
     lock_marks();
     bool done = (is_written && !pages.count) || set_marks(host, size, is_written ? DEFINED : NEVER_WRITTEN);
-    return unlock_marks(), done;
+    unlock_marks();
+    return done;
 }
 
 EXPORTED bool ptxlab_copy_marks(char *to, const char *from, u64 size) {
     lock_marks();
     bool done = copy_marks(to, from, size);
-    return unlock_marks(), done;
+    unlock_marks();
+    return done;
 }
 
 void on_released(char *host, u64 size) { ptxlab_mark(host, size, true); }

@@ -1,13 +1,14 @@
 """Writes the kernel that does one form for each row."""
 
+import functools
 import itertools
 import zlib
 from collections.abc import Mapping
 
 from ptxlab._conform import scaffold
 from ptxlab._conform.operation import Column, Operation
-from ptxlab._isa.definition import Form, Parameter
-from ptxlab._isa.effects import effects_of
+from ptxlab._isa.definition import Definition, Form, Parameter
+from ptxlab._isa.effects import Effects, effects_of
 from ptxlab._isa.variants import find_forms
 from ptxlab._ptx.target import Target
 
@@ -30,9 +31,18 @@ def target_on(form: Form, sm: int | None) -> Target | None:
     return Target(sm, "a") if form.floor.only else Target(min(lowest_target(form).sm, sm))
 
 
+@functools.cache
+def shared_effects(definition: Definition) -> Effects:
+    """Its plainest form speaks for all, since they share a meaning and operands, and there may be thousands."""
+    # The empty word sorts first.
+    choices = itertools.product(definition.names, *map(sorted, definition.slots))
+    forms = (definition.form(name, [word for word in words if word]) for name, *words in choices)
+    return effects_of(next(form for form in forms if form))
+
+
 def members_column(form: Form) -> str:
     """Of a collective. It has one even if no operand names its lanes, to say which are idle."""
-    place = effects_of(form).members
+    place = shared_effects(form.definition).members
     return "members" if place is None else form.flat_parameters[place].name
 
 
@@ -55,7 +65,7 @@ class _Kernel:
         self.instruction = f"{form} {', '.join(operands)};"
         is_plain = not constants and len(find_forms(str(form))) == 1 and "." not in "".join(operands)
         self.name = str(form) if is_plain else f"{form} {','.join(operands)}".replace("%", "").replace(", ", ",")
-        asks = effects_of(form).asks
+        asks = shared_effects(form.definition).asks
         if asks & {"carry", "set_carry"}:
             self.inputs.append(Column("carry", "pred"))
             self.outputs.append(Column("carry_out", "u32"))

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from ptxlab._conform.kernels import members_column
+from ptxlab._conform.kernels import members_column, shared_effects
 from ptxlab._conform.numbers import lowest_exponent
 from ptxlab._conform.operation import Bits, Column, Table, to_table
 from ptxlab._isa.chapters import movement
 from ptxlab._isa.definition import Form
-from ptxlab._isa.effects import ALL_LANES, effects_of
+from ptxlab._isa.effects import ALL_LANES
 from ptxlab._isa.types import DataType
 from ptxlab._lanes.formats import Format
 from ptxlab._lanes.values import WARP
@@ -141,7 +141,7 @@ def _relate(rng: Generator, type: DataType, first: Bits, last: Bits) -> None:
 
 def _diverge(rng: Generator, form: Form, values: dict[str, Bits]) -> None:
     """Split each warp into groups and idle lanes. A lane's `members` is its group, or 0 if it is idle."""
-    effects, members = effects_of(form), values[members_column(form)].reshape(-1, WARP)
+    effects, members = shared_effects(form.definition), values[members_column(form)].reshape(-1, WARP)
     is_aimed = form.definition.meaning is movement.shuffle
     if effects.exchanged is not None and not is_aimed:
         # It may read any lane, and to read one that is no member is undefined.

@@ -21,10 +21,9 @@ from ptxlab._conform.operation import ROWS, Operation, Table
 from ptxlab._errors import SetupError
 from ptxlab._isa import chapters  # noqa: F401 - importing the chapters registers the instructions
 from ptxlab._isa.definition import DEFINITIONS, Definition, Form
-from ptxlab._isa.effects import effects_of
 from ptxlab._isa.floors import Floor
 
-_OF_VALUES = {"carry", "set_carry", "active", "meet", "took", "each_group", "update", "polled"}
+_OF_VALUES = {"carry", "set_carry", "active", "meet", "took", "each_group", "update", "polled", "fence", "window"}
 """What a form may ask of its warp and still have results that follow from its operands and its memory's value."""
 _ORDERINGS = "relaxed|acquire|release|acq_rel|cta|cluster|gpu|sys|shared::cta|shared::cluster|L2::cache_hint"
 _MOST_FORMS = {"set": 12, "setp": 100, "cvt": 180}
@@ -68,23 +67,25 @@ def definitions() -> list[Definition]:
     return list(dict.fromkeys(itertools.chain.from_iterable(DEFINITIONS.values())))
 
 
-def _is_of_values(form: Form) -> bool:
-    effects = effects_of(form)
-    has_result = effects.access == "update" or any(each.role == "destination" for each in form.parameters)
+def _is_of_values(definition: Definition) -> bool:
+    # Operands that depend on the form are those of matrices, copies and images.
+    if definition.operands_of:
+        return False
+    effects = kernels.shared_effects(definition)
+    has_result = effects.access == "update" or effects.has_results
     return has_result and effects.asks <= _OF_VALUES and not effects.traits.is_opaque
 
 
 def value_forms(definition: Definition) -> list[Form]:
-    """Its forms whose results depend only on their operands. They share a meaning, so the first speaks for all."""
-    forms = (
+    """Its forms whose results depend only on their operands."""
+    if not _is_of_values(definition):
+        return []
+    has_cell = bool(kernels.shared_effects(definition).access)
+    return [
         form
         for form in definition.forms(without=_ORDERINGS.split("|"))
-        if "b128" not in form
-        and not form.refusal
-        and all(form.space_of(each) != "generic" for each in form.parameters if each.role == "address")
-    )
-    first = next(forms, None)
-    return [first, *forms] if first and _is_of_values(first) else []
+        if form.satisfies("!b128|async") and not form.refusal and not (has_cell and form.space == "generic")
+    ]
 
 
 def _chosen(definition: Definition) -> list[Form]:

@@ -83,6 +83,8 @@ class Traits(NamedTuple):
     """An atomic that defines its word, whatever was there."""
     copies: Condition = False
     """Each run of bytes that it reaches to write gets the run that it then reaches to read."""
+    stores_sources: Condition = False
+    """In global memory, at an address that it works out itself."""
 
     # The memory model, beyond what `.volatile`, `.relaxed`, `.acquire`, `.release` and `.aligned` say.
     is_strong: Condition = False

@@ -33,6 +33,7 @@ class Effects(NamedTuple):
     """The members of `Warp` that it uses itself, some told apart by an argument as in `_NotingWarp`."""
     traits: Traits
     """As they hold for this form, and with what its modifiers say."""
+    has_results: bool = False
     access: str = ""
     """`load`, `store` or `update`, if that is all it does to memory, and at the very address that it is given."""
     queue: str = ""
@@ -112,6 +113,7 @@ def _effects(definition: Definition, name: str, words: tuple[str, ...]) -> Effec
     return Effects(
         asks,
         _with_modifiers(form, access, asks),
+        any(each.role == "destination" for each in form.parameters),
         access,
         warp.queue,
         warp.awaited_queue,

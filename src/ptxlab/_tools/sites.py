@@ -59,7 +59,7 @@ def _leaves(kind: Kind, parameter: Parameter | None, field: int, group: int) -> 
         field += leaf.fields
 
 
-def _effect(effects: Effects, has_results: bool) -> int:
+def _effect(effects: Effects) -> int:
     traits = effects.traits
     kinds = [
         (effects.access, _ACCESSES.get(effects.access, W.EFFECT_NONE)),
@@ -69,20 +69,20 @@ def _effect(effects: Effects, has_results: bool) -> int:
         (traits.adds_if, W.EFFECT_PRODUCT),
         (effects.awaited_queue == "bulk", W.EFFECT_BULK_WAIT),
         # A meeting that gives nothing is there to order memory.
-        (effects.is_collective, W.EFFECT_COLLECTIVE if has_results else W.EFFECT_WARP_BARRIER),
+        (effects.is_collective, W.EFFECT_COLLECTIVE if effects.has_results else W.EFFECT_WARP_BARRIER),
         *((request in effects.asks, effect) for request, effect in _REQUESTS.items()),
         (effects.reaches_memory, W.EFFECT_REACH),
     ]
     return int(next((effect for holds, effect in kinds if holds), W.EFFECT_NONE))
 
 
-def _flow(effects: Effects, is_packed: bool, has_results: bool, leaves: int) -> int:
+def _flow(effects: Effects, is_packed: bool, leaves: int) -> int:
     traits = effects.traits
     if effects.access or effects.exchanged is not None or traits.adds_if:
         return int(W.FLOW_OWN)
     if effects.steers:
         return int(W.FLOW_CONTROL)
-    if effects.works_between_lanes or (effects.reaches_memory and not has_results):
+    if effects.works_between_lanes or (effects.reaches_memory and not effects.has_results):
         return int(W.FLOW_ACROSS)
     # To see what flipped bits change, the instruction is run again, which must then have no other effect.
     if (is_packed or traits.is_bitwise) and not effects.asks and leaves <= W.MOST_FLIPPED_OPERANDS:
@@ -90,14 +90,14 @@ def _flow(effects: Effects, is_packed: bool, has_results: bool, leaves: int) -> 
     return int(W.FLOW_CARRIES if traits.carries else W.FLOW_WHOLE)
 
 
-def _flags(form: Form, effects: Effects, has_results: bool, adds_last: bool) -> int:
+def _flags(form: Form, effects: Effects, adds_last: bool) -> int:
     traits = effects.traits
     flags = {
         W.IS_STRONG: traits.is_strong,
         W.IS_VOLATILE: "volatile" in form,
         W.ACQUIRES: traits.acquires,
         W.RELEASES: traits.releases,
-        W.OBSERVES: effects.access and has_results,
+        W.OBSERVES: effects.access and effects.has_results,
         W.IS_ALIGNED: traits.is_aligned,
         W.IS_DEFERRED: effects.queue,
         W.IS_ASYNC_PROXY: traits.uses_async_proxy,
@@ -107,6 +107,7 @@ def _flags(form: Form, effects: Effects, has_results: bool, adds_last: bool) -> 
         W.OVERWRITES: traits.overwrites,
         W.IS_MOVE: traits.is_move or effects.passes_exchanged_on,
         W.ADDS_LAST: adds_last,
+        W.STORES_SOURCES: traits.stores_sources,
         W.ALLOCATES: traits.allocates,
     }
     return sum(flag for flag, holds in flags.items() if holds)
@@ -146,9 +147,9 @@ def template(variant: Variant) -> Template:
         sources=sources,
         destinations=inputs,
         end=len(leaves),
-        effect=_effect(effects, results > 0),
-        flow=_flow(effects, is_packed, results > 0, len(leaves)),
-        flags=_flags(form, effects, results > 0, adds_last),
+        effect=_effect(effects),
+        flow=_flow(effects, is_packed, len(leaves)),
+        flags=_flags(form, effects, adds_last),
         fields=field + has_second_edge(variant),
         scope=_SCOPES[form.pick("cta|cluster")],
         space=space,

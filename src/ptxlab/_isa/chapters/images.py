@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 
-from ptxlab._isa.definition import Form, Op, instruction, only_if
+from ptxlab._isa.definition import Form, Op, instruction, only_if, traits
 from ptxlab._isa.image import filtering, mipmaps
 from ptxlab._isa.image.cubemaps import Projection
 from ptxlab._isa.image.descriptor import FACES, Image, Role, each_image, image_at, is_in_table
@@ -185,6 +185,7 @@ def query(op: Op, image: Pointer, level: Value | None = None) -> Value:
 
 
 @instruction("istypep.texref|samplerref|surfref p:pred, a:u64&", "4.0 sm_30")
+@traits(is_opaque=True)
 def is_of_type(op: Op, a: Value) -> Value:
     if "samplerref" in op:
         return constant(BOOL, 0)

@@ -115,6 +115,7 @@ _WINDOW_FLOORS = SPACE_FLOORS | {"const": "3.1", "param|param::entry": "7.7 sm_7
 
 
 @instruction(f"isspacep.{_WINDOWS} p:pred, a:u64", "2.0 sm_20", _WINDOW_FLOORS)
+@traits(is_opaque=True)
 def is_in_space(op: Op, a: Value) -> Value:
     """Kernel parameters count as global too."""
     warp, pointer = op.warp, Pointer("generic", a)
@@ -126,6 +127,7 @@ def is_in_space(op: Op, a: Value) -> Value:
 
 
 @instruction(f"cvta.to?.{_WINDOWS}.u64 d, a", "2.0 sm_20", _WINDOW_FLOORS)
+@traits(is_opaque=True)
 def convert_address(op: Op, a: Value) -> Value:
     # A device function's parameters live in local memory, whatever the instruction calls them.
     window = op.warp.window(op.notes["a"].space or op.space)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from ptxlab._isa.chapters.atomics import combined
 from ptxlab._isa.chapters.images import HANDLE, LAYERED, axes, located
-from ptxlab._isa.definition import Form, Op, instruction
+from ptxlab._isa.definition import Form, Op, instruction, traits
 from ptxlab._isa.image import texels
 from ptxlab._isa.image.descriptor import Encoding, Image, Role, each_image
 from ptxlab._isa.image.results import Results
@@ -77,11 +77,13 @@ def load(op: Op, image: Pointer, at: list[Value]) -> list[Value]:
     return results.get()
 
 
+@traits(stores_sources=True)
 def store(op: Op, image: Pointer, at: list[Value], b: list[Value]) -> None:
     with _each_surface(op, image, at) as (_, pointer):
         op.warp.store(pointer, op.types[0].lanes_type, b)
 
 
+@traits(stores_sources=True)
 def store_formatted(op: Op, image: Pointer, at: list[Value], b: list[Value]) -> None:
     colours = Colours.new()
     for channel in range(CHANNELS):
@@ -90,6 +92,7 @@ def store_formatted(op: Op, image: Pointer, at: list[Value], b: list[Value]) -> 
         texels.write(op.warp, surface, pointer.address, colours)
 
 
+@traits(stores_sources=True)
 def reduce(op: Op, image: Pointer, at: list[Value], b: Value) -> None:
     operation, type = op.pick("add|min|max|and|or"), op.types[0]
 

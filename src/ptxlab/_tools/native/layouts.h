@@ -58,6 +58,7 @@ enum {
     IS_MOVE = 4096,   /* Its result has the bits of a source, of its own lane or the one that it reads. */
     ADDS_LAST = 8192, /* Its destinations, one by one, take in the sources from `key_source` on. */
     ALLOCATES = 16384,
+    STORES_SOURCES = 32768,
 };
 
 struct Operand {

@@ -195,6 +195,7 @@ static void follow_across(const Step *step) {
     u32 whole = undefined_operand(step);
     step->s->poison = whole;
     u32 addend = site->key_source;
+    if (whole && site->flags & STORES_SOURCES) report_use(step, REASON_STORE, first(step->active), whole);
     if (whole || !(site->flags & ADDS_LAST)) {
         define(step, step->active);
         taint_all(step, whole ? step->active : 0, whole | COMPUTED);

@@ -148,7 +148,7 @@ def test_a_fault_of_the_fuser_costs_only_speed(monkeypatch, tmp_path):
 
 def test_a_timeout_names_the_line_of_a_fused_loop():
     with pytest.raises(ptxlab.Timeout) as caught:
-        run("setp.ne.u32 %p0, %t, 5; @%p0 bra END;\nSPIN: bra SPIN;\nEND:", device={"tier": 2, "timeout": 0.05})
+        run("setp.ne.u32 %p0, %t, 5; @%p0 exit;\nSPIN: bra SPIN;", device={"tier": 2, "timeout": 0.05})
     assert_points_at(caught.value, "SPIN")
     assert caught.value.thread == (5, 0, 0)
 

@@ -42,6 +42,11 @@ def run(body, block=32, grid=1, *, args=(), shared_mem=0, words=None, **parts):
     return out.tolist()
 
 
+def warps_of(body, grid, block):
+    """How many a launch of blocks that are smaller than a warp has."""
+    return kernel(body)._plan(grid, block, 0, None)._blank.clusters
+
+
 def assert_points_at(error, fragment):
     """The error's line is the one that holds `fragment`."""
     assert error.line is not None

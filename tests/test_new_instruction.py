@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from kernels import assert_points_at, kernel, run
+from kernels import assert_points_at, run, warps_of
 
 import ptxlab
 from ptxlab._conform import suite
@@ -76,14 +76,9 @@ def test_tier_2_fuses_it(monkeypatch):
 
 
 def test_it_blocks_packing():
-    def warps(body):
-        launched = kernel(body)
-        launched(4, 2, (np.zeros(8, np.uint32),))
-        return launched._latest[1]._blank.clusters
-
-    assert warps("mov.u32 %r0, %t;") == 1
+    assert warps_of("mov.u32 %r0, %t;", (4, 1, 1), (2, 1, 1)) == 1
     body = f"and.b32 %r1, %t, 1; mad.lo.u32 %r1, %r1, 30, 1; {ROTATE} %r0, 3, %r1, %t;"
-    assert warps(body) == 4
+    assert warps_of(body, (4, 1, 1), (2, 1, 1)) == 4
     assert run(body, 2, 4) == [1, 0, 3, 2, 5, 4, 7, 6]
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from kernels import GEOMETRY, kernel, run
+from kernels import GEOMETRY, kernel, run, warps_of
 
 import ptxlab
 
@@ -23,9 +23,7 @@ def test_each_thread_runs_once(grid, block, tier):
 
 
 def test_they_do_share_a_warp():
-    launched = kernel(_IDS)
-    launched((4, 4), 2, (np.zeros(32, np.uint32),))
-    assert launched._latest[1]._blank.clusters == 1
+    assert warps_of(_IDS, (4, 4, 1), (2, 1, 1)) == 1
 
 
 def test_a_fault_names_its_own_block_and_thread():

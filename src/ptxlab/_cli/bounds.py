@@ -11,7 +11,7 @@ from ptxlab._cli import backend_options, report
 from ptxlab._cli.progress import LateProgress
 
 if TYPE_CHECKING:
-    from ptxlab._conform.bounds.sweep import Finding
+    from ptxlab._conform.bounds.sweep import SweepResult
 
 _FILE = click.Path(path_type=Path, readable=False)
 _MOST_LISTED = 100
@@ -48,13 +48,13 @@ def bounds(exhaustive: bool, journal: Path | None, plot: Path | None, as_json: b
     sys.exit(not ok)
 
 
-def _as_json(finding: "Finding") -> dict[str, object]:
+def _as_json(finding: "SweepResult") -> dict[str, object]:
     fields = finding._asdict() | {"worst": finding.worst if math.isfinite(finding.worst) else "inf"}
     del fields["points"]
     return fields
 
 
-def _lines(findings: "list[Finding]") -> list[str]:
+def _lines(findings: "list[SweepResult]") -> list[str]:
     """In a long list, exactly rounded forms that pass all say the same, and are only counted."""
     is_long = len(findings) > _MOST_LISTED
     passed = [

@@ -12,7 +12,7 @@ from ptxlab._cli import report
 from ptxlab._cli.progress import LateProgress
 from ptxlab._conform import record as recorder
 from ptxlab._conform.backends.base import Spec
-from ptxlab._conform.recording import Entry
+from ptxlab._conform.recording import RecordedOperation
 from ptxlab._conform.suite import Filter
 
 _MOST_LISTED = 20
@@ -54,7 +54,7 @@ def record(arguments: Sequence[str]) -> None:
     resume = "" if options.binades else "The same command resumes."
     with report.errors(options.json, on_interrupt=resume), contextlib.closing(progress):
         if options.binades:
-            origin, entries = recorder.record_binades(options.file, spec, progress), list[Entry]()
+            origin, entries = recorder.record_binades(options.file, spec, progress), list[RecordedOperation]()
         else:
             origin, entries = recorder.record(options.file, spec, Filter(options.only, options.skip), progress)
     counts = collections.Counter(entry.status for entry in entries)

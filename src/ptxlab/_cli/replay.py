@@ -10,7 +10,7 @@ from ptxlab._cli import backend_options, report
 from ptxlab._cli.progress import LateProgress
 
 if TYPE_CHECKING:
-    from ptxlab._conform.replay import Report
+    from ptxlab._conform.replay import ReplayReport
 
 _MOST_LISTED = 50
 _FILE = click.Path(path_type=Path, readable=False)
@@ -42,7 +42,7 @@ def replay(file: Path, known_file: Path | None, html: Path | None, as_json: bool
     sys.exit(not result.ok)
 
 
-def _lines(result: "Report") -> list[str]:
+def _lines(result: "ReplayReport") -> list[str]:
     lines = [f"{result.backend} against {result.recording.origin}, recorded on {result.recording.date}"]
     different = [outcome for outcome in result.outcomes if outcome.verdict == "different"]
     for outcome in different[:_MOST_LISTED]:

@@ -7,7 +7,7 @@ from typing import Any
 from ptxlab._errors import SetupError
 
 
-class Journal:
+class ResumeJournal:
     """Its first line says what the run is. A line that a kill cut short is dropped."""
 
     def __init__(self, path: Path, run: object) -> None:

@@ -48,12 +48,12 @@ def members_column(form: Form) -> str:
 
 def write(form: Form, target: Target, constants: Mapping[str, int]) -> Operation:
     """`constants` gives the operands that are written as immediates."""
-    kernel = _Kernel(form, constants)
+    kernel = _FormKernel(form, constants)
     ptx = scaffold.module(form.floor, target, kernel.lines())
     return Operation(kernel.name, ptx, tuple(kernel.inputs), tuple(kernel.outputs))
 
 
-class _Kernel:
+class _FormKernel:
     def __init__(self, form: Form, constants: Mapping[str, int]) -> None:
         self.form, self.constants = form, constants
         self.inputs: list[Column] = []

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from ptxlab._conform.bounds.sweep import Finding
-from ptxlab._conform.replay import Report
+from ptxlab._conform.bounds.sweep import SweepResult
+from ptxlab._conform.replay import ReplayReport
 
 _STYLE = """
 :root { color-scheme: light dark; --bad: light-dark(#b3261e, #ff8a80); --good: light-dark(#1b6e2d, #7fd68f); }
@@ -35,10 +35,10 @@ def _section(title: str, headings: Sequence[str], rows: Sequence[Sequence[object
     head = "".join(f"<th>{heading}" for heading in headings)
     body = "\n".join("<tr>" + "".join(f"<td>{escape(str(cell))}" for cell in row) for row in rows)
     summary = f"<summary>{title} ({len(rows):,})</summary>"
-    return f"<details{' open' * is_open}>{summary}<table><tr>{head}\n{body}</table></details>"
+    return f"<details{' open' if is_open else ''}>{summary}<table><tr>{head}\n{body}</table></details>"
 
 
-def replay_page(report: Report) -> str:
+def replay_page(report: ReplayReport) -> str:
     recording = report.recording
     found = [(outcome.name, each, known) for outcome in report.outcomes for each, known in outcome.differences]
     unlisted = [(name, each.title, each.values, each.example) for name, each, known in found if not known]
@@ -66,7 +66,7 @@ def replay_page(report: Report) -> str:
     return _page("Replay", report.ok, body)
 
 
-def bounds_page(findings: Sequence[Finding], backend: str) -> str:
+def bounds_page(findings: Sequence[SweepResult], backend: str) -> str:
     introduction = (
         f"<p>{escape(backend)}. Each dot is the worst error among neighbouring inputs, by the first operand: "
     )
@@ -75,7 +75,7 @@ def bounds_page(findings: Sequence[Finding], backend: str) -> str:
     return _page("Error bounds", not any(each.violations for each in findings), [introduction, *map(_plot, ordered)])
 
 
-def _plot(finding: Finding) -> str:
+def _plot(finding: SweepResult) -> str:
     points = [(math.log2(abs(x)), x > 0, error) for x, error in finding.points if 0 < abs(x) < math.inf]
     low, high = (
         round(pick((point[0] for point in points), default=0)) + margin for pick, margin in ((min, -1), (max, 1))

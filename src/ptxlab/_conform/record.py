@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from ptxlab._conform import recording, suite
-from ptxlab._conform.backends.base import Backend, Failure, Spec
+from ptxlab._conform.backends.base import Backend, BackendFailure, Spec
 from ptxlab._conform.backends.isolated import open_isolated
 from ptxlab._conform.blocks.case import BlockCase
-from ptxlab._conform.journal import Journal
+from ptxlab._conform.journal import ResumeJournal
 from ptxlab._conform.operation import Operation
-from ptxlab._conform.recording import Entry, Origin
+from ptxlab._conform.recording import Origin, RecordedOperation
 from ptxlab._errors import SetupError
 from ptxlab._isa.variants import find_forms
 
@@ -33,7 +33,7 @@ _BINADES = {
 """The exponents that reach every entry of each function's table."""
 
 
-def record(path: Path, spec: Spec, chosen: suite.Filter, progress: Progress) -> tuple[Origin, list[Entry]]:
+def record(path: Path, spec: Spec, chosen: suite.Filter, progress: Progress) -> tuple[Origin, list[RecordedOperation]]:
     """Work in progress is kept in a folder beside `path`, from which a later call resumes."""
     if path.exists():
         raise SetupError(f"{path} exists already, and a recording is never overwritten")
@@ -69,7 +69,7 @@ class _Work:
             raise SetupError(f"cannot make {folder}: {error.strerror}") from None
         if any(folder.iterdir()) and not (folder / "journal").exists():
             raise SetupError(f"{folder} is in the way: it is not an interrupted recording")
-        self.folder, self._journal = folder, Journal(folder / "journal", [recording.VERSION, *origin])
+        self.folder, self._journal = folder, ResumeJournal(folder / "journal", [recording.VERSION, *origin])
         self._done = {entry.name: entry for entry in map(recording.read_entry, self._journal.records)}
 
     def clear(self, chosen: suite.Filter) -> None:
@@ -89,11 +89,13 @@ class _Work:
             (self.folder / name).write_bytes(data)
         return name
 
-    def entry(self, backend: Backend, case: suite.Case | BlockCase, operation: Operation) -> Entry:
+    def entry(self, backend: Backend, case: suite.Case | BlockCase, operation: Operation) -> RecordedOperation:
         ptx, done = self._keep(operation.ptx.encode()), self._done.get(operation.name)
         if done and done.ptx == ptx and all(self._has(name) for name in done[-3:] if name):
             return done
-        entry = Entry(operation.name, "ok", "", case.rows, operation.inputs, operation.outputs, ptx, None, None, None)
+        entry = RecordedOperation(
+            operation.name, "ok", "", case.rows, operation.inputs, operation.outputs, ptx, None, None, None
+        )
         if not case.runs_on(backend.origin.sm):
             needed = " or ".join(map(str, case.floor.only)) or f"sm_{case.floor.sm}"
             return entry._replace(status="lacking", note=f"needs {needed}")
@@ -102,7 +104,7 @@ class _Work:
             outputs, code = backend.run(operation, inputs, None)
             blobs = self._keep(inputs.tobytes()), self._keep(outputs.tobytes()), code and self._keep(code)
             entry = entry._replace(inputs=blobs[0], outputs=blobs[1], code=blobs[2] or None)
-        except Failure as failure:
+        except BackendFailure as failure:
             entry = entry._replace(status=failure.status, note=failure.note)
         self._journal.append(entry._asdict())
         return entry
@@ -124,7 +126,7 @@ def record_binades(path: Path, spec: Spec, progress: Progress) -> Origin:
                 inputs = np.arange(1 << 23, dtype=np.uint32)[None] + ((127 + exponent) << 23)
                 try:
                     outputs = backend.run(case.operation(backend.origin.sm), inputs, None).outputs[0]
-                except Failure as failure:
+                except BackendFailure as failure:
                     raise SetupError(f"{name} did not run: {failure.note}") from None
                 arrays[f"{name}@{exponent}"] = np.diff(outputs, prepend=np.uint32(0))
             progress(done, len(wanted))

@@ -37,7 +37,7 @@ class Origin(NamedTuple):
         return f"{self.gpu} ({f'sm_{self.sm}, ' if self.sm else ''}{self.driver}{kind})"
 
 
-class Entry(NamedTuple):
+class RecordedOperation(NamedTuple):
     """An operation as it is stored. Its data are named by their hashes."""
 
     name: str
@@ -56,7 +56,9 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def write(path: Path, origin: Origin, date: str, entries: Iterable[Entry], blob: Callable[[str], bytes]) -> None:
+def write(
+    path: Path, origin: Origin, date: str, entries: Iterable[RecordedOperation], blob: Callable[[str], bytes]
+) -> None:
     entries = list(entries)
     manifest = {"format": FORMAT, "version": VERSION, **origin._asdict(), "date": date}
     temporary = path.with_name(f"{path.name}.{os.getpid()}.part")
@@ -90,7 +92,7 @@ def _columns(record: Any, key: str) -> tuple[Column, ...]:
     return tuple(columns)
 
 
-def read_entry(record: Any) -> Entry:
+def read_entry(record: Any) -> RecordedOperation:
     status, rows = _text(record, "status"), _field(record, "rows", int)
     if status not in STATUSES or rows <= 0 or rows % BLOCK:
         raise ValueError("an operation has an unknown status or an impossible number of rows")
@@ -99,7 +101,7 @@ def read_entry(record: Any) -> Entry:
     if not all(columns):
         raise ValueError("an operation lacks inputs or outputs")
     code = None if record.get("code") is None else _text(record, "code")
-    return Entry(
+    return RecordedOperation(
         _text(record, "name"),
         status,
         _text(record, "note"),
@@ -158,19 +160,19 @@ class Recording:
             raise self._damaged(error) from None
         return data
 
-    def operation(self, entry: Entry) -> Operation:
+    def operation(self, entry: RecordedOperation) -> Operation:
         return Operation(
             entry.name, self.blob(entry.ptx).decode(errors="replace"), entry.input_columns, entry.output_columns
         )
 
-    def tables(self, entry: Entry) -> tuple[Table, Table]:
+    def tables(self, entry: RecordedOperation) -> tuple[Table, Table]:
         """The inputs and outputs of an operation that ran."""
         assert entry.inputs is not None and entry.outputs is not None
         return self._table(entry, entry.inputs, entry.input_columns), self._table(
             entry, entry.outputs, entry.output_columns
         )
 
-    def _table(self, entry: Entry, name: str, columns: tuple[Column, ...]) -> Table:
+    def _table(self, entry: RecordedOperation, name: str, columns: tuple[Column, ...]) -> Table:
         data = self.blob(name)
         if len(data) != 4 * width(columns) * entry.rows:
             raise self._damaged(ValueError(f"a table of '{entry.name}' does not have its size"))

@@ -5,11 +5,11 @@ import contextlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ptxlab._conform.backends.base import Backend, Failure, Spec
+from ptxlab._conform.backends.base import Backend, BackendFailure, Spec
 from ptxlab._conform.backends.isolated import open_isolated
 from ptxlab._conform.differences import Difference, compare
 from ptxlab._conform.known import Known, KnownList
-from ptxlab._conform.recording import Entry, Recording
+from ptxlab._conform.recording import RecordedOperation, Recording
 from ptxlab._conform.suite import Filter, matches
 from ptxlab._errors import SetupError
 
@@ -23,11 +23,11 @@ class Outcome(NamedTuple):
     """Each with the entry that lists it."""
 
 
-class Report(NamedTuple):
+class ReplayReport(NamedTuple):
     recording: Recording
     backend: Spec
     outcomes: list[Outcome]
-    unrecorded: list[Entry]
+    unrecorded: list[RecordedOperation]
     stale: list[Known]
     """Entries whose operations all gave values, and none of which differs in that way."""
     unused: list[Known]
@@ -70,7 +70,7 @@ class Report(NamedTuple):
 
 def replay(
     recording: Recording, spec: Spec, listed: KnownList, chosen: Filter, progress: Callable[[int, int], None]
-) -> Report:
+) -> ReplayReport:
     chosen.check([entry.name for entry in recording.entries], f"operation of {recording.path}")
     recorded = [entry for entry in recording.entries if entry.status == "ok"]
     entries, outcomes = [entry for entry in recorded if entry.name in chosen], []
@@ -95,14 +95,14 @@ def replay(
         if not any(matches(entry.name, [pattern]) for entry in recorded):
             unused.append(Known(pattern, None, "approx"))
     unrecorded = [entry for entry in recording.entries if entry.status != "ok" and entry.name in chosen]
-    return Report(recording, spec, outcomes, unrecorded, stale, unused)
+    return ReplayReport(recording, spec, outcomes, unrecorded, stale, unused)
 
 
-def _judge(recording: Recording, entry: Entry, backend: Backend, listed: KnownList) -> Outcome:
+def _judge(recording: Recording, entry: RecordedOperation, backend: Backend, listed: KnownList) -> Outcome:
     operation, (inputs, recorded) = recording.operation(entry), recording.tables(entry)
     try:
         got = backend.run(operation, inputs, recording.blob(entry.code) if entry.code else None).outputs
-    except Failure as failure:
+    except BackendFailure as failure:
         differences = [Difference(failure.status, None, 1, failure.note)]
     else:
         differences = compare(operation, inputs, recorded, got, listed.tolerance(entry.name))

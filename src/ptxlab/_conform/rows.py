@@ -57,7 +57,7 @@ def _column(rng: Generator, column: Column, position: int, result: DataType | No
         elif column.name in _COUNTS or column.name == "offset":
             specials, codes = (
                 _EDGE_COUNTS,
-                (rng.integers(72, size=rows) - 36 * (column.name == "offset")).view(np.uint64),
+                (rng.integers(72, size=rows) - (36 if column.name == "offset" else 0)).view(np.uint64),
             )
         else:
             specials, codes = _integer_specials(stride), _integers(rng, stride, result, rows)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ptxlab._errors import LaunchError
-from ptxlab._isa.tensor_map import ELEMENT_BITS, ELEMENTS, MOST_AXES, PADDED_4, PADDED_6, SWIZZLE_SPANS, TensorMap
+from ptxlab._isa.tensor_map import ELEMENT_BITS, ELEMENTS, MOST_AXES, PADDED_4, PADDED_6, SWIZZLE_SPANS, TensorMapLayout
 
 _CORNER_BITS = {3: 16, 4: 8, 5: 5}
 
@@ -64,7 +64,7 @@ def encode(tensor: Tensor, order: int = 1) -> bytes:
     _require(row <= (span or row), f"box has rows of {row:g} bytes, which do not fit a swizzle of {span}")
     is_float = element < len(ELEMENTS) and "f" in ELEMENTS[element]
     _require(is_float or not tensor.fills_with_nan, "fill can be NaN only for floating-point types")
-    made = TensorMap(tensor.address, rank=axes - 1, elemtype=element, fill_mode=tensor.fills_with_nan)
+    made = TensorMapLayout(tensor.address, rank=axes - 1, elemtype=element, fill_mode=tensor.fills_with_nan)
     made.swizzle_mode, made.swizzle_atomicity = tensor.swizzle, tensor.atomicity
     # Coordinates have 31 bits, so the last element of the largest tensor is out of reach anyway.
     made.global_dim[:axes] = [min(size, (1 << 32) - 1) for size in sizes]

@@ -15,7 +15,7 @@ ATOMS = (16, 32, 32, 64)
 FLIPPED_ATOM = 2
 
 
-class TensorMap(ctypes.Structure):
+class TensorMapLayout(ctypes.Structure):
     """Its fields are named as in `tensormap.replace`, so `rank` is one less than the number of axes."""
 
     _fields_ = (
@@ -34,10 +34,10 @@ class TensorMap(ctypes.Structure):
     )
 
 
-SIZE = ctypes.sizeof(TensorMap)
+SIZE = ctypes.sizeof(TensorMapLayout)
 ALIGNMENT = 64
 
 
 def field(host: Value, name: str) -> Field:
     """Of a map at a host address. For an array, it is the first element."""
-    return member(TensorMap, host, name)
+    return member(TensorMapLayout, host, name)

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 _building = threading.local()
 
 
-class Code(NamedTuple):
+class FunctionCode(NamedTuple):
     """One function."""
 
     ir: str
-    routines: "dict[str, Callable[[], Code]]"
+    routines: "dict[str, Callable[[], FunctionCode]]"
     """Those that it calls, by their symbols."""
     note: str = ""
     """One line, which is kept with it."""
@@ -21,7 +21,7 @@ class Code(NamedTuple):
 class Builder:
     def __init__(self) -> None:
         self.declarations: dict[str, str] = {}
-        self.routines: dict[str, Callable[[], Code]] = {}
+        self.routines: dict[str, Callable[[], FunctionCode]] = {}
         self.slots: list[str] = []
         self.lines: list[str] = []
         self.known: dict[str, str] = {}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from ptxlab._lanes.builder import Code, building, current
+from ptxlab._lanes.builder import FunctionCode, building, current
 from ptxlab._lanes.operations import trailing_zeros
 from ptxlab._lanes.values import U32, U64, Operand, Type, Value, as_value, ballot, emit, perform, select
 
@@ -17,7 +17,7 @@ _METADATA = ['!0 = !{!"branch_weights", i32 2000, i32 1}', '!1 = !{!"branch_weig
 
 def function(
     body: Callable[..., None], parameters: Sequence[Type | Value], *, threaded: bool, padding: int = 0
-) -> Code:
+) -> FunctionCode:
     """One without a result. A threaded one is entered by `jump` or `enter`, any other from C or as a routine.
 
     A parameter is a scalar of a type, or is like a value.
@@ -33,10 +33,10 @@ def function(
     lines = [f"{head} nounwind {prefix} {{", *builder.slots, *builder.lines, "ret void", "}"]
     text = "\n".join(lines)
     routines = {symbol: generate for symbol, generate in builder.routines.items() if symbol in text}
-    return Code("\n".join([text, *builder.declarations.values(), *_METADATA]), routines)
+    return FunctionCode("\n".join([text, *builder.declarations.values(), *_METADATA]), routines)
 
 
-class Label:
+class JumpLabel:
     def __init__(self) -> None:
         self.name, self._known = current().name(), len(current().known)
 
@@ -63,9 +63,9 @@ def _terminate(line: str) -> None:
     current().lines += [line, f"{current().name()[1:]}:"]
 
 
-def switch(number: Value, labels: Mapping[int, Label]) -> None:
+def switch(number: Value, labels: Mapping[int, JumpLabel]) -> None:
     """It must be one of the keys."""
-    cases, otherwise = (f"{number.type.ir()} {key}, label {label.name}" for key, label in labels.items()), Label()
+    cases, otherwise = (f"{number.type.ir()} {key}, label {label.name}" for key, label in labels.items()), JumpLabel()
     current().lines += [f"switch {number.typed}, label {otherwise.name} [{' '.join(cases)}]", f"{otherwise.name[1:]}:"]
     _terminate("unreachable")
 
@@ -126,14 +126,14 @@ def text(words: str) -> Value:
     return emit(U64, 1, f"ptrtoint ptr {name} to i64")
 
 
-class Variable:
+class Mutable:
     def __init__(self, type: Type, lanes: int = 1) -> None:
         self.type, self.lanes, self._slot = type, lanes, current().name()
         current().slots.append(f"{self._slot} = alloca {type.ir(lanes)}")
 
     @staticmethod
-    def of(value: Value) -> "Variable":
-        variable = Variable(value.type, value.lanes)
+    def of(value: Value) -> "Mutable":
+        variable = Mutable(value.type, value.lanes)
         variable.set(value)
         return variable
 
@@ -146,7 +146,7 @@ class Variable:
 
 @contextmanager
 def when(condition: Value, likely: bool | None = None) -> Iterator[None]:
-    inside, after = Label(), Label()
+    inside, after = JumpLabel(), JumpLabel()
     branch = f"br {condition.typed}, label {inside.name}, label {after.name}{_WEIGHTS[likely]}"
     current().lines += [branch, f"{inside.name[1:]}:"]
     yield
@@ -154,17 +154,17 @@ def when(condition: Value, likely: bool | None = None) -> Iterator[None]:
 
 
 @contextmanager
-def block() -> Iterator[Label]:
+def block() -> Iterator[JumpLabel]:
     """Gives the label of its end."""
-    end = Label()
+    end = JumpLabel()
     yield end
     end.place()
 
 
 @contextmanager
-def loop() -> Iterator[Label]:
+def loop() -> Iterator[JumpLabel]:
     """Repeats until the body goes to the label."""
-    start, end = Label(), Label()
+    start, end = JumpLabel(), JumpLabel()
     start.place()
     yield end
     start.goto()
@@ -174,7 +174,7 @@ def loop() -> Iterator[Label]:
 @contextmanager
 def counting(stop: Value | int, step: Value | int = 1) -> Iterator[Value]:
     """From 0. The body runs at least once."""
-    counter = Variable(U32)
+    counter = Mutable(U32)
     counter.set(0)
     with loop() as end:
         yield counter.get()
@@ -186,7 +186,7 @@ def counting(stop: Value | int, step: Value | int = 1) -> Iterator[Value]:
 @contextmanager
 def each_lane(bits: Value) -> Iterator[Value]:
     """The index of each set bit, from the lowest. At least one must be set."""
-    remaining = Variable.of(bits)
+    remaining = Mutable.of(bits)
     with loop() as end:
         yield trailing_zeros(remaining.get())
         remaining.set(remaining.get() & (remaining.get() - 1))
@@ -197,7 +197,7 @@ def each_lane(bits: Value) -> Iterator[Value]:
 @contextmanager
 def each_group(bits: Value, keys: Value) -> Iterator[tuple[Value, Value]]:
     """Each distinct key of the lanes whose bits are set, with the lanes that have it. At least one must be set."""
-    remaining = Variable.of(bits)
+    remaining = Mutable.of(bits)
     with loop() as end:
         key = keys.lane(trailing_zeros(remaining.get()))
         same = ballot(keys == key) & remaining.get()
@@ -212,7 +212,7 @@ def rarely(condition: Value, exceptional: Callable[[], Operand], usual: Value) -
     if assume := current().assume:
         assume(~condition)
         return usual
-    result = Variable.of(usual.spread(max(usual.lanes, condition.lanes)))
+    result = Mutable.of(usual.spread(max(usual.lanes, condition.lanes)))
     with when(ballot(condition) != 0, likely=False):
         result.set(select(condition, exceptional(), usual))
     return result.get()

@@ -1,7 +1,6 @@
 """Modules and kernels that run on a card, with the interface of the emulator's. Arrays are copied for each launch."""
 
 import ctypes
-import struct
 from collections.abc import Sequence
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -19,13 +18,12 @@ from ptxlab._isa.symbols import Placed, alignment, round_up, size_of
 from ptxlab._ptx.module import Function
 from ptxlab._testing import baseline, lanes
 from ptxlab._toolkit.card import Card, DriverError
+from ptxlab._toolkit.launch_layout import CLUSTER, COOPERATIVE, Dim3, LaunchAttribute, LaunchConfiguration
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
 _ERROR_LOG, _ERROR_LOG_SIZE, _MOST_DYNAMIC_SHARED, _ALLOWS_LARGE_CLUSTERS = 5, 6, 8, 14
-_COOPERATIVE, _CLUSTER = 2, 4
-_CONFIGURATION, _ATTRIBUTE = struct.Struct("7I4x2QI4x"), struct.Struct("I4x3I52x")
 _ALIGNMENT = 256
 _FAULTS: dict[int, type[Error]] = {700: MemoryFault, 702: Timeout, 710: Trap, 714: MemoryFault, 715: Trap}
 _FAULTS |= {716: MemoryFault, 717: MemoryFault, 718: Trap, 719: Trap}
@@ -112,9 +110,9 @@ class CardKernel:
             raise UnsupportedError(f"{what} does not work on a card, where arrays have other addresses")
         if TILE_MARK in self._module._parsed._module.variables:
             block = self._module._parsed.get_function(self.name)._tile_block(block, args)
-        attributes = {} if cluster is None else {_CLUSTER: shape_of("cluster", cluster)}
+        attributes = {} if cluster is None else {CLUSTER: shape_of("cluster", cluster)}
         if "%envreg" in self._module.ptx and self._module._parsed.get_function(self.name)._program.reads_workspace:
-            attributes[_COOPERATIVE] = (1, 0, 0)
+            attributes[COOPERATIVE] = (1, 0, 0)
         shape = (*shape_of("grid", grid), *shape_of("block", block), int(shared_mem))
         buffers: list[c_uint64] = []
         try:
@@ -148,11 +146,12 @@ class CardKernel:
             *(ctypes.addressof(data) + each.offset for each in self._parameters)
         )
         if attributes:
-            listed = ctypes.create_string_buffer(
-                b"".join(_ATTRIBUTE.pack(key, *value) for key, value in attributes.items())
-            )
-            configuration = _CONFIGURATION.pack(*shape, 0, ctypes.addressof(listed), len(attributes))
-            if _CLUSTER in attributes:
+            listed = (LaunchAttribute * len(attributes))()
+            for entry, (number, value) in zip(listed, attributes.items(), strict=True):
+                entry.number, entry.value[: ctypes.sizeof(Dim3)] = number, bytes(Dim3(*value))
+            sizes = Dim3(*shape[:3]), Dim3(*shape[3:6]), shape[6]
+            configuration = byref(LaunchConfiguration(*sizes, 0, ctypes.addressof(listed), len(listed)))
+            if CLUSTER in attributes:
                 call("cuFuncSetAttribute", function, _ALLOWS_LARGE_CLUSTERS, 1)
             call("cuLaunchKernelEx", configuration, function, pointers if self._parameters else None, None)
         else:

@@ -45,9 +45,9 @@ class Row(NamedTuple):
         return [
             f"{self.instructions:,}",
             f"{self.thread_instructions / self.instructions:.1f}",
-            f"{self.divergent_branches:,}" * bool(self.divergent_branches),
+            f"{self.divergent_branches:,}" if self.divergent_branches else "",
             f"{self.sectors / self.global_requests:.1f}" if self.global_requests else "",
-            f"{self.bank_conflicts:,}" * bool(self.shared_requests),
+            f"{self.bank_conflicts:,}" if self.shared_requests else "",
         ]
 
 
@@ -111,7 +111,9 @@ def as_page(found: list[Row], kernel: str) -> str:
         for row in own:
             count, lanes, *rest = row.cells()
             flags = row.divergent_branches, row.sectors > 16 * row.global_requests, row.bank_conflicts
-            costs = "".join(f"<td{' class=costly' * bool(flag)}>{cell}" for cell, flag in zip(rest, flags, strict=True))
+            costs = "".join(
+                f"<td{' class=costly' if flag else ''}>{cell}" for cell, flag in zip(rest, flags, strict=True)
+            )
             share = f'<td class="share" style="--share: {100 * row.instructions / most:.0f}%">{count}'
             parts.append(f"<tr><td>{row.line}{share}<td>{lanes}{costs}<td>{html.escape(row.text)}</td></tr>")
         parts.append("</table>")

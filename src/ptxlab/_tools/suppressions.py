@@ -42,7 +42,7 @@ def read(rules: str | os.PathLike[str] | Iterable[str]) -> tuple[Suppression, ..
     for number, line in enumerate(rules, 1):
         words = f" {line}".expandtabs().partition(" #")[0].strip().split(None, 1)
         if words and (len(words) < 2 or words[0] not in ("*", *KINDS) or not isinstance(line, str)):
-            hint = did_you_mean(words[0], KINDS) * (words[0] not in KINDS)
+            hint = did_you_mean(words[0], KINDS) if words[0] not in KINDS else ""
             raise SetupError(f"{origin}:{number}: expected a kind from {KINDS} or *, and then a pattern{hint}")
         found += [Suppression(*words)] if words else []
     return tuple(found)

@@ -22,7 +22,7 @@ class Spec(NamedTuple):
         return f"{self.kind} {self.where}".strip()
 
 
-class Failure(Exception):
+class BackendFailure(Exception):
     """One operation gave no outputs. `status` is `error`, `crash` or `hang`."""
 
     def __init__(self, status: str, note: str) -> None:

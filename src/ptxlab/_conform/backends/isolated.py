@@ -16,7 +16,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from ptxlab._conform.backends.base import Failure, Result, Spec, blank_outputs
+from ptxlab._conform.backends.base import BackendFailure, Result, Spec, blank_outputs
 from ptxlab._conform.operation import Operation, Table
 from ptxlab._conform.recording import Origin
 from ptxlab._errors import SetupError
@@ -63,7 +63,7 @@ class Worker:
         self._connection = Connection(ours.detach())
         try:
             origin: Origin = self._ask(self._spec, _START_SECONDS)
-        except Failure as failure:
+        except BackendFailure as failure:
             raise SetupError(f"{self._spec} does not start: {failure.note}") from None
         return origin
 
@@ -74,15 +74,15 @@ class Worker:
             answer = (
                 self._connection.recv()
                 if self._connection.poll(seconds)
-                else Failure("hang", f"no answer in {seconds:g} s")
+                else BackendFailure("hang", f"no answer in {seconds:g} s")
             )
         except (EOFError, OSError):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(seconds)
             _kill(self._process)
-            answer = Failure("crash", _ending(self._process.returncode, self._log))
+            answer = BackendFailure("crash", _ending(self._process.returncode, self._log))
         if isinstance(answer, Exception):
-            if not (isinstance(answer, Failure) and answer.status == "error"):
+            if not (isinstance(answer, BackendFailure) and answer.status == "error"):
                 self.close()
             raise answer
         return answer
@@ -112,7 +112,7 @@ def serve() -> None:
         while True:
             try:
                 connection.send(backend.run(*connection.recv()))
-            except Failure as failure:
+            except BackendFailure as failure:
                 connection.send(failure)
     except SetupError as error:
         connection.send(error)
@@ -150,7 +150,7 @@ class Command:
             self._execute(folder, log)
             outputs = folder / "outputs.bin"
             if not outputs.is_file() or outputs.stat().st_size != blank.nbytes:
-                raise Failure("error", f"the command did not write the {blank.nbytes:,} bytes of outputs.bin")
+                raise BackendFailure("error", f"the command did not write the {blank.nbytes:,} bytes of outputs.bin")
             return Result(np.fromfile(outputs, np.uint32).reshape(blank.shape))
 
     def _execute(self, folder: Path, log: IO[bytes]) -> None:
@@ -162,9 +162,9 @@ class Command:
             raise SetupError(f"cannot start {self._words[0]}: {error.strerror}") from None
         try:
             if status := process.wait(self._timeout):
-                raise Failure("crash" if status < 0 else "error", _ending(status, log))
+                raise BackendFailure("crash" if status < 0 else "error", _ending(status, log))
         except subprocess.TimeoutExpired:
-            raise Failure("hang", f"no answer in {self._timeout:g} s") from None
+            raise BackendFailure("hang", f"no answer in {self._timeout:g} s") from None
         finally:
             _kill(process)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import ptxlab
-from ptxlab._conform.backends.base import Backend, Failure, Result, Spec, blank_outputs
+from ptxlab._conform.backends.base import Backend, BackendFailure, Result, Spec, blank_outputs
 from ptxlab._conform.operation import BLOCK, KERNEL, Operation, Table
 from ptxlab._conform.recording import Origin
 from ptxlab._toolkit.card import Card, DriverError, open_library
@@ -35,7 +35,7 @@ class _Ptxlab:
                 self._latest = operation.ptx, self._device.load(operation.ptx.encode()).get_function(KERNEL)
             self._latest[1](inputs.shape[1] // BLOCK, BLOCK, (inputs, outputs))
         except ptxlab.Error as error:
-            raise Failure("error", f"{type(error).__name__}: {error.message}") from None
+            raise BackendFailure("error", f"{type(error).__name__}: {error.message}") from None
         return Result(outputs)
 
 
@@ -57,14 +57,14 @@ class _Driver:
     def __init__(self, spec: Spec) -> None:
         self._card, self._keeps_code = Card(spec.where), spec.keeps_code
         self._card.enter()
-        driver = f"CUDA {self._card.cuda}" + _kernel_module() * self._card.is_hardware
+        driver = f"CUDA {self._card.cuda}" + (_kernel_module() if self._card.is_hardware else "")
         self.origin = Origin(self._card.name, self._card.sm, driver, self._card.is_hardware)
 
     def _call(self, name: str, *arguments: Any, log: Any = None) -> None:
         try:
             self._card.call(name, *arguments, log=log)
         except DriverError as error:
-            raise Failure("error", str(error)) from None
+            raise BackendFailure("error", str(error)) from None
 
     def _compile(self, ptx: bytes) -> bytes:
         log, state, image, size = ctypes.create_string_buffer(4096), c_void_p(), c_void_p(), c_size_t()
@@ -85,9 +85,9 @@ class _Driver:
         self._call("cuModuleLoadData", byref(module), code or operation.ptx.encode())
         try:
             self._launch(module, function, np.ascontiguousarray(inputs), outputs)
-        except Failure as failure:
+        except BackendFailure as failure:
             # A fault spoils the context for good, so this process must not be used again.
-            raise Failure("crash", failure.note) from None
+            raise BackendFailure("crash", failure.note) from None
         return Result(outputs, code)
 
     def _launch(self, module: c_void_p, function: c_void_p, inputs: Table, outputs: Table) -> None:

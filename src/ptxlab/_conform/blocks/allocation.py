@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from ptxlab._conform.blocks.kernel import Kernel, vector, wait_for
+from ptxlab._conform.blocks.kernel import BlockKernel, vector, wait_for
 
 _COLUMNS = 128
 _AT_ONCE = 4
 
 
-class Allocation:
+class TensorAllocation:
     """`%base` is its address, and `%own` that of this warp's lanes. Thread `t` reads and writes lane `t`."""
 
-    def __init__(self, kernel: Kernel, blocks: int) -> None:
+    def __init__(self, kernel: BlockKernel, blocks: int) -> None:
         self.kernel, self.blocks, self.group = kernel, blocks, f"cta_group::{blocks}"
 
     def synchronise(self) -> None:
@@ -67,8 +67,8 @@ class Allocation:
 
 
 @contextmanager
-def allocated(kernel: Kernel, blocks: int = 1) -> Iterator[Allocation]:
-    memory = Allocation(kernel, blocks)
+def allocated(kernel: BlockKernel, blocks: int = 1) -> Iterator[TensorAllocation]:
+    memory = TensorAllocation(kernel, blocks)
     kernel.declare(".shared .align 4 .b32 allocation;", ".reg .b32 %base, %own;", ".reg .pred %allocates;")
     if blocks == 2:
         kernel.directives = " .explicitcluster .reqnctapercluster 2, 1, 1"

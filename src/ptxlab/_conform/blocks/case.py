@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from ptxlab._conform import scaffold
-from ptxlab._conform.blocks.kernel import Kernel
-from ptxlab._conform.blocks.problems import Problem
+from ptxlab._conform.blocks.kernel import BlockKernel
+from ptxlab._conform.blocks.problems import ProductProblem
 from ptxlab._conform.operation import BLOCK, Operation, Table
 from ptxlab._isa.definition import DEFINITIONS, Form
 from ptxlab._isa.floors import Floor
@@ -19,9 +19,9 @@ class BlockCase(NamedTuple):
     form: Form
     details: Sequence[str]
     """What its name says after the form."""
-    write: Callable[[Kernel], None]
+    write: Callable[[BlockKernel], None]
     rows: int = BLOCK
-    problem: Problem | None = None
+    problem: ProductProblem | None = None
     needs: str = "1.0"
     """The floor of the kernel's other instructions, where that is higher."""
 
@@ -46,8 +46,8 @@ class BlockCase(NamedTuple):
     def inputs(self, operation: Operation) -> Table:
         return self._kernel().table()
 
-    def _kernel(self) -> Kernel:
-        kernel = Kernel()
+    def _kernel(self) -> BlockKernel:
+        kernel = BlockKernel()
         self.write(kernel)
         return kernel
 

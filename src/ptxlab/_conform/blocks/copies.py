@@ -8,7 +8,7 @@ import numpy as np
 
 from ptxlab._conform import rows
 from ptxlab._conform.blocks.case import BlockCase, forms_of
-from ptxlab._conform.blocks.kernel import Kernel, wait_for
+from ptxlab._conform.blocks.kernel import BlockKernel, wait_for
 from ptxlab._conform.blocks.layouts import sum_column
 from ptxlab._conform.operation import BLOCK, Bits, Column, from_table
 from ptxlab._isa.definition import Form
@@ -33,7 +33,7 @@ def _operand(form: Form, type: str, index: int) -> Bits:
     return from_table(columns, rows.generate(form, columns, _REDUCED_ROWS))[index]
 
 
-def _reduce(form: Form, kernel: Kernel) -> None:
+def _reduce(form: Form, kernel: BlockKernel) -> None:
     """Each thread gives one element of each side, and one thread reduces its block's."""
     type = "bf16x2" if "bf16" in form else sum_column(form.types[0].name)
     bits = TYPES[type].bits
@@ -69,7 +69,7 @@ def _tensor() -> Bits:
     return np.concatenate([words[:, :36], words[:, 36 - _SIZE // 4 :]], 1).astype("<u4").view(np.uint8)
 
 
-class _Box(NamedTuple):
+class _BoxCase(NamedTuple):
     type: str = "u32"
     row_bytes: int = _PITCH
     swizzle: int = 0
@@ -80,14 +80,17 @@ class _Box(NamedTuple):
 
     def case(self) -> BlockCase:
         details = [self.type, f"box={self._elements(self.row_bytes)}x{_HEIGHT}", "at={}:{}".format(*self.at)]
-        details += [f"swizzle{self.swizzle}" * bool(self.swizzle), f"step={self.row_step}" * (self.row_step > 1)]
+        details += [
+            f"swizzle{self.swizzle}" if self.swizzle else "",
+            f"step={self.row_step}" if self.row_step > 1 else "",
+        ]
         form = find_forms(_STORE if self.stores else _LOAD)[0]
         return BlockCase(form, [*details, "nan_fill" * self.fills_with_nan], self.write, needs=_MAPS)
 
     def _elements(self, size: int) -> int:
         return 8 * size // ELEMENT_BITS[ELEMENTS.index(self.type)]
 
-    def _build_map(self, kernel: Kernel) -> None:
+    def _build_map(self, kernel: BlockKernel) -> None:
         """From zeros in shared memory. Its address in global memory is left in `%map`."""
         narrow = [
             ("rank", 1),
@@ -116,7 +119,7 @@ class _Box(NamedTuple):
             "@%publishes fence.proxy.tensormap::generic.acquire.gpu [%map], 128;",
         )
 
-    def write(self, kernel: Kernel) -> None:
+    def write(self, kernel: BlockKernel) -> None:
         """The destination starts as ones, so that a fill with zeros shows."""
         source, destination = ("box", "tensor") if self.stores else ("tensor", "box")
         spaces = {"box": "shared", "tensor": "global"}
@@ -141,18 +144,18 @@ class _Box(NamedTuple):
         kernel.store_buffer(destination, _SIZE, "f32" if "f32" in self.type else "b32", spaces[destination])
 
 
-def _boxes() -> Iterator[_Box]:
+def _boxes() -> Iterator[_BoxCase]:
     for stores in (False, True):
-        yield _Box(stores=stores)
+        yield _BoxCase(stores=stores)
         for row_bytes, swizzle in ((32, 32), (64, 64), (128, 128), (16, 32), (32, 64), (32, 128), (64, 128)):
-            yield _Box(row_bytes=row_bytes, swizzle=swizzle, stores=stores)
-        yield from (_Box(at=(8, 5), stores=stores), _Box("tf32", stores=stores))
-    yield from (_Box(at=(-4, -3), swizzle=128), _Box(row_step=2))
-    yield from (_Box(type) for type in ("f32", "f32.ftz", "tf32.ftz"))
-    yield from (_Box(type, at=(8, -3), fills_with_nan=True) for type in ("f16", "bf16", "f32", "f64", "tf32"))
+            yield _BoxCase(row_bytes=row_bytes, swizzle=swizzle, stores=stores)
+        yield from (_BoxCase(at=(8, 5), stores=stores), _BoxCase("tf32", stores=stores))
+    yield from (_BoxCase(at=(-4, -3), swizzle=128), _BoxCase(row_step=2))
+    yield from (_BoxCase(type) for type in ("f32", "f32.ftz", "tf32.ftz"))
+    yield from (_BoxCase(type, at=(8, -3), fills_with_nan=True) for type in ("f16", "bf16", "f32", "f64", "tf32"))
 
 
 def cases() -> Iterator[BlockCase]:
     for form in forms_of("cp", "reduce global f16|bf16|f32|f64", "tensor|relaxed|L2::cache_hint|cta|cluster|gpu|sys"):
         yield BlockCase(form, (), functools.partial(_reduce, form), _REDUCED_ROWS)
-    yield from map(_Box.case, _boxes())
+    yield from map(_BoxCase.case, _boxes())

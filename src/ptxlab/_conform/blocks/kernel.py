@@ -24,7 +24,7 @@ def wait_for(barrier: str) -> list[str]:
     return ["WAIT:", f"mbarrier.try_wait.parity.shared::cta.b64 %idle, [{barrier}], 0;", "@!%idle bra WAIT;"]
 
 
-class Kernel:
+class BlockKernel:
     def __init__(self) -> None:
         self.inputs: list[Column] = []
         self.outputs: list[Column] = []

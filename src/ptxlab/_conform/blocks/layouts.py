@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptxlab._conform.blocks.kernel import Kernel
+from ptxlab._conform.blocks.kernel import BlockKernel
 from ptxlab._conform.operation import Bits
 from ptxlab._isa.matrix.fragments import Place
 from ptxlab._lanes.values import WARP
@@ -23,7 +23,7 @@ def to_bytes(codes: Bits, bits: int) -> Bits:
 
 def to_words(codes: Bits, type: str, bits: int) -> Bits:
     """As registers and tensor memory hold them. In a byte of its own, an e2m1 lies in the middle."""
-    return to_bytes(codes << 2 * ((type, bits) == ("e2m1", 8)), bits).view("<u8" if bits == 64 else "<u4")
+    return to_bytes(codes << (2 if (type, bits) == ("e2m1", 8) else 0), bits).view("<u8" if bits == 64 else "<u4")
 
 
 def fragments(matrices: Bits, place: Place, count: int) -> Bits:
@@ -50,7 +50,7 @@ class SharedLayout(NamedTuple):
         return "+".join(str(word) for word in (*words, self.skipped) if word)
 
     def share(
-        self, kernel: Kernel, name: str, shape: tuple[int, int], type: str, bits: int, codes: Callable[[], Bits]
+        self, kernel: BlockKernel, name: str, shape: tuple[int, int], type: str, bits: int, codes: Callable[[], Bits]
     ) -> str:
         """Puts each block's matrix, of rows by K, in shared memory. Returns the register of its `wgmma` descriptor."""
         lines, length = shape[::-1] if self.is_transposed else shape

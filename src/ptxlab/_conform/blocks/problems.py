@@ -41,7 +41,7 @@ class Matrices(NamedTuple):
     c: Bits
 
 
-class Problem(NamedTuple):
+class ProductProblem(NamedTuple):
     """Operations with equal problems multiply the same matrices, however they lay them out."""
 
     m: int
@@ -63,7 +63,7 @@ class Problem(NamedTuple):
 
 
 @functools.lru_cache(maxsize=16)
-def _matrices(problem: Problem) -> Matrices:
+def _matrices(problem: ProductProblem) -> Matrices:
     rng, (m, n, k), products = seeded(*problem), problem[:3], problem.products
     if problem.c == "s32":
         a, b = _integers(rng, problem.a, products * m, problem.kept), _integers(rng, problem.b, products * n, k)

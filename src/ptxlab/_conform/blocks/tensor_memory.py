@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ptxlab._conform.blocks.allocation import Allocation, allocated
+from ptxlab._conform.blocks.allocation import TensorAllocation, allocated
 from ptxlab._conform.blocks.case import BlockCase, forms_of
-from ptxlab._conform.blocks.kernel import Kernel, vector
+from ptxlab._conform.blocks.kernel import BlockKernel, vector
 from ptxlab._conform.blocks.layouts import SharedLayout
-from ptxlab._conform.blocks.problems import Problem, random_bytes
+from ptxlab._conform.blocks.problems import ProductProblem, random_bytes
 from ptxlab._conform.operation import BLOCK, Bits
 from ptxlab._isa.definition import Form
 
@@ -25,7 +25,7 @@ def cases() -> Iterator[BlockCase]:
         for form in forms_of("tcgen05", f"{word} !red|spcompress", _LONG_REPEATS):
             if "x2" in form or not form.pick("pack::16b|unpack::16b"):
                 # The shorter ones take the upper 16 of a warp's lanes.
-                lane = 16 * form.satisfies("x1 !32x32b")
+                lane = 16 if form.satisfies("x1 !32x32b") else 0
                 yield BlockCase(form, [f"lane={lane}"], functools.partial(write, form, lane))
     for form in forms_of("tcgen05", "red x4 !spcompress", "x2|x8|x16|x32|x64|x128"):
         if "32x32b" in form or form.satisfies("f32 !abs|NaN"):
@@ -44,19 +44,19 @@ def _labels(first: int, count: int) -> Bits:
     return half | (half | 0x8000) << 16
 
 
-def _label(memory: Allocation, count: int) -> None:
+def _label(memory: TensorAllocation, count: int) -> None:
     memory.write(0, memory.kernel.load("cell", count, lambda: _labels(0, count)))
 
 
 def _numbers() -> Bits:
-    return Problem(BLOCK, 1, 16, "tf32", "tf32", "f32").matrices().a[..., ::-1]
+    return ProductProblem(BLOCK, 1, 16, "tf32", "tf32", "f32").matrices().a[..., ::-1]
 
 
 def _address(form: Form, lane: int) -> str:
-    return f"[%own+{lane << 16}]" + f", {_HALF_OFFSET}" * ("16x32bx2" in form)
+    return f"[%own+{lane << 16}]" + (f", {_HALF_OFFSET}" if "16x32bx2" in form else "")
 
 
-def _load(form: Form, lane: int, kernel: Kernel) -> None:
+def _load(form: Form, lane: int, kernel: BlockKernel) -> None:
     with allocated(kernel) as memory:
         if "red" in form:
             memory.write(0, kernel.load("cell", 16, _numbers))
@@ -72,7 +72,7 @@ def _load(form: Form, lane: int, kernel: Kernel) -> None:
         kernel.store(d + reduced, form.types[0].name)
 
 
-def _store(form: Form, lane: int, kernel: Kernel) -> None:
+def _store(form: Form, lane: int, kernel: BlockKernel) -> None:
     count = form.parameters[-1].length or 1
     with allocated(kernel) as memory:
         _label(memory, _COLUMNS)
@@ -83,7 +83,7 @@ def _store(form: Form, lane: int, kernel: Kernel) -> None:
         kernel.store(memory.read("d", 0, _COLUMNS if "unpack::16b" in form else 16))
 
 
-def _copy(form: Form, layout: SharedLayout, kernel: Kernel) -> None:
+def _copy(form: Form, layout: SharedLayout, kernel: BlockKernel) -> None:
     with allocated(kernel) as memory:
         _label(memory, 8)
         source = layout.share(kernel, "a", (BLOCK, 32), "u8", 8, lambda: random_bytes(BLOCK * 32).reshape(1, -1, 32))
@@ -91,7 +91,7 @@ def _copy(form: Form, layout: SharedLayout, kernel: Kernel) -> None:
         kernel.store(memory.read("d", 0, 8))
 
 
-def _shift(form: Form, lane: int, kernel: Kernel) -> None:
+def _shift(form: Form, lane: int, kernel: BlockKernel) -> None:
     with allocated(kernel) as memory:
         _label(memory, 12)
         memory.issue(f"{form} [%base+{lane << 16}];")

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ptxlab._conform.blocks import problems
-from ptxlab._conform.blocks.allocation import Allocation, allocated
+from ptxlab._conform.blocks.allocation import TensorAllocation, allocated
 from ptxlab._conform.blocks.case import BlockCase
-from ptxlab._conform.blocks.kernel import Fill, Kernel, vector
+from ptxlab._conform.blocks.kernel import BlockKernel, Fill, vector
 from ptxlab._conform.blocks.layouts import SharedLayout, to_words
-from ptxlab._conform.blocks.problems import Problem
+from ptxlab._conform.blocks.problems import ProductProblem
 from ptxlab._conform.operation import BLOCK, Bits
 from ptxlab._isa.definition import Form
 from ptxlab._isa.variants import find_forms
@@ -40,7 +40,7 @@ _ZEROED = 2 << 48 | 3 << 40 | 1 << 39 | 1 << 32 | 1
 _PLAIN = SharedLayout()
 
 
-class _Product(NamedTuple):
+class _TensorCase(NamedTuple):
     kind: str
     types: str
     """Of D, A and B, and of the scale factors if it has them."""
@@ -57,9 +57,11 @@ class _Product(NamedTuple):
     options: tuple[str, ...] = ()
 
     @property
-    def problem(self) -> Problem:
+    def problem(self) -> ProductProblem:
         d, a, b = self.types.split(".")[:3]
-        return Problem(self.m, self.n, 32 * _WORDS // _BITS[self.kind] << self.is_sparse, a, b, d, self.is_sparse)
+        return ProductProblem(
+            self.m, self.n, 32 * _WORDS // _BITS[self.kind] << self.is_sparse, a, b, d, self.is_sparse
+        )
 
     @property
     def scale_type(self) -> str:
@@ -67,9 +69,14 @@ class _Product(NamedTuple):
 
     @property
     def opcode(self) -> str:
-        words = ["tcgen05.mma", "ws" * ("ws" in self.options), "sp" * self.is_sparse, f"cta_group::{self.blocks}"]
-        words += [f"kind::{self.kind}", "block_scale" * bool(self.scale_type), self.scale_size]
-        return ".".join(filter(None, [*words, "ashift" * ("ashift" in self.options)]))
+        words = [
+            "tcgen05.mma",
+            "ws" if "ws" in self.options else "",
+            "sp" if self.is_sparse else "",
+            f"cta_group::{self.blocks}",
+        ]
+        words += [f"kind::{self.kind}", "block_scale" if self.scale_type else "", self.scale_size]
+        return ".".join(filter(None, [*words, "ashift" if "ashift" in self.options else ""]))
 
     def _is_written_as(self, form: Form) -> bool:
         named = {parameter.name: parameter for parameter in form.parameters}
@@ -78,8 +85,8 @@ class _Product(NamedTuple):
 
     def case(self) -> BlockCase:
         details = [f"m{self.m}n{self.n}", self.types, f"a={self.a or 'tensor'}", f"b={self.b}"]
-        details += [f"selector={self.selector}" * self.is_sparse]
-        details += ["ids={}:{}".format(*self.scale_ids) * bool(self.scale_type)]
+        details += [f"selector={self.selector}" if self.is_sparse else ""]
+        details += ["ids={}:{}".format(*self.scale_ids) if self.scale_type else ""]
         details += [option for option in self.options if option not in ("ws", "ashift")]
         form = next(filter(self._is_written_as, _forms(self.opcode)))
         return BlockCase(form, details, self.write, BLOCK * self.blocks, self.problem)
@@ -108,7 +115,7 @@ class _Product(NamedTuple):
         warps = parts.reshape(self.blocks * BLOCK // WARP, -1, parts.shape[-1])
         return np.pad(warps, ((0, 0), (0, WARP - warps.shape[1]), (0, 0)))
 
-    def _share(self, memory: Allocation, name: str, layout: SharedLayout, rows: int, depth: int) -> str:
+    def _share(self, memory: TensorAllocation, name: str, layout: SharedLayout, rows: int, depth: int) -> str:
         """Each block of a pair has half of the rows."""
         problem, shape = self.problem, (rows // self.blocks, depth)
 
@@ -124,7 +131,7 @@ class _Product(NamedTuple):
         """Every warp's lanes must have the same."""
         return np.tile(problems.scales(name, self.scale_type, (WARP, 4)), (self.blocks * BLOCK // WARP, 1))
 
-    def _operands(self, memory: Allocation) -> Iterator[str]:
+    def _operands(self, memory: TensorAllocation) -> Iterator[str]:
         kernel, problem = memory.kernel, self.problem
 
         def place(name: str, column: int, count: int, fill: Fill) -> str:
@@ -163,7 +170,7 @@ class _Product(NamedTuple):
             kernel.add(f"mov.b64 %zeroed, {_ZEROED:#x};")
             yield "%zeroed"
 
-    def write(self, kernel: Kernel) -> None:
+    def write(self, kernel: BlockKernel) -> None:
         with allocated(kernel, self.blocks) as memory:
             memory.issue(f"{self.opcode} {', '.join(self._operands(memory))};")
             d, type = memory.read("d", 0, self.n // self._folds), self.problem.c
@@ -178,17 +185,17 @@ class _Product(NamedTuple):
 
 
 _forms = functools.cache(find_forms)
-_HALF = _Product("f16", "f32.f16.f16")
-_TF32 = _Product("tf32", "f32.tf32.tf32")
-_FP8 = _Product("f8f6f4", "f32.e4m3.e4m3")
-_INTEGER = _Product("i8", "s32.s8.u8", n=8)
-_NARROW = _Product("f8f6f4", "f32.e2m1.e3m2", n=8)
-_SCALED = _Product("mxf8f6f4", "f32.e4m3.e4m3.ue8m0")
-_FP4 = _Product("mxf4", "f32.e2m1.e2m1.ue8m0")
-_NV4 = _Product("mxf4nvf4", "f32.e2m1.e2m1.ue4m3", scale_size="scale_vec::4X")
+_HALF = _TensorCase("f16", "f32.f16.f16")
+_TF32 = _TensorCase("tf32", "f32.tf32.tf32")
+_FP8 = _TensorCase("f8f6f4", "f32.e4m3.e4m3")
+_INTEGER = _TensorCase("i8", "s32.s8.u8", n=8)
+_NARROW = _TensorCase("f8f6f4", "f32.e2m1.e3m2", n=8)
+_SCALED = _TensorCase("mxf8f6f4", "f32.e4m3.e4m3.ue8m0")
+_FP4 = _TensorCase("mxf4", "f32.e2m1.e2m1.ue8m0")
+_NV4 = _TensorCase("mxf4nvf4", "f32.e2m1.e2m1.ue4m3", scale_size="scale_vec::4X")
 
 
-def _arithmetic() -> Iterator[_Product]:
+def _arithmetic() -> Iterator[_TensorCase]:
     products = [_HALF, _HALF._replace(types="f16.f16.f16"), _HALF._replace(types="f32.bf16.bf16"), _TF32, _FP8]
     products += [_FP8._replace(types=types) for types in ("f32.e5m2.e5m2", "f16.e4m3.e5m2")]
     products += [_NARROW, _NARROW._replace(types="f32.e3m2.e2m3"), _NARROW._replace(types="f32.e2m3.e2m1")]
@@ -206,7 +213,7 @@ def _arithmetic() -> Iterator[_Product]:
         yield _HALF._replace(options=(option,))
 
 
-def _layouts() -> Iterator[_Product]:
+def _layouts() -> Iterator[_TensorCase]:
     for product in (_HALF, _TF32, _NARROW, _INTEGER, _FP4, _HALF._replace(is_sparse=True)):
         yield product._replace(a=None)
     yield _HALF._replace(a=None, n=8, options=("ashift",))
@@ -220,7 +227,7 @@ def _layouts() -> Iterator[_Product]:
     yield _FP8._replace(a=SharedLayout(128, True), b=SharedLayout(0, True), options=half.options)
 
 
-def _shapes() -> Iterator[_Product]:
+def _shapes() -> Iterator[_TensorCase]:
     for is_sparse in (False, True):
         half = _HALF._replace(is_sparse=is_sparse)
         yield from (half._replace(m=64, n=8), _FP8._replace(is_sparse=is_sparse, m=64, n=8))
@@ -232,4 +239,4 @@ def _shapes() -> Iterator[_Product]:
 
 
 def cases() -> Iterator[BlockCase]:
-    return map(_Product.case, (*_arithmetic(), *_layouts(), *_shapes()))
+    return map(_TensorCase.case, (*_arithmetic(), *_layouts(), *_shapes()))

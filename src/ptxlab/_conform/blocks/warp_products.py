@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from ptxlab._conform.blocks import problems
 from ptxlab._conform.blocks.case import BlockCase, forms_of, pick
-from ptxlab._conform.blocks.kernel import Kernel, vector
+from ptxlab._conform.blocks.kernel import BlockKernel, vector
 from ptxlab._conform.blocks.layouts import fragments, sum_column, to_words
-from ptxlab._conform.blocks.problems import Problem
+from ptxlab._conform.blocks.problems import ProductProblem
 from ptxlab._conform.operation import BLOCK, Bits
 from ptxlab._isa.definition import Form
 from ptxlab._isa.matrix.fragments import Place, of_a, of_b, of_sums, shape_of
@@ -45,7 +45,7 @@ def cases() -> Iterator[BlockCase]:
         rows, is_sparse = BLOCK * (1 + form.types[0].is_float), bool(form.pick("sp|sp::ordered_metadata"))
         products = rows // WARP * (4 if form.satisfies(_QUADS) else 1)
         (m, n, k), (a, b, c) = shape_of(form), (type.name for type in form.types[1:4])
-        problem = Problem(m, n, k, a, b, c, is_sparse, products)
+        problem = ProductProblem(m, n, k, a, b, c, is_sparse, products)
         selectors, turns = [0], [0]
         if is_sparse:
             selectors = list(range((1024 if TYPES[a].bits >= 16 else 512) // (k * _bits(form))))
@@ -57,7 +57,7 @@ def cases() -> Iterator[BlockCase]:
             )
         for selector, turn in ((selector, turn) for selector in selectors for turn in turns):
             ids = _scale_selectors(form, turn) if "block_scale" in form else []
-            details = [f"selector={selector}" * is_sparse]
+            details = [f"selector={selector}" if is_sparse else ""]
             details += [f"ids_{name}={byte}:{thread}" for name, (byte, thread) in zip("ab", ids, strict=False)]
             yield BlockCase(form, details, functools.partial(_write, form, problem, rows, selector, ids), rows, problem)
 
@@ -78,13 +78,13 @@ def _quad_place(layout: str) -> Place:
     return place
 
 
-def _fragment(form: Form, problem: Problem, name: str, count: int) -> Bits:
+def _fragment(form: Form, problem: ProductProblem, name: str, count: int) -> Bits:
     codes, type = getattr(problem.matrices(), name), getattr(problem, name)
     bits = TYPES[type].bits if name == "c" else _bits(form)
     parts = count * max(32 // bits, 1)
     if form.satisfies(_QUADS):
         a, b = (word for word in form.words if word in ("row", "col"))
-        layout = {"a": "across" * (a == "col"), "b": "across" * (b == "row"), "c": type}[name]
+        layout = {"a": ("across" if a == "col" else ""), "b": ("across" if b == "row" else ""), "c": type}[name]
         return to_words(fragments(codes.reshape(-1, WARP, codes.shape[2]), _quad_place(layout), parts), type, bits)
     if name == "c":
         return to_words(fragments(codes, of_sums(problem.m), parts), type, bits)
@@ -92,7 +92,9 @@ def _fragment(form: Form, problem: Problem, name: str, count: int) -> Bits:
     return fragments(words, (of_a if name == "a" else of_b)(*words.shape[1:]), count)
 
 
-def _write(form: Form, problem: Problem, rows: int, selector: int, ids: list[tuple[int, int]], kernel: Kernel) -> None:
+def _write(
+    form: Form, problem: ProductProblem, rows: int, selector: int, ids: list[tuple[int, int]], kernel: BlockKernel
+) -> None:
     counts = {parameter.name: parameter.length or 1 for parameter in form.parameters}
     word = "b64" if "f64" in form else "b32"
     d = kernel.registers("d", counts["d"], word)

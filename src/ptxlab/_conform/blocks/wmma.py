@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ptxlab._conform.blocks.case import BlockCase, forms_of, pick
-from ptxlab._conform.blocks.kernel import Kernel, vector
+from ptxlab._conform.blocks.kernel import BlockKernel, vector
 from ptxlab._conform.blocks.layouts import sum_column, to_bytes
-from ptxlab._conform.blocks.problems import Problem
+from ptxlab._conform.blocks.problems import ProductProblem
 from ptxlab._conform.operation import BLOCK, Bits
 from ptxlab._isa.definition import Form
 from ptxlab._isa.matrix.fragments import shape_of
@@ -43,9 +43,9 @@ class _Stored(NamedTuple):
     def stride(self) -> str:
         """The operand, unless it is the default."""
         elements = self.pitch * 8 // TYPES[self.type].bits
-        return f", {elements}" * (elements != (self.rows if self.is_across else self.columns))
+        return f", {elements}" if elements != (self.rows if self.is_across else self.columns) else ""
 
-    def image(self, problem: Problem, name: str) -> Bits:
+    def image(self, problem: ProductProblem, name: str) -> Bits:
         codes = getattr(problem.matrices(), name)
         lines = to_bytes(codes.swapaxes(1, 2) if self.is_across else codes, TYPES[self.type].bits)
         return np.pad(lines, ((0, 0), (0, 0), (0, self.pitch - lines.shape[2]))).reshape(1, -1)
@@ -68,13 +68,13 @@ def cases() -> Iterator[BlockCase]:
     for form in filter(_is_chosen, forms_of("wmma", "mma aligned")):
         names = [type.name for type in form.types]
         (m, n, k), (a, b, c) = shape_of(form), names[1:] if len(names) == 4 else ("f16", "f16", names[1])
-        problem = Problem(m, n, k, a, b, c, products=_WARPS)
+        problem = ProductProblem(m, n, k, a, b, c, products=_WARPS)
         sums, space = pick([(c, d) for c in _LAYOUTS for d in _LAYOUTS], form), pick(("shared", "global", ""), form)
         details = [f"c={sums[0]}", f"d={sums[1]}", space or "generic"]
         yield BlockCase(form, details, functools.partial(_write, form, problem, sums, space), problem=problem)
 
 
-def _write(form: Form, problem: Problem, sums: tuple[str, str], space: str, kernel: Kernel) -> None:
+def _write(form: Form, problem: ProductProblem, sums: tuple[str, str], space: str, kernel: BlockKernel) -> None:
     (m, n, k), home = problem[:3], space or "shared"
     layouts = dict(zip("abcd", (*_layouts(form), *sums), strict=True))
     matrices = {

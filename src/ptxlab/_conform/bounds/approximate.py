@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ptxlab._conform import numbers
-from ptxlab._conform.bounds.claims import Claim, Element, Measured, same
+from ptxlab._conform.bounds.claims import BoundClaim, Element, Measured, same
 from ptxlab._conform.numbers import Reals
 from ptxlab._conform.operation import Bits
 from ptxlab._isa.definition import Form
@@ -40,24 +40,27 @@ def _within(limit: float) -> _Scope:
 
 
 @functools.lru_cache(1)
-def _claims(form: Form) -> list[tuple[Claim, _Scope]]:
+def _claims(form: Form) -> list[tuple[BoundClaim, _Scope]]:
     name, type = form.name, form.types[0].element
     if type == "f64":
         # Twenty bits go in and come out of the .ftz forms.
-        return [(Claim(_NOT_THE_MANUALS, "relative", 2.0 ** (-19 if "ftz" in form else -50)), None)]
+        return [(BoundClaim(_NOT_THE_MANUALS, "relative", 2.0 ** (-19 if "ftz" in form else -50)), None)]
     if name in ("sin", "cos"):
         ranges = [("2 pi", math.tau, -20.5), ("100 pi", 100 * math.pi, -14.7)]
         if "2pi" in form:
             ranges = [("1", 1, -20 if name == "sin" else -19.9), ("50", 50, -14.2)]
-        return [(Claim(f"|x| <= {text}", "absolute", 2**bits), _within(limit)) for text, limit, bits in ranges]
+        return [(BoundClaim(f"|x| <= {text}", "absolute", 2**bits), _within(limit)) for text, limit, bits in ranges]
     if name == "lg2":
         return [
-            (Claim("0.5 < x < 2", "absolute", 2**-22), lambda x: (x > 0.5) & (x < 2)),
-            (Claim("other x", "relative", 2**-22), lambda x: (x <= 0.5) | (x >= 2)),
+            (BoundClaim("0.5 < x < 2", "absolute", 2**-22), lambda x: (x > 0.5) & (x < 2)),
+            (BoundClaim("other x", "relative", 2**-22), lambda x: (x <= 0.5) | (x >= 2)),
         ]
     if form.satisfies("div approx"):
         return [
-            (Claim("2^-126 <= |b| <= 2^126", "ulp", 2), lambda b: (np.abs(b) >= 2.0**-126) & (np.abs(b) <= 2.0**126))
+            (
+                BoundClaim("2^-126 <= |b| <= 2^126", "ulp", 2),
+                lambda b: (np.abs(b) >= 2.0**-126) & (np.abs(b) <= 2.0**126),
+            )
         ]
     unit, bound = {
         "rcp.f32": ("ulp", 1),
@@ -71,7 +74,7 @@ def _claims(form: Form) -> list[tuple[Claim, _Scope]]:
         "tanh.f16": ("absolute", 2**-10.987),
         "tanh.bf16": ("absolute", 2**-8),
     }[f"{name}.{type}"]
-    return [(Claim("", unit, bound), None)]
+    return [(BoundClaim("", unit, bound), None)]
 
 
 def _reference(form: Form, format: Format, operands: list[Reals]) -> Any:
@@ -124,7 +127,7 @@ def measure(form: Form, sources: list[Element], result: Bits) -> Iterator[Measur
         yield Measured(claim, errors, errors > claim.bound)
 
 
-def _unit(claim: Claim, format: Format, exact: Any) -> Any:
+def _unit(claim: BoundClaim, format: Format, exact: Any) -> Any:
     """A relative error cannot be kept among subnormals, so there it is relative to the smallest normal."""
     if claim.unit == "relative":
         return np.maximum(np.abs(exact), 2.0 ** numbers.lowest_exponent(format))

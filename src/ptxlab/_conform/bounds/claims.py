@@ -12,7 +12,7 @@ from ptxlab._isa.definition import Form
 from ptxlab._isa.types import DataType
 
 
-class Claim(NamedTuple):
+class BoundClaim(NamedTuple):
     """One promise about a form."""
 
     scope: str
@@ -23,7 +23,7 @@ class Claim(NamedTuple):
 
 
 class Measured(NamedTuple):
-    claim: Claim
+    claim: BoundClaim
     errors: Reals
     """For each row; 0 where the claim does not apply, and infinite for a wrong special value."""
     violations: NDArray[np.bool_]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ptxlab._conform import numbers
-from ptxlab._conform.bounds.claims import Claim, Element, Measured, same
+from ptxlab._conform.bounds.claims import BoundClaim, Element, Measured, same
 from ptxlab._conform.numbers import Reals
 from ptxlab._conform.operation import Bits
 from ptxlab._isa.definition import Form
@@ -153,7 +153,7 @@ def _expected_float(form: Form, format: Format, nearest: Reals, rest: Reals, rou
     return np.where(is_zeroed, 0.0, result)
 
 
-def _measure_integer(form: Form, nearest: Reals, rest: Reals, result: Bits, claim: Claim) -> Measured:
+def _measure_integer(form: Form, nearest: Reals, rest: Reals, result: Bits, claim: BoundClaim) -> Measured:
     """Of a conversion to an integer or to fixed point, which saturates."""
     type = form.types[0]
     bits, is_fixed, is_signed = type.bits // type.length, type.element == "s2f6", type.name[0] == "s"
@@ -170,7 +170,7 @@ def _measure_integer(form: Form, nearest: Reals, rest: Reals, result: Bits, clai
     return _measured(claim, np.abs(got - nearest), (whole > lowest) & (whole < highest), is_wrong)
 
 
-def _measured(claim: Claim, errors: Reals, is_ordinary: Any, is_wrong: Any) -> Measured:
+def _measured(claim: BoundClaim, errors: Reals, is_ordinary: Any, is_wrong: Any) -> Measured:
     """Where a result was clamped or is special, it is only right or wrong."""
     return Measured(claim, np.where(is_ordinary & ~np.isnan(errors), errors, np.where(is_wrong, np.inf, 0)), is_wrong)
 
@@ -181,7 +181,7 @@ def measure(form: Form, sources: list[Element], scale: Bits | None, result: Bits
     if scale is not None:
         factor = numbers.decode(UE8M0, scale)
         nearest = nearest * factor if type.element == "bf16" else nearest / factor
-    claim = Claim("", "ulp", 0.5 if rounding in ("rn", "rna") else 1)
+    claim = BoundClaim("", "ulp", 0.5 if rounding in ("rn", "rna") else 1)
     if not type.is_float:
         return _measure_integer(form, nearest, rest, result, claim)
     format, got = type.format, numbers.decode(type.format, result)

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from ptxlab._conform.backends.base import Spec
 from ptxlab._conform.backends.isolated import open_isolated
-from ptxlab._conform.bounds.sweep import Finding, plan, sweep
-from ptxlab._conform.journal import Journal
+from ptxlab._conform.bounds.sweep import SweepResult, plan, sweep
+from ptxlab._conform.journal import ResumeJournal
 from ptxlab._conform.suite import Filter
 from ptxlab._engine import gpus
 from ptxlab._errors import SetupError
@@ -58,7 +58,7 @@ def check(
     executor: Executor,
     journal_path: Path | None,
     progress: Callable[[int, int], None],
-) -> list[Finding]:
+) -> list[SweepResult]:
     sm = gpus.find(target).sm if target else None
     if sm is None and spec.kind == "libcuda":
         with contextlib.closing(open_isolated(spec)) as backend:
@@ -66,11 +66,11 @@ def check(
     if spec.kind == "command":
         open_isolated(spec)
     tasks = plan(sm, chosen, exhaustive)
-    journal = Journal(journal_path, ["bounds", str(spec), sm, _fingerprint(spec)]) if journal_path else None
+    journal = ResumeJournal(journal_path, ["bounds", str(spec), sm, _fingerprint(spec)]) if journal_path else None
     try:
         findings = sweep(tasks, spec, sm, executor, journal, progress)
     except BrokenExecutor:
-        raise SetupError("a worker process was killed" + "; the same command resumes" * bool(journal)) from None
+        raise SetupError("a worker process was killed" + ("; the same command resumes" if journal else "")) from None
     if journal:
         journal.path.unlink()
     return findings

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptxlab._conform import numbers, suite
-from ptxlab._conform.backends.base import Backend, Failure, Spec
+from ptxlab._conform.backends.base import Backend, BackendFailure, Spec
 from ptxlab._conform.backends.isolated import open_isolated
 from ptxlab._conform.backends.libraries import open_here
 from ptxlab._conform.bounds import approximate, rounded
 from ptxlab._conform.bounds.claims import Measured, operands_by_element
 from ptxlab._conform.differences import describe_row
-from ptxlab._conform.journal import Journal
+from ptxlab._conform.journal import ResumeJournal
 from ptxlab._conform.operation import BLOCK, Operation, Table, from_table, to_table
 from ptxlab._errors import SetupError
 from ptxlab._isa.definition import Form
@@ -39,7 +39,7 @@ class Task(NamedTuple):
     """None for the seeded sample."""
 
 
-class Finding(NamedTuple):
+class SweepResult(NamedTuple):
     form: str
     scope: str
     unit: str
@@ -69,9 +69,9 @@ class Finding(NamedTuple):
         worst = "a wrong special or clamped value" if math.isinf(self.worst) else f"worst {amount(self.worst)}"
         if self.violations and self.worst <= self.bound:
             worst += ", but in the wrong direction" if self.worst else ", but a wrong sign of zero"
-        return f"{worst}, bound {amount(self.bound)}" + f", {self.violations:,} wrong" * bool(self.violations)
+        return f"{worst}, bound {amount(self.bound)}" + (f", {self.violations:,} wrong" if self.violations else "")
 
-    def merge(self, other: "Finding") -> "Finding":
+    def merge(self, other: "SweepResult") -> "SweepResult":
         worse = max(self, other, key=lambda finding: (bool(finding.failure), finding.violations > 0, finding.worst))
         violations, points = self.violations + other.violations, self.points + other.points
         return worse._replace(inputs=self.inputs + other.inputs, violations=violations, points=points)
@@ -102,12 +102,12 @@ def sweep(
     spec: Spec,
     sm: int | None,
     executor: Executor,
-    journal: Journal | None,
+    journal: ResumeJournal | None,
     progress: Callable[[int, int], None],
-) -> list[Finding]:
-    done = {Task(*task): [Finding(*each) for each in found] for task, found in (journal.records if journal else [])}
+) -> list[SweepResult]:
+    done = {Task(*task): [SweepResult(*each) for each in found] for task, found in (journal.records if journal else [])}
     waiting = iter([task for task in tasks if task not in done])
-    running: dict[Future[list[Finding]], Task] = {}
+    running: dict[Future[list[SweepResult]], Task] = {}
     try:
         while True:
             for task in itertools.islice(waiting, _IN_FLIGHT - len(running)):
@@ -126,8 +126,8 @@ def sweep(
     return _merged([finding for task in tasks for finding in done[task]])
 
 
-def _merged(findings: list[Finding]) -> list[Finding]:
-    merged: dict[str, Finding] = {}
+def _merged(findings: list[SweepResult]) -> list[SweepResult]:
+    merged: dict[str, SweepResult] = {}
     for finding in findings:
         merged[finding.title] = merged[finding.title].merge(finding) if finding.title in merged else finding
     return list(merged.values())
@@ -139,16 +139,16 @@ def _backend(spec: Spec, thread: int) -> Backend:
     return open_here(spec) if spec.kind == "ptxlab" else open_isolated(spec)
 
 
-def run_task(task: Task, spec: Spec, sm: int | None) -> list[Finding]:
+def run_task(task: Task, spec: Spec, sm: int | None) -> list[SweepResult]:
     case = suite.Case(find_forms(task.form)[0], {})
-    operation, findings = case.operation(sm), list[Finding]()
+    operation, findings = case.operation(sm), list[SweepResult]()
     try:
         for inputs in _inputs(case, operation, task.chunk):
             outputs = _backend(spec, threading.get_ident()).run(operation, inputs, None).outputs
             with np.errstate(all="ignore"):
                 findings += _judge(case.form, operation, inputs, outputs, _POINTS if task.chunk is None else 1)
-    except Failure as failure:
-        return [Finding(task.form, "", "ulp", 1, 0, 1, math.inf, "", [], f"{failure.status}: {failure.note}")]
+    except BackendFailure as failure:
+        return [SweepResult(task.form, "", "ulp", 1, 0, 1, math.inf, "", [], f"{failure.status}: {failure.note}")]
     merged = _merged(findings)
     if task.chunk is None:
         return merged
@@ -178,11 +178,11 @@ def _measure(form: Form, operation: Operation, inputs: Table, outputs: Table) ->
             yield from approximate.measure(form, sources, result)
         else:
             last = operation.inputs[-1]
-            scale = values[-1] >> 8 * index * (last.type.bits == 16) & 0xFF if last.name == "scale" else None
+            scale = values[-1] >> (8 * index if last.type.bits == 16 else 0) & 0xFF if last.name == "scale" else None
             yield rounded.measure(form, sources, scale, result)
 
 
-def _judge(form: Form, operation: Operation, inputs: Table, outputs: Table, points: int) -> Iterator[Finding]:
+def _judge(form: Form, operation: Operation, inputs: Table, outputs: Table, points: int) -> Iterator[SweepResult]:
     rows = inputs.shape[1]
     parts = [
         list(
@@ -204,12 +204,12 @@ def _judge(form: Form, operation: Operation, inputs: Table, outputs: Table, poin
             else _points(operation, inputs, errors, [row])
         )
         # The elements of a packed form share their rows.
-        yield Finding(
+        yield SweepResult(
             str(form),
             claim.scope,
             claim.unit,
             claim.bound,
-            rows * (claim not in counted),
+            rows if claim not in counted else 0,
             int(violations.sum()),
             float(errors[row]),
             described,

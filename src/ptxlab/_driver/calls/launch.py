@@ -14,46 +14,21 @@ from ptxlab._driver.abi import I32, U32, Word, array, at, export, laid_out, word
 from ptxlab._driver.functions import CudaFunction, DriverLaunch, LaunchForm
 from ptxlab._engine.launch import Shape
 from ptxlab._isa.symbols import round_up
+from ptxlab._toolkit.launch_layout import CLUSTER, COOPERATIVE, Dim3, LaunchAttribute, LaunchConfiguration
 
 _END, _BUFFER, _BUFFER_SIZE = range(3)
-_COOPERATIVE, _CLUSTER, _PROGRAMMATIC_EVENT, _COMPLETION_EVENT, _DEVICE_UPDATABLE = 2, 4, 7, 12, 13
+_PROGRAMMATIC_EVENT, _COMPLETION_EVENT, _DEVICE_UPDATABLE = 7, 12, 13
 _LAST_ATTRIBUTE = 18
-_PARTS_OF_FORM = {_COOPERATIVE: "is_cooperative", 17: "cluster_mode", 18: "shared_mode"}
+_PARTS_OF_FORM = {COOPERATIVE: "is_cooperative", 17: "cluster_mode", 18: "shared_mode"}
 _PLAIN = LaunchForm()
 _PADDING = 16
 _LOW = 0xFFFF_FFFF
 
 
-@laid_out
-class _Dim3(ctypes.Structure):
-    x: U32
-    y: U32
-    z: U32
-
-    def read(self) -> Shape:
-        return self.x, self.y, self.z
-
-
-@laid_out
-class _Attribute(ctypes.Structure):
-    number: U32
-    padding: U32
-    value: ctypes.c_uint8 * 64  # type: ignore[valid-type]
-
-
-@laid_out
-class Configuration(ctypes.Structure):
-    """The runtime's `shared` is a size_t, whose low half lies where the driver's does."""
-
-    grid: _Dim3
-    block: _Dim3
-    shared: U32
-    stream: int
-    attributes: int
-    attribute_count: U32
-
+class Configuration(LaunchConfiguration):
     def listed(self) -> list[tuple[int, bytes]]:
-        return [(each.number, bytes(each.value)) for each in array(_Attribute, self.attributes, self.attribute_count)]
+        given = array(LaunchAttribute, self.attributes, self.attribute_count)
+        return [(each.number, bytes(each.value)) for each in given]
 
     def form(self) -> LaunchForm:
         form = _PLAIN
@@ -67,8 +42,8 @@ class Described(ctypes.Structure):
     """A graph's kernel, as far as all versions of both APIs agree."""
 
     function: int
-    grid: _Dim3
-    block: _Dim3
+    grid: Dim3
+    block: Dim3
     shared: U32
     pointers: int
     extra: int
@@ -83,7 +58,7 @@ class Described(ctypes.Structure):
             launch.kept = (Word * len(pointers))(*pointers), copy
         is_runtime = threads.local.thread.site.is_runtime
         self.function = launch.named_as if is_runtime else launch.function.handle
-        self.grid, self.block, self.shared = _Dim3(*launch.grid), _Dim3(*launch.block), launch.shared
+        self.grid, self.block, self.shared = Dim3(*launch.grid), Dim3(*launch.block), launch.shared
         self.pointers, self.extra = ctypes.addressof(launch.kept[0]), 0
 
 
@@ -204,14 +179,14 @@ def with_attribute(form: LaunchForm, number: int, value: bytes) -> LaunchForm:
     x, y, z = memoryview(value).cast("I")[:3]
     if number == _DEVICE_UPDATABLE and x:
         raise unsupported("graphs that kernels update", ReportKind.NOT_RUN)
-    if number == _CLUSTER:
+    if number == CLUSTER:
         return form._replace(cluster=(x, y, z) if x or y or z else None)
     return form._replace(**{_PARTS_OF_FORM[number]: x}) if number in _PARTS_OF_FORM else form  # type: ignore[arg-type]
 
 
 def attribute_of(form: LaunchForm, number: int) -> bytes:
     require(number <= _LAST_ATTRIBUTE)
-    numbers = form.cluster or () if number == _CLUSTER else (getattr(form, _PARTS_OF_FORM.get(number, ""), 0),)
+    numbers = form.cluster or () if number == CLUSTER else (getattr(form, _PARTS_OF_FORM.get(number, ""), 0),)
     return b"".join(each.to_bytes(4, "little") for each in numbers)
 
 

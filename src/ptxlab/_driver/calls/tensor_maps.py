@@ -9,7 +9,7 @@ from ptxlab._driver import threads
 from ptxlab._driver.abi import U32, Int, array, at, export, words, write_bytes
 from ptxlab._engine import tensor_maps
 from ptxlab._errors import LaunchError
-from ptxlab._isa.tensor_map import ALIGNMENT, ELEMENT_BITS, MOST_AXES, TensorMap
+from ptxlab._isa.tensor_map import ALIGNMENT, ELEMENT_BITS, MOST_AXES, TensorMapLayout
 
 _ELEMENTS = {8: 9, 9: 10, 10: 8}
 """Where the driver's numbers differ from those of PTX."""
@@ -97,5 +97,5 @@ def encode_im2col(
 @export("cuTensorMapReplaceAddress")
 def replace_address(result: int, address: int) -> None:
     with _editing(result):
-        tensor_maps.check_address(address, (existing := at(TensorMap, result)).elemtype)
+        tensor_maps.check_address(address, (existing := at(TensorMapLayout, result)).elemtype)
         existing.global_address = address

@@ -13,7 +13,7 @@ from ptxlab._engine.handlers.context import Context
 from ptxlab._engine.handlers.structs import Struct
 from ptxlab._engine.native import C
 from ptxlab._isa.warp import Pointer
-from ptxlab._lanes.control import Variable, block, call, each_lane, leave, loop, when
+from ptxlab._lanes.control import Mutable, block, call, each_lane, leave, loop, when
 from ptxlab._lanes.memory import compare_and_swap, load, store
 from ptxlab._lanes.operations import concatenate, permute, reduce, split, subtract_saturating, trailing_zeros
 from ptxlab._lanes.values import U32, U64, Type, Value, as_value, constant, per_lane
@@ -45,7 +45,7 @@ def reach(
     """The host address of one lane's bytes."""
     start, extent, delta = _region(context, pointer.space, writes, lane)
     address, size, align = (as_value(each, U64).to(U64) for each in (pointer.address, size, align))
-    host = Variable.of(address + delta)
+    host = Mutable.of(address + delta)
     with when((address - start >= subtract_saturating(extent, size - 1)) | ((address & align - 1) != 0), False):
         kinds = (constant(U32, number) for number in (native.constant("space", pointer.space), writes))
         details = address, size.to(U32), align.to(U32), *kinds, lane
@@ -55,7 +55,7 @@ def reach(
     return host.get()
 
 
-class Access:
+class CheckedAccess:
     """Of `count` consecutive elements by each active lane."""
 
     def __init__(self, context: Context, pointer: Pointer, type: Type, count: int, *, writes: bool) -> None:
@@ -99,7 +99,7 @@ class Access:
         if self.address.lanes == 1 and self.space not in ("local", "generic"):
             host = self._host(self.address, trailing_zeros(self.context.active))
             return [load(host + index * type.bytes, type) for index in range(count)]
-        results = [Variable(type, C.LANES) for _ in range(count)]
+        results = [Mutable(type, C.LANES) for _ in range(count)]
         with block() as done:
 
             def consecutive(hosts: list[Value]) -> None:
@@ -154,7 +154,7 @@ class Access:
         return [buffer.get(C.LANES) for buffer in buffers]
 
     def _exchange(self, host: Value, operands: list[Value], combine: Callable[..., Value]) -> Value:
-        old = Variable.of(load(host, self.type))
+        old = Mutable.of(load(host, self.type))
         if self.space in ("shared", "cluster"):
             # One host thread runs the whole cluster.
             store(host, combine(old.get(), *operands))

@@ -10,7 +10,7 @@ from ptxlab._engine.native import C
 from ptxlab._isa.variants import Variant
 from ptxlab._isa.warp import Warp
 from ptxlab._lanes import control
-from ptxlab._lanes.builder import Code
+from ptxlab._lanes.builder import FunctionCode
 from ptxlab._lanes.control import counting, leave, when
 from ptxlab._lanes.memory import load
 from ptxlab._lanes.values import U32, U64, Value, ballot, constant
@@ -27,12 +27,12 @@ def has_second_edge(variant: Variant) -> bool:
     return variant.guard is not None and any(each.role == "label" for each in variant.form.parameters)
 
 
-def entry_code() -> Code:
+def entry_code() -> FunctionCode:
     """Lets C call the handler of a record."""
     return control.function(lambda pc, *rest: control.enter(load(pc, U64), pc, *rest), _PARAMETERS, threaded=False)
 
 
-def observer_code() -> Code:
+def observer_code() -> FunctionCode:
     """Of the record before each that is watched. Its field is the watcher's number for the site."""
 
     def body(pc: Value, frame: Value, lanes: Value, state: Value) -> None:
@@ -43,12 +43,12 @@ def observer_code() -> Code:
     return control.function(body, _PARAMETERS, threaded=True)
 
 
-def stop_code() -> Code:
+def stop_code() -> FunctionCode:
     """After copies of records, it lets a watcher or a fused function run those alone."""
     return control.function(lambda *_: None, _PARAMETERS, threaded=True)
 
 
-def handler_code(variant: Variant, sm: int, is_observed: bool = False) -> Code:
+def handler_code(variant: Variant, sm: int, is_observed: bool = False) -> FunctionCode:
     whole = _Generator(variant, sm, C.LANES, ObservedWarp if is_observed else HandlerWarp)
     code = whole.build()
     is_long = whole.definition_lines > _LONG or variant.form.traits.is_long
@@ -61,7 +61,7 @@ class _Generator:
         self.uses_warp = False
         self.definition_lines = 0
 
-    def build(self) -> Code:
+    def build(self) -> FunctionCode:
         # Each handler is loaded at the start of its own page. Unpadded, all would compete for the same cache sets.
         padding = zlib.crc32(self.variant.key.encode()) % 56 * 64
         return control.function(self._body, _PARAMETERS, threaded=True, padding=padding)

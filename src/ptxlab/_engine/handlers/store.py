@@ -8,10 +8,10 @@ from ptxlab._engine.handlers import generator
 from ptxlab._engine.handlers.cache import Cache
 from ptxlab._engine.handlers.observed import tells_watcher
 from ptxlab._isa.variants import Variant
-from ptxlab._lanes.builder import Code
+from ptxlab._lanes.builder import FunctionCode
 
 
-class _Loader:
+class _CodeLoader:
     def __init__(self) -> None:
         from ptxlab._lanes import llvm
 
@@ -23,7 +23,7 @@ class _Loader:
         self._addresses: dict[str, int] = {}
         self.notes: dict[str, bytes] = {}
 
-    def load(self, key: str, generate: Callable[[], Code]) -> int:
+    def load(self, key: str, generate: Callable[[], FunctionCode]) -> int:
         """An entry of the cache is a line with the routines that it calls, its note, and its object code."""
         if key not in self._addresses:
             generate, entry = functools.cache(generate), self.cache.get(key)
@@ -39,7 +39,7 @@ class _Loader:
         return self._addresses[key]
 
 
-loader = functools.cache(_Loader)
+loader = functools.cache(_CodeLoader)
 
 
 def stop_handler() -> int:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ptxlab._engine import native
-from ptxlab._engine.handlers.access import Access, reach
+from ptxlab._engine.handlers.access import CheckedAccess, reach
 from ptxlab._engine.handlers.context import Context
 from ptxlab._engine.handlers.deferred import defer
 from ptxlab._engine.handlers.operands import merge_bits, write_lanes
@@ -95,15 +95,15 @@ class HandlerWarp:
         return window(space)
 
     def load(self, pointer: Pointer, type: Type, count: int) -> list[Value]:
-        return Access(self.context, pointer, type, count, writes=False).load()
+        return CheckedAccess(self.context, pointer, type, count, writes=False).load()
 
     def store(self, pointer: Pointer, type: Type, values: Sequence[Value | None]) -> None:
-        Access(self.context, pointer, type, len(values), writes=True).store(values)
+        CheckedAccess(self.context, pointer, type, len(values), writes=True).store(values)
 
     def update(
         self, pointer: Pointer, type: Type, operands: Sequence[Sequence[Value]], combine: Callable[..., Value]
     ) -> list[Value]:
-        return Access(self.context, pointer, type, len(operands), writes=True).update(operands, combine)
+        return CheckedAccess(self.context, pointer, type, len(operands), writes=True).update(operands, combine)
 
     def reach(self, pointer: Pointer, size: Value | int, align: Value | int, *, writes: bool) -> Value:
         return reach(self.context, pointer, size, align, writes, trailing_zeros(self.active))

@@ -18,7 +18,7 @@ from ptxlab._engine.hot.windows import LINE, Window, prefetch_after
 from ptxlab._engine.native import C
 from ptxlab._lanes import control
 from ptxlab._lanes.affine import Affine
-from ptxlab._lanes.control import Label, Variable, when
+from ptxlab._lanes.control import JumpLabel, Mutable, when
 from ptxlab._lanes.memory import Field, load_scattered, prefetch
 from ptxlab._lanes.operations import leading_zeros, maximum, minimum, subtract_saturating, trailing_zeros
 from ptxlab._lanes.values import BOOL, S64, U32, U64, WARP, Mask, Type, Value, ballot, constant
@@ -122,7 +122,7 @@ class RegularBatch(Batch):
             address = self._bases.lane(0) + offsets[0] if self.use.is_by_all else self._excuse_idle_lanes(offsets, fine)
             self.miss(exits, address, max(max(group) - min(group) for group in groups) + self.span)
 
-    def _excuse_idle_lanes(self, offsets: list[int], fine: Label) -> Value:
+    def _excuse_idle_lanes(self, offsets: list[int], fine: JumpLabel) -> Value:
         """Goes to the label if only idle lanes are outside, and may be. Else gives the address of another."""
         region, active, step = self.site.inner("region"), self.use.active, offsets[:2][-1] - offsets[0]
         start, extent = region.start.get(), region.size.get()
@@ -144,12 +144,12 @@ class ScatteredBatch(Batch):
     def __init__(self, machine: Machine, use: Use, space: str, address: Affine, type: Type, count: int) -> None:
         super().__init__(machine, use, space, address, type.bytes * count, writes=False)
         self._type, self._count = type, count
-        self._results: dict[int, Variable] = {}
+        self._results: dict[int, Mutable] = {}
 
     def load(self, address: Affine) -> list[Value]:
         first = self.include(address)
         shifts = range(first, first + self.size, self._type.bytes)
-        return [self._results.setdefault(shift, Variable(self._type, WARP)).get() for shift in shifts]
+        return [self._results.setdefault(shift, Mutable(self._type, WARP)).get() for shift in shifts]
 
     def emit(self, exits: Exits) -> None:
         region, type, addresses = self.site.inner("region"), self._type, self.lowest_addresses().spread(WARP)

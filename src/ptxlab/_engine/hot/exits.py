@@ -2,7 +2,7 @@
 
 from ptxlab._engine import native
 from ptxlab._engine.hot.machine import Machine
-from ptxlab._lanes.control import Label, leave
+from ptxlab._lanes.control import JumpLabel, leave
 from ptxlab._lanes.values import Value
 
 
@@ -18,15 +18,15 @@ class Exits:
     """All but a fault leave the warp at the segment's start, from where it is run again by either tier."""
 
     def __init__(self, machine: Machine) -> None:
-        self._machine, self._labels = machine, dict[str, Label]()
+        self._machine, self._labels = machine, dict[str, JumpLabel]()
         self.has_effects = False
 
     def need_checkpoint(self) -> None:
         if self.has_effects:
             raise NeedsCheckpoint
 
-    def _label(self, outcome: str) -> Label:
-        return self._labels.setdefault(outcome, Label())
+    def _label(self, outcome: str) -> JumpLabel:
+        return self._labels.setdefault(outcome, JumpLabel())
 
     def leave_if(self, condition: Value, outcome: str) -> None:
         self._label(outcome).goto_if(condition, likely=False)

@@ -14,7 +14,7 @@ from ptxlab._engine.hot.listing import Listing
 from ptxlab._engine.hot.machine import Job
 from ptxlab._engine.native import C
 from ptxlab._engine.program import Program, preparing
-from ptxlab._lanes.builder import Code
+from ptxlab._lanes.builder import FunctionCode
 
 
 class Fused:
@@ -33,7 +33,7 @@ class Fused:
     def is_cached(self) -> bool:
         return self._key in loader().notes or loader().cache.get(self._key) is not None
 
-    def _generate(self) -> Code:
+    def _generate(self) -> FunctionCode:
         from ptxlab._engine.hot.fuser import fuse
 
         return fuse(self._job)

@@ -13,13 +13,13 @@ from ptxlab._engine.hot.exits import leave_at
 from ptxlab._engine.hot.machine import Job, Machine
 from ptxlab._engine.hot.registers import State
 from ptxlab._engine.hot.selection import Selection
-from ptxlab._engine.hot.writer import Node, Place, Writer
+from ptxlab._engine.hot.writer import Destination, Node, Writer
 from ptxlab._lanes import control
-from ptxlab._lanes.builder import Code, current
+from ptxlab._lanes.builder import FunctionCode, current
 from ptxlab._lanes.values import U64
 
 
-def fuse(job: Job) -> Code:
+def fuse(job: Job) -> FunctionCode:
     """Its note is its tables, as JSON."""
     found: list[tables.Tables] = []
     code = control.function(lambda *given: found.append(_Fuser(Machine(job, *given)).emit()), [U64] * 6, threaded=False)
@@ -29,10 +29,10 @@ def fuse(job: Job) -> Code:
 class _Fuser:
     def __init__(self, machine: Machine) -> None:
         self.machine, self.records, self.selection = machine, machine.job.listing.records, Selection(machine)
-        self.nodes: dict[Place, Node] = {}
-        self._stale: list[Place] = []
+        self.nodes: dict[Destination, Node] = {}
+        self._stale: list[Destination] = []
 
-    def _reach(self, place: Place, state: State) -> None:
+    def _reach(self, place: Destination, state: State) -> None:
         if place.record >= 0:
             written = {
                 each for index in self.selection.handled_run(place.record) for each in self.records[index].writes
@@ -48,9 +48,9 @@ class _Fuser:
         if place not in self._stale:
             heapq.heappush(self._stale, place)
 
-    def _settle(self) -> set[Place]:
+    def _settle(self) -> set[Destination]:
         """Returns the places that are still reached. A segment's end can move as its shapes change."""
-        flow, start = self.machine.flow, Place(0, 0)
+        flow, start = self.machine.flow, Destination(0, 0)
         self._reach(start, State(flow.live[0], {}, frozenset(), not self.machine.job.layout.is_ragged))
         while self._stale:
             node = self.nodes[place := heapq.heappop(self._stale)]
@@ -76,7 +76,7 @@ class _Fuser:
         stops = [self.records[end - 1] for first, end, _ in described if self.selection.is_handled[first]]
         return tables.describe(self.machine, described, [record.end for record in stops if record.goes_on])
 
-    def _emit_node(self, node: Node, point: int, points: dict[Place, int]) -> None:
+    def _emit_node(self, node: Node, point: int, points: dict[Destination, int]) -> None:
         assert node.segment is not None
         node.label.place_apart()
         current().lines += node.lines

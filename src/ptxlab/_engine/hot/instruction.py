@@ -9,7 +9,7 @@ from ptxlab._engine.handlers.warp import HandlerWarp, window
 from ptxlab._engine.hot.access import Accesses
 from ptxlab._engine.hot.batches import Use
 from ptxlab._engine.hot.exits import Exits, NotFused
-from ptxlab._engine.hot.listing import Record
+from ptxlab._engine.hot.listing import ListedRecord
 from ptxlab._engine.hot.machine import Machine
 from ptxlab._engine.hot.registers import RegisterFile, State
 from ptxlab._engine.hot.shapes import PLAIN
@@ -34,17 +34,17 @@ class Segment:
         self.live = constant(U32, machine.job.layout.lanes) if state.is_whole else machine.warp.live.get()
         self.lanes = machine.warp.hot_lanes.get() if state.waiting else self.live
 
-    def guard(self, record: Record) -> Value | None:
+    def guard(self, record: ListedRecord) -> Value | None:
         kind = record.variant.guard
-        return None if kind is None else _Operands(self, record, None).register(kind, 0)
+        return None if kind is None else _SegmentOperands(self, record, None).register(kind, 0)
 
-    def run(self, record: Record, is_careful: bool) -> int:
+    def run(self, record: ListedRecord, is_careful: bool) -> int:
         """Returns the lines of IR that the definition took."""
         guard = self.guard(record)
-        warp = _Warp(self, record, guard, is_careful)
+        warp = _SegmentWarp(self, record, guard, is_careful)
         current().assume = None if is_careful else warp.assume
         try:
-            return run_definition(record.variant, _Operands(self, record, guard, warp), self.machine.job.sm)
+            return run_definition(record.variant, _SegmentOperands(self, record, guard, warp), self.machine.job.sm)
         finally:
             current().assume = None
 
@@ -53,8 +53,10 @@ class Segment:
         self.exits.leave_if(are_apart, "apart")
 
 
-class _Operands(Operands):
-    def __init__(self, segment: Segment, record: Record, guard: Value | None, warp: "_Warp | None" = None) -> None:
+class _SegmentOperands(Operands):
+    def __init__(
+        self, segment: Segment, record: ListedRecord, guard: Value | None, warp: "_SegmentWarp | None" = None
+    ) -> None:
         super().__init__(lambda: cast(Warp, warp))
         self._segment, self._record, self._guard = segment, record, guard
         self._writes: list[tuple[int, Value]] = []
@@ -90,10 +92,10 @@ class _Operands(Operands):
         return super().read(parameter, kind, fields)
 
 
-class _Warp:
+class _SegmentWarp:
     """The part of `Warp` that needs no scheduler."""
 
-    def __init__(self, segment: Segment, record: Record, guard: Value | None, is_careful: bool) -> None:
+    def __init__(self, segment: Segment, record: ListedRecord, guard: Value | None, is_careful: bool) -> None:
         self._segment, self._machine, self._word = segment, segment.machine, record.word
         self.active = segment.lanes if guard is None else segment.lanes & ballot(guard)
         is_by_all = guard is None and segment.state.is_whole and not segment.state.waiting

@@ -4,7 +4,7 @@ import functools
 import math
 from typing import NamedTuple
 
-from ptxlab._engine.hot.shapes import Shape, join
+from ptxlab._engine.hot.shapes import RegisterShape, join
 from ptxlab._lanes.affine import Offsets
 from ptxlab._lanes.values import WARP
 
@@ -44,8 +44,8 @@ class Layout(NamedTuple):
     def block_offsets(self, axis: int) -> Offsets:
         return self._by_lane(0, math.prod(self.block), self.pack, axis)
 
-    def thread_ids(self, axis: int) -> Shape:
+    def thread_ids(self, axis: int) -> RegisterShape:
         """What `%tid` has in common in all warps."""
         firsts = range(0, math.prod(self.block), WARP)
-        shapes = (Shape(0, self._by_lane(first, 1, self.block, axis), 32) for first in firsts)
+        shapes = (RegisterShape(0, self._by_lane(first, 1, self.block, axis), 32) for first in firsts)
         return functools.reduce(lambda old, new: join(old, new, 32), shapes)

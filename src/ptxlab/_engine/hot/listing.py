@@ -22,7 +22,7 @@ class Edge(NamedTuple):
     word: int
 
 
-class Record(NamedTuple):
+class ListedRecord(NamedTuple):
     variant: Variant
     word: int
     fields: tuple[int | None, ...]
@@ -62,7 +62,7 @@ class Listing:
         pc, ranks, cost = self._words[word : word + 3]
         return Edge(self._indices[(pc - self._base) // 8], ranks & 0xFFFFFFFF, ranks >> 32, cost, word)
 
-    def _record(self, variant: Variant, word: int) -> Record:
+    def _record(self, variant: Variant, word: int) -> ListedRecord:
         fields, edges, reads, writes = list[int | None](), list[Edge](), [], []
         uses = [(False, False, variant.guard)]
         uses += [(each.role == "destination", "@" in each.flags, kind) for each, kind in variant.flat_operands()]
@@ -86,7 +86,7 @@ class Listing:
                     edges += map(self._edge, self._words[table + 1 : table + 1 + self._words[table]])
         if has_second_edge(variant):
             edges.append(self._edge(self._words[word + 1 + len(fields)]))
-        return Record(variant, word, tuple(fields), tuple(edges), tuple(reads), tuple(writes))
+        return ListedRecord(variant, word, tuple(fields), tuple(edges), tuple(reads), tuple(writes))
 
 
 class Flow:

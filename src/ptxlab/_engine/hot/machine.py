@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ptxlab._engine.handlers.structs import Struct
 from ptxlab._engine.hot.layout import Layout
 from ptxlab._engine.hot.listing import Flow, Listing
-from ptxlab._engine.hot.shapes import Shape
+from ptxlab._engine.hot.shapes import RegisterShape
 from ptxlab._engine.native import C
 from ptxlab._isa.symbols import round_up
 from ptxlab._lanes.affine import Affine
@@ -58,16 +58,16 @@ class Machine:
     def waiting_at(self, rank: int) -> Field:
         return Field(self.slots + self.slot(rank, 4), U32)
 
-    def slot_of(self, register: int, shape: Shape) -> int:
+    def slot_of(self, register: int, shape: RegisterShape) -> int:
         bits = self.job.listing.bits[register]
         return self.slot((register, shape.groups), 4 if bits == 1 else bits // 8 * shape.groups)
 
-    def _address(self, register: int, shape: Shape) -> Value:
+    def _address(self, register: int, shape: RegisterShape) -> Value:
         if shape.groups == WARP:
             return self.frame + (int(C.FRAME_HEADER_BYTES) + register)
         return self.slots + self.slot_of(register, shape)
 
-    def fetch(self, register: int, shape: Shape, *, to_blend: bool = False) -> Value:
+    def fetch(self, register: int, shape: RegisterShape, *, to_blend: bool = False) -> Value:
         type = Type("u", self.job.listing.bits[register])
         if shape.groups == 0:
             return Affine(type, None, shape.offsets)
@@ -79,5 +79,5 @@ class Machine:
             return Canonical(numbers)
         return Affine(type, numbers, shape.offsets, shape.zeros)
 
-    def put(self, register: int, shape: Shape, numbers: Value) -> None:
+    def put(self, register: int, shape: RegisterShape, numbers: Value) -> None:
         store(self._address(register, shape), numbers)

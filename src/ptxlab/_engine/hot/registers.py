@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ptxlab._engine.hot.machine import Machine
-from ptxlab._engine.hot.shapes import PLAIN, Shape, blended, join, shape_of, stored
+from ptxlab._engine.hot.shapes import PLAIN, RegisterShape, blended, join, shape_of, stored
 from ptxlab._lanes.affine import Affine
 from ptxlab._lanes.formats import Canonical
 from ptxlab._lanes.values import Value
@@ -14,7 +14,7 @@ class State(NamedTuple):
 
     defined: int
     """The set of registers whose values matter."""
-    shapes: dict[int, Shape]
+    shapes: dict[int, RegisterShape]
     """Of those that are not plain."""
     waiting: frozenset[int]
     """The ranks at which other lanes may wait."""

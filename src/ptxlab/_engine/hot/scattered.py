@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from ptxlab._engine.handlers.access import Access, remembered_region
+from ptxlab._engine.handlers.access import CheckedAccess, remembered_region
 from ptxlab._engine.handlers.structs import Struct
 from ptxlab._engine.handlers.warp import HandlerWarp
 from ptxlab._engine.hot.windows import LINE
 from ptxlab._engine.native import C
 from ptxlab._isa.warp import Pointer
-from ptxlab._lanes.control import Label, block, buffer, each_lane, leave, when
+from ptxlab._lanes.control import JumpLabel, block, buffer, each_lane, leave, when
 from ptxlab._lanes.memory import Field, load, load_lanes, load_scattered, prefetch, store, store_lanes
 from ptxlab._lanes.operations import (
     assemble,
@@ -59,7 +59,7 @@ class _Half:
         return self.origin + self._stash.at(lane).get().to(U64)
 
     @contextmanager
-    def when_consecutive(self, size: int, done: Label) -> Iterator[Value]:
+    def when_consecutive(self, size: int, done: JumpLabel) -> Iterator[Value]:
         """Gives the host address that the first lane has, or would have."""
         first = trailing_zeros(self.active)
         are_off = (
@@ -73,7 +73,7 @@ class _Half:
         return permute(self.mask, [at // count for at in range(_HALF * count)])
 
 
-def _halves(origin: Value, offsets: Value, active: Value) -> Iterator[tuple[_Half, Label]]:
+def _halves(origin: Value, offsets: Value, active: Value) -> Iterator[tuple[_Half, JumpLabel]]:
     """Emits its user's code for each half that has active lanes. The label is that code's end."""
     for first in (0, _HALF):
         half = _Half(first, origin, offsets, active)
@@ -200,7 +200,7 @@ def gather(
         fetch_hopefully(
             Fetch(type, count, has_gathers, origin, offsets, warp.active, into), Struct(C.Reach, site).disappointments
         )
-    for index, value in enumerate(Access(warp.context, pointer, type, count, writes=False).load()):
+    for index, value in enumerate(CheckedAccess(warp.context, pointer, type, count, writes=False).load()):
         Field(into, type).at(index * WARP).set(value.spread(WARP))
     _remember(warp, pointer.space, site, writes=False)
 
@@ -209,5 +209,5 @@ def gather(
 def scatter(warp: HandlerWarp, pointer: Pointer, type: Type, values: list[Value | None], site: Value) -> None:
     with _when_valid(warp, pointer, type.bytes * len(values), site) as (origin, offsets):
         _deliver(values, origin, offsets, warp.active)
-    Access(warp.context, pointer, type, len(values), writes=True).store(values)
+    CheckedAccess(warp.context, pointer, type, len(values), writes=True).store(values)
     _remember(warp, pointer.space, site, writes=True)

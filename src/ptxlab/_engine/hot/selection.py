@@ -2,7 +2,7 @@
 
 from ptxlab._engine.hot.exits import NotFused
 from ptxlab._engine.hot.instruction import Segment
-from ptxlab._engine.hot.listing import Record
+from ptxlab._engine.hot.listing import ListedRecord
 from ptxlab._engine.hot.machine import Machine
 from ptxlab._engine.hot.registers import State
 from ptxlab._engine.native import C
@@ -15,18 +15,18 @@ _LONGEST_DEFINITION = 160
 _verdicts: dict[tuple[Variant, int], bool] = {}
 
 
-def is_plain_barrier(record: Record) -> bool:
+def is_plain_barrier(record: ListedRecord) -> bool:
     """One that waits for the whole block, and whose number is its only operand, a constant."""
     if record.variant.guard or effects_of(record.variant.form).asks != {"barrier sync"}:
         return False
     return not record.reads and len(record.fields) == 1 and record.fields[0] in range(C.BARRIERS)
 
 
-def is_control(record: Record) -> bool:
+def is_control(record: ListedRecord) -> bool:
     return effects_of(record.variant.form).asks in ({"branch"}, {"end"}) or is_plain_barrier(record)
 
 
-def _can_fuse(machine: Machine, record: Record) -> bool:
+def _can_fuse(machine: Machine, record: ListedRecord) -> bool:
     """By trying, since only its definition knows what it needs of the warp."""
     form, bits = record.variant.form, machine.job.listing.bits
     if any(bits[each] > 64 for each in record.reads + record.writes) or any(type.bits > 64 for type in form.types):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ptxlab._lanes.affine import Offsets
-from ptxlab._lanes.control import Variable, block, when
+from ptxlab._lanes.control import Mutable, block, when
 from ptxlab._lanes.memory import load, load_lanes, prefetch, store, store_lanes
 from ptxlab._lanes.operations import concatenate, leading_zeros, permute, with_lane
 from ptxlab._lanes.values import BOOL, WARP, Mask, Type, Value, constant, per_lane, select
@@ -115,7 +115,7 @@ class Mover(NamedTuple):
             return load(host if is_used is None else select(is_used, host, self.spare), type, window.length)
         if self.has_masks and (mask := window.mask(self.active)) is not None:
             return load_lanes(host, type, mask)
-        used, result = max(window.places.values()) + window.width, Variable(type, window.length)
+        used, result = max(window.places.values()) + window.width, Mutable(type, window.length)
         with block() as done:
             if self.active is not None:
                 with when((self.active & window.lanes) != window.lanes, likely=False):

@@ -5,44 +5,44 @@ from typing import NamedTuple
 
 from ptxlab._engine.hot.exits import NeedsCheckpoint
 from ptxlab._engine.hot.instruction import Segment
-from ptxlab._engine.hot.listing import Edge, Flow, Record
+from ptxlab._engine.hot.listing import Edge, Flow, ListedRecord
 from ptxlab._engine.hot.machine import Machine
 from ptxlab._engine.hot.registers import State
 from ptxlab._engine.hot.selection import Selection, is_control, is_plain_barrier
 from ptxlab._engine.native import C
 from ptxlab._lanes import control
 from ptxlab._lanes.builder import current
-from ptxlab._lanes.control import Label, when
+from ptxlab._lanes.control import JumpLabel, when
 from ptxlab._lanes.memory import load
 from ptxlab._lanes.values import U64, Mask, Value, ballot
 
 _LONGEST_SEGMENT = 400
 
 
-class Place(NamedTuple):
+class Destination(NamedTuple):
     """A record to run from or, without one, where the lanes that wait at a rank are looked for."""
 
     rank: int
     record: int = -1
 
     @staticmethod
-    def of(flow: Flow, record: int) -> "Place":
-        return Place(flow.ranks[record], record)
+    def of(flow: Flow, record: int) -> "Destination":
+        return Destination(flow.ranks[record], record)
 
 
-class Way(NamedTuple):
-    label: Label | None
+class WayOut(NamedTuple):
+    label: JumpLabel | None
     """None if only tier 1 goes this way."""
-    to: Place
+    to: Destination
     state: State
-    barrier: Record | None = None
+    barrier: ListedRecord | None = None
 
 
 class Node:
     def __init__(self, state: State) -> None:
-        self.state, self.label = state, Label()
+        self.state, self.label = state, JumpLabel()
         self.lines: list[str] = []
-        self.ways: list[Way] = []
+        self.ways: list[WayOut] = []
         self.segment: Segment | None = None
         self.end = 0
         """The record after its last."""
@@ -51,7 +51,7 @@ class Node:
 class Writer:
     """Of one node's code, but for what is on its ways out."""
 
-    def __init__(self, machine: Machine, selection: Selection, place: Place, node: Node) -> None:
+    def __init__(self, machine: Machine, selection: Selection, place: Destination, node: Node) -> None:
         self.selection, self.place, self.node = selection, place, node
         self.machine, self.flow, self.waiting = machine, machine.flow, node.state.waiting
         self.records = machine.job.listing.records
@@ -79,7 +79,7 @@ class Writer:
         elif is_plain_barrier(record):
             # A warp whose other lanes have skipped the barrier to exit comes back after it from tier 1.
             may_lack_lanes = bool(self.node.state.waiting) and end in self.machine.job.careful
-            way = self._way(Place.of(self.flow, end + 1), self.waiting, has_lost_lanes=may_lack_lanes)
+            way = self._way(Destination.of(self.flow, end + 1), self.waiting, has_lost_lanes=may_lack_lanes)
             self._go(way._replace(barrier=record))
         elif record.edges:
             self._branch(record.edges, guard)
@@ -113,13 +113,15 @@ class Writer:
         self.segment.require_together(self.segment.lanes != self.segment.live)
         self.waiting = frozenset()
 
-    def _way(self, to: Place, waiting: frozenset[int], *, has_lost_lanes: bool = False) -> Way:
+    def _way(self, to: Destination, waiting: frozenset[int], *, has_lost_lanes: bool = False) -> WayOut:
         live = self.flow.awaited(waiting) | (self.flow.live[to.record] if to.record >= 0 else 0)
-        return Way(
-            Label(), to, self.segment.registers.state(live, waiting, self.node.state.is_whole and not has_lost_lanes)
+        return WayOut(
+            JumpLabel(),
+            to,
+            self.segment.registers.state(live, waiting, self.node.state.is_whole and not has_lost_lanes),
         )
 
-    def _go(self, way: Way, lanes: Value | None = None) -> None:
+    def _go(self, way: WayOut, lanes: Value | None = None) -> None:
         assert way.label is not None
         if lanes is not None:
             self.machine.warp.hot_lanes.set(lanes)
@@ -127,10 +129,10 @@ class Writer:
         way.label.goto()
 
     def _go_to_lowest(self, waiting: frozenset[int], *, has_lost_lanes: bool = False) -> None:
-        self._go(self._way(Place(min(waiting)), waiting, has_lost_lanes=has_lost_lanes))
+        self._go(self._way(Destination(min(waiting)), waiting, has_lost_lanes=has_lost_lanes))
 
     def _run_on(self, index: int) -> None:
-        self._go(self._way(Place.of(self.flow, index), self.waiting))
+        self._go(self._way(Destination.of(self.flow, index), self.waiting))
 
     def _choose(self, rank: int) -> None:
         field, others = self.machine.waiting_at(rank), self.waiting - {rank}
@@ -139,7 +141,7 @@ class Writer:
             with when(lanes == 0):
                 self._go_to_lowest(others)
         field.set(0)
-        self._go(self._way(Place.of(self.flow, self.flow.edges[rank].target), others), lanes)
+        self._go(self._way(Destination.of(self.flow, self.flow.edges[rank].target), others), lanes)
 
     def _wait(self, edge: Edge, lanes: Value) -> None:
         field = self.machine.waiting_at(edge.rank)
@@ -148,7 +150,7 @@ class Writer:
     def _follow(self, edge: Edge) -> None:
         """With all lanes that are here."""
         if all(edge.rank < rank for rank in self.waiting):
-            return self._go(self._way(Place.of(self.flow, edge.target), self.waiting))
+            return self._go(self._way(Destination.of(self.flow, edge.target), self.waiting))
         self._wait(edge, self.segment.lanes)
         return self._go_to_lowest(self.waiting | {edge.rank})
 
@@ -169,7 +171,7 @@ class Writer:
         waiting = self.waiting | {late.rank}
         if all(early.rank < rank for rank in waiting):
             with when(first != 0):
-                self._go(self._way(Place.of(self.flow, early.target), waiting), first)
+                self._go(self._way(Destination.of(self.flow, early.target), waiting), first)
         else:
             self._wait(early, first)
             waiting |= {early.rank}
@@ -187,7 +189,8 @@ class Writer:
                 self._go_to_lowest(self.waiting, has_lost_lanes=True)
         if guard is not None:
             self._go(
-                self._way(Place.of(self.flow, index + 1), self.waiting, has_lost_lanes=guard.lanes > 1), lanes ^ leaving
+                self._way(Destination.of(self.flow, index + 1), self.waiting, has_lost_lanes=guard.lanes > 1),
+                lanes ^ leaving,
             )
         control.leave()
 
@@ -202,7 +205,7 @@ class Writer:
         control.enter(load(pc, U64), pc, machine.frame, self.segment.lanes, machine.warp_address)
         self.segment.exits.leave_if(machine.warp.ask.get() != C.ASK_NOTHING, "asked")
         for edge in (edge for record in records for edge in record.edges):
-            self.node.ways.append(self._way(Place.of(self.flow, edge.target), frozenset())._replace(label=None))
+            self.node.ways.append(self._way(Destination.of(self.flow, edge.target), frozenset())._replace(label=None))
         if records[-1].goes_on:
             self._run_on(run.stop)
         control.leave()

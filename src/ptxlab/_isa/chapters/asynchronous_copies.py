@@ -15,7 +15,7 @@ from ptxlab._isa.floors import ONLY_RUBIN, RUBIN
 from ptxlab._isa.types import TYPES
 from ptxlab._isa.warp import RANK_SHIFT, Bytes, Pointer, Warp
 from ptxlab._lanes import memory
-from ptxlab._lanes.control import Variable, block, buffer, counting, loop, when
+from ptxlab._lanes.control import Mutable, block, buffer, counting, loop, when
 from ptxlab._lanes.memory import Field, compare_and_swap, load
 from ptxlab._lanes.routines import routine
 from ptxlab._lanes.values import BOOL, U8, U32, U64, WARP, Value, constant, select
@@ -88,7 +88,7 @@ def reduce_into(operation: str, type_name: str, flushes: bool, to: Value, source
     type = TYPES[type_name]
     with counting(size, type.bits // 8) as offset:
         place, new = to + offset.to(U64), load(source + offset.to(U64), type.lanes_type)
-        old = Variable.of(load(place, type.lanes_type))
+        old = Mutable.of(load(place, type.lanes_type))
         with loop() as end:
             result = combined(operation, type, old.get(), new, constant(BOOL, 1) if flushes else None)
             found, swapped = compare_and_swap(place, old.get(), result.view(type.lanes_type))
@@ -144,7 +144,7 @@ def copy_bulk(
     )
 
     def issue(to: Pointer, barrier: Pointer | None) -> None:
-        target, source = (Variable.of(constant(U64, 0)) for _ in range(2))
+        target, source = (Mutable.of(constant(U64, 0)) for _ in range(2))
         moved = select(size > left + right, size - left - right, 0)
         with when(moved != 0):
             target.set(warp.reach(to, size, _ALIGNMENT, writes=True))

@@ -31,7 +31,7 @@ def located(form: Form, type: str) -> str:
 
 def _fetch(form: Form, extras: str, is_sparse: bool) -> str:
     count = _OFFSETS.get(form.pick(_GEOMETRY), 2)
-    operands = ["d*v" + "|p:pred" * is_sparse, located(form, "2"), *only_if("level" in form, "level:2")]
+    operands = ["d*v" + ("|p:pred" if is_sparse else ""), located(form, "2"), *only_if("level" in form, "level:2")]
     operands += only_if("grad" in form, f"across:f32*{count}", f"down:f32*{count}")
     return ", ".join(
         operands + only_if("offsets" in extras, f"offsets:s32*{count}") + only_if("depth" in extras, "reference:f32")
@@ -64,7 +64,7 @@ def _floats(op: Op, bits: Sequence[Value]) -> list[Value]:
 def _check_shape(op: Op, image: Image) -> None:
     for field, words, what in (("is_cubemap", "cube|acube", "a cubemap"), ("array_size", LAYERED, "layered")):
         is_wanted = bool(op.pick(words))
-        complaint = f"the texture is {'not ' * is_wanted}{what}, so .{op.pick(_GEOMETRY)} cannot read it"
+        complaint = f"the texture is {'not ' if is_wanted else ''}{what}, so .{op.pick(_GEOMETRY)} cannot read it"
         op.warp.require(image.has(field) == is_wanted, complaint)
     if "1d" not in op or op.types[1].is_float:
         complaint = "a texture over linear memory takes one integer coordinate, as tex1Dfetch gives it"

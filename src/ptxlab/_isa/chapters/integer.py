@@ -2,7 +2,7 @@
 
 from ptxlab._isa.definition import Op, instruction, packed, traits
 from ptxlab._lanes.affine import constant_of
-from ptxlab._lanes.control import Variable, counting
+from ptxlab._lanes.control import Mutable, counting
 from ptxlab._lanes.elementary import ROUNDER
 from ptxlab._lanes.operations import (
     absolute,
@@ -83,7 +83,7 @@ def multiply_add_24(op: Op, a: Value, b: Value, c: Value) -> Value:
 @instruction("clmad.lo|hi.u64 d, a, b, c", "9.3 sm_80")
 def carryless_multiply_add(op: Op, a: Value, b: Value, c: Value) -> Value:
     a, b, c = unify(a, b, c)
-    total = Variable.of(c)
+    total = Mutable.of(c)
     with counting(64) as bit:
         term = b << bit if "lo" in op else b >> 64 - bit
         total.set(total.get() ^ term & -(a >> bit & 1))

@@ -7,7 +7,7 @@ from ptxlab._isa.chapters.memory import OWN_SHARED
 from ptxlab._isa.definition import Form, Meaning, Op, instruction, only_if, traits
 from ptxlab._isa.floors import RUBIN
 from ptxlab._isa.warp import OFFSET_MASK, Pointer, Warp
-from ptxlab._lanes.control import Variable, buffer, each_lane, loop, when
+from ptxlab._lanes.control import Mutable, buffer, each_lane, loop, when
 from ptxlab._lanes.memory import Field
 from ptxlab._lanes.operations import count_ones
 from ptxlab._lanes.values import BOOL, U8, U32, U64, WARP, Mask, Value, as_value, ballot, constant, select
@@ -126,7 +126,7 @@ def arrive(op: Op, barrier: Pointer, mask: Value | None = None, **amounts: Value
 @traits(acquires="!relaxed")
 def test(op: Op, barrier: Pointer, **named: Value) -> Value:
     """It completes only as much as it takes to pass."""
-    warp, passed = op.warp, Variable.of(constant(U32, 0))
+    warp, passed = op.warp, Mutable.of(constant(U32, 0))
     phase = named["parity"] & 1 if "parity" in op else (named["state"] >> _PHASE).to(U32)
     with warp.each_group(barrier.address) as address:
         own = barrier._replace(address=address)

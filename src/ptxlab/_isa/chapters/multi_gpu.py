@@ -64,7 +64,7 @@ _REDUCTIONS = ["and|or|xor.b32|b64", "min|max.u32|s32|u64|s64|f16|bf16", "add.u3
 
 
 def _transfer(form: Form) -> str:
-    offsets = "offset:b64^!" + ",counter:b64^!" * ("counted::bytes" in form)
+    offsets = "offset:b64^!" + (",counter:b64^!" if "counted::bytes" in form else "")
     remote = tensor(form, f"endpoint:b32^!,{offsets}") if "tensor" in form else f"[endpoint:u32,{offsets}]"
     if "try_atom" in form:
         operands = [remote, "[to]", "[from_:source]"]

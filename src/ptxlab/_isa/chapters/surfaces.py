@@ -19,7 +19,7 @@ _SURFACES = "1d|2d|3d|a1d|a2d"
 
 
 def _operands(form: Form) -> str:
-    data = "*v" * (form.name != "sured") + "+" * (form.types[0].bits < 64)
+    data = ("*v" if form.name != "sured" else "") + ("+" if form.types[0].bits < 64 else "")
     return f"d{data}, {located(form, 's32')}" if form.name == "suld" else f"{located(form, 's32')}, b{data}"
 
 
@@ -39,7 +39,9 @@ def _each_surface(op: Op, handles: Pointer, at: list[Value]) -> Iterator[tuple[I
     warp, size = op.warp, op.types[0].bits // 8 * op.vector
     with each_image(warp, handles.address, Role.SURFACE) as image:
         is_layered = bool(op.pick(LAYERED))
-        complaint = f"the surface has {'no ' * is_layered}layers or faces, so .{op.pick(_SURFACES)} cannot reach it"
+        complaint = (
+            f"the surface has {'no ' if is_layered else ''}layers or faces, so .{op.pick(_SURFACES)} cannot reach it"
+        )
         warp.require((image.has("array_size") | image.has("is_cubemap")) == is_layered, complaint)
         level, (x, *others) = image.level(0), at[is_layered:][: axes(op)]
         step = image.texel_bytes if op.satisfies("sust p") else constant(U32, size)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ptxlab._isa.chapters.floating_point import order
 from ptxlab._isa.chapters.movement import LANE
 from ptxlab._isa.definition import Op, instruction, traits
-from ptxlab._lanes.control import Variable
+from ptxlab._lanes.control import Mutable
 from ptxlab._lanes.formats import SINGLE
 from ptxlab._lanes.operations import reduce, trailing_zeros
 from ptxlab._lanes.values import U32, WARP, Mask, Value, ballot, constant, select
@@ -60,7 +60,7 @@ def vote(op: Op, a: Value, members: Value | None = None) -> Value:
 
 def _by_group(op: Op, keys: Value, result: Callable[[Value], Value]) -> Value:
     """For each active lane, `result` of its key. It is computed once for each distinct key."""
-    results = Variable.of(constant(U32, 0).spread(WARP))
+    results = Mutable.of(constant(U32, 0).spread(WARP))
     with op.warp.each_group(keys) as key:
         results.set(select(keys == key, result(key).unsigned, results.get()))
     return results.get()

@@ -27,7 +27,7 @@ from ptxlab._isa.floors import DATA_CENTRE, LEFT_OPEN, ONLY_RUBIN, RUBIN
 from ptxlab._isa.tensor_map import ELEMENTS, PADDED_4, PADDED_6
 from ptxlab._isa.warp import RANK_SHIFT, Bytes, Pointer, Warp
 from ptxlab._lanes import memory
-from ptxlab._lanes.control import Variable, block, buffer, counting, when
+from ptxlab._lanes.control import Mutable, block, buffer, counting, when
 from ptxlab._lanes.formats import SINGLE, TF32
 from ptxlab._lanes.memory import Field, load, store
 from ptxlab._lanes.operations import clamp, join, maximum, permute
@@ -99,7 +99,7 @@ class _Box(NamedTuple):
     @contextmanager
     def each_row(self) -> Iterator[tuple[Value, list[Value]]]:
         """Its number, and its coordinates from axis 1."""
-        places = [Variable.of(each) for each in self.at[1:]]
+        places = [Mutable.of(each) for each in self.at[1:]]
         with counting(self.rows) as row:
             if self.mode == "rows":
                 chosen = self.at[1]
@@ -142,7 +142,7 @@ class _Box(NamedTuple):
         atom = select(span == _LINE, _look_up(tensor_map.ATOMS, atomicity), _CHUNK)
         places = select(span == 96, 1, maximum(span // atom, 1) - 1)
         flips = (span == _LINE) & (atomicity == tensor_map.FLIPPED_ATOM)
-        address = Variable.of(shared.address + row * self.pitch)
+        address = Mutable.of(shared.address + row * self.pitch)
         with counting(self.row_bytes, self.chunk_bytes) as offset:
             line = address.get() >> 7
             swizzled = (address.get() ^ (line & places) * atom) - shared.address
@@ -338,7 +338,9 @@ def tensor(form: Form, base: str = "base:b64") -> str:
 
 
 def _tensor_operands(form: Form) -> str:
-    count = int(form.pick(DIMENSIONS)[0]) - 2 if "im2col" in form else 2 * bool(form.pick("im2col::w|im2col::w::128"))
+    count = (
+        int(form.pick(DIMENSIONS)[0]) - 2 if "im2col" in form else (2 if form.pick("im2col::w|im2col::w::128") else 0)
+    )
     is_hint = "prefetch" in form or form.name == "applypriority"
     places = (
         [tensor(form)]

@@ -15,7 +15,7 @@ from ptxlab._isa.floors import DATA_CENTRE, ONLY_RUBIN, RUBIN
 from ptxlab._isa.matrix.descriptors import CHUNK, in_containers, layout_of
 from ptxlab._isa.warp import Bytes, Pointer, Registers, Warp
 from ptxlab._lanes import memory
-from ptxlab._lanes.control import Variable, block, buffer, counting, when
+from ptxlab._lanes.control import Mutable, block, buffer, counting, when
 from ptxlab._lanes.formats import SINGLE
 from ptxlab._lanes.memory import Field, load, store
 from ptxlab._lanes.operations import count_ones, low_bits, maximum, minimum, pick
@@ -210,7 +210,7 @@ def _reduce(op: Op, d: Registers) -> Value:
     def read(index: Value | int) -> Value:
         return load(d.at(index), op.types[0].lanes_type, WARP) & (SINGLE.nan if "abs" in op else -1)
 
-    best = Variable.of(read(0))
+    best = Mutable.of(read(0))
     with counting(repeats(op)) as index:
         a, b = best.get(), read(index)
         if "f32" not in op:

@@ -11,7 +11,7 @@ from ptxlab._isa.floors import DATA_CENTRE, ONLY_RUBIN, RUBIN
 from ptxlab._isa.matrix import numerics, tiles
 from ptxlab._isa.matrix.descriptors import layout_of, read_tile
 from ptxlab._isa.matrix.numerics import Factor, Product, Sums
-from ptxlab._isa.matrix.tiles import ROWS, Element, Tile
+from ptxlab._isa.matrix.tiles import ROWS, Tile, TileElement
 from ptxlab._isa.warp import Pointer, Warp
 from ptxlab._lanes.control import buffer, counting, when
 from ptxlab._lanes.formats import FORMATS
@@ -36,7 +36,7 @@ _WORDS = 8
 _ROW = per_lane(U32, range(ROWS))
 
 
-class _Product(NamedTuple):
+class _IssuedProduct(NamedTuple):
     kind: str
     blocks: int
     is_stationary: bool
@@ -109,15 +109,17 @@ class _Product(NamedTuple):
             layout_of(warp, descriptor, self.d, is_blackwell=True)
 
 
-def _each_element(product: _Product, at: int) -> Iterator[Element]:
+def _each_element(product: _IssuedProduct, at: int) -> Iterator[TileElement]:
     """The caller's code runs for the one that the descriptor names."""
     bits, names = _ELEMENTS[product.kind]
     for code, name in names.items():
         with when(product.bits(at, 3) == code):
-            yield Element(name, bits)
+            yield TileElement(name, bits)
 
 
-def _read_scales(warp: Warp, product: _Product, rank: Value, is_a: bool, first: Value, rows: Value, tile: Tile) -> None:
+def _read_scales(
+    warp: Warp, product: _IssuedProduct, rank: Value, is_a: bool, first: Value, rows: Value, tile: Tile
+) -> None:
     """Those of 32 rows share a column, and the descriptor names the first byte."""
     address, byte = (product.scale_a, product.bits(29, 2)) if is_a else (product.scale_b, product.bits(4, 2))
     assert address is not None
@@ -127,10 +129,10 @@ def _read_scales(warp: Warp, product: _Product, rank: Value, is_a: bool, first: 
             tile.words(index).at(row).set(word >> (byte + index) * 8)
     for code, name in enumerate(("ue4m3", "ue8m0")):
         with when(product.bits(23) == code):
-            tiles.decode(tile, Element(name, 32), product.scale_count, constant(U32, 0))
+            tiles.decode(tile, TileElement(name, 32), product.scale_count, constant(U32, 0))
 
 
-def _read_metadata(warp: Warp, product: _Product, rank: Value, address: Value, tile: Tile) -> None:
+def _read_metadata(warp: Warp, product: _IssuedProduct, rank: Value, address: Value, tile: Tile) -> None:
     if product.element_bits < 16:
         corner = cells(warp, rank, address, ROWS, 2)
         for half in range(2):
@@ -144,7 +146,7 @@ def _read_metadata(warp: Warp, product: _Product, rank: Value, address: Value, t
     tile.metadata(0).set(low | high << 16)
 
 
-def _read_a(warp: Warp, product: _Product, rank: Value, row: Value, factor: Factor) -> None:
+def _read_a(warp: Warp, product: _IssuedProduct, rank: Value, row: Value, factor: Factor) -> None:
     tile, rows = factor.tile, constant(U32, ROWS)
     if isinstance(product.a, Pointer):
         corner = cells(warp, rank, product.a.address + product.lanes(row), ROWS, _WORDS)
@@ -171,7 +173,7 @@ def _is_zeroed(descriptor: Value, part: Value, column: Value) -> Value:
     return (place < zeroed) & ((descriptor >> 39 & 1) != 0)
 
 
-def _read_b(warp: Warp, product: _Product, even: Value, column: Value, count: Value, factor: Factor) -> None:
+def _read_b(warp: Warp, product: _IssuedProduct, even: Value, column: Value, count: Value, factor: Factor) -> None:
     """Each block of a pair holds half of the columns."""
     share, words = product.columns // product.blocks, product.depth * product.element_bits // 32
     layout, first = layout_of(warp, product.b, even + column // share, is_blackwell=True), column % share
@@ -189,9 +191,9 @@ def _read_b(warp: Warp, product: _Product, even: Value, column: Value, count: Va
         _read_scales(warp, product, even, False, column, count, factor.scales)
 
 
-def _add(product: _Product, a: Factor, b: Factor, corner: Field, count: Value, is_kept: Value) -> None:
+def _add(product: _IssuedProduct, a: Factor, b: Factor, corner: Field, count: Value, is_kept: Value) -> None:
     sums = Sums(buffer(4 * ROWS * ROWS), count)
-    unit = numerics.unit_of(100, Element("", product.element_bits), "tcgen05")
+    unit = numerics.unit_of(100, TileElement("", product.element_bits), "tcgen05")
     choices = [(product.bits(4, 2) == code, name, False) for code, name in _SUMS.get(product.kind, {}).items()]
     if product.kind == "i8":
         choices = [(product.bits(3) == saturates, "s32", saturates) for saturates in (False, True)]
@@ -209,7 +211,7 @@ def _add(product: _Product, a: Factor, b: Factor, corner: Field, count: Value, i
         cell.set(select(is_kept, cell.get(ROWS), sums.column(column).get(ROWS)))
 
 
-def _complete(warp: Warp, product: _Product) -> None:
+def _complete(warp: Warp, product: _IssuedProduct) -> None:
     even, most = first_block(warp, product.blocks), product.blocks * LANES // ROWS
     left, right = (
         Factor(Tile.new(product.depth, count), Tile.new(product.scale_count, count) if product.scale_count else None)
@@ -245,8 +247,10 @@ def multiply(
 ) -> None:
     kind = next(word for word in op.words if word.startswith("kind::")).removeprefix("kind::")
     scales = 4 if op.pick("scale_vec::4X|block16") else {"mxf8f6f4": 1, "mxf4": 2, "mxf4nvf4": 2}.get(kind, 0)
-    optional = (extras.get(name) for name in _Product._fields[9:])
-    product = _Product(kind, blocks_of(op), "ws" in op, scales, instruction, d.address, a, b, accumulates, *optional)
+    optional = (extras.get(name) for name in _IssuedProduct._fields[9:])
+    product = _IssuedProduct(
+        kind, blocks_of(op), "ws" in op, scales, instruction, d.address, a, b, accumulates, *optional
+    )
     first_block(op.warp, product.blocks)
     product.check(op.warp)
     op.warp.later("pipeline", _complete, product)

@@ -8,7 +8,7 @@ from ptxlab._isa.floors import BLACKWELL
 from ptxlab._isa.matrix import fragments, numerics, tiles
 from ptxlab._isa.matrix.fragments import Place, fragment, shape_of
 from ptxlab._isa.matrix.numerics import Factor, Product, Sums
-from ptxlab._isa.matrix.tiles import ROWS, Element, Tile
+from ptxlab._isa.matrix.tiles import ROWS, Tile, TileElement
 from ptxlab._isa.types import DataType
 from ptxlab._lanes.control import buffer
 from ptxlab._lanes.memory import Field
@@ -26,11 +26,11 @@ def _container_bits(form: Form, type: DataType) -> int:
 def _scales(op: Op, word: Value, ids: Sequence[Value], is_a: bool) -> Tile:
     count = 4 if "scale_vec::4X" in op else 1 if "kind::mxf8f6f4" in op else 2
     byte, thread = (each.lane(0).to(U32) for each in ids)
-    word = fragments.from_quads(word, thread * (1 + is_a), lambda row: row % 8 * 4 + row // 8 * is_a)
+    word = fragments.from_quads(word, thread * (1 + is_a), lambda row: row % 8 * 4 + (row // 8 if is_a else 0))
     tile = Tile.new(count)
     for index in range(count):
         tile.words(index).set(word >> (byte + index) * 8)
-    tiles.decode(tile, Element(op.types[4].name, 32), count, _POSITIVE)
+    tiles.decode(tile, TileElement(op.types[4].name, 32), count, _POSITIVE)
     return tile
 
 
@@ -39,10 +39,10 @@ def multiply_fragments(
 ) -> list[Value]:
     """`types` are those of D, A, B and C."""
     (m, n, k), is_sparse, bits = shape_of(op), "metadata" in extras, _container_bits(op, types[1])
-    unit = numerics.unit_of(op.sm, Element(types[1].name, bits), "mma", "block_scale" in op)
+    unit = numerics.unit_of(op.sm, TileElement(types[1].name, bits), "mma", "block_scale" in op)
     factors, cell = [], U64 if bits == 64 else U32
     for is_a, given, type, rows, kept in ((True, a, types[1], m, k >> is_sparse), (False, b, types[2], n, k)):
-        element, tile = Element(type.name, bits, unit.is_emulated), Tile.new(k, 2)
+        element, tile = TileElement(type.name, bits, unit.is_emulated), Tile.new(k, 2)
         place = (fragments.of_a if is_a else fragments.of_b)(rows, kept // element.per_word)
         _fill(tile, given, place, bits)
         for index in range(-(-rows // ROWS)) if 1 < bits < 64 else ():
@@ -97,7 +97,7 @@ def _quad_place(layout: str) -> Place:
 
 def _multiply_by_quads(op: Op, a: list[Value], b: list[Value], c: list[Value]) -> list[Value]:
     """Each pair of products shares its tiles, and keeps two quarters of the result."""
-    (d_type, _, _, c_type), element = (type.name for type in op.types), Element("f16", 32)
+    (d_type, _, _, c_type), element = (type.name for type in op.types), TileElement("f16", 32)
     layouts, factors = [word for word in op.words if word in ("row", "col")], [Tile.new(4, 2), Tile.new(4, 2)]
     for tile, given, is_along in zip(factors, (a, b), (layouts[0] == "row", layouts[1] == "col"), strict=True):
         _fill(tile, fragments.elements(given, "f16"), _quad_place("along" if is_along else "across"), 16)
@@ -107,7 +107,7 @@ def _multiply_by_quads(op: Op, a: list[Value], b: list[Value], c: list[Value]) -
         return cells.at((pair * ROWS + index) * ROWS)
 
     fragments.lay_out(fragments.elements(c, c_type), _quad_place(c_type), column)
-    product = Product(numerics.unit_of(op.sm, Element("f16", 16), "mma"), d_type, c_type)
+    product = Product(numerics.unit_of(op.sm, TileElement("f16", 16), "mma"), d_type, c_type)
     for pair in range(2):
         for index in range(8):
             column(pair, 8 + index).set(column(pair, index).get(ROWS))

@@ -9,7 +9,7 @@ from ptxlab._isa.matrix import fragments, numerics, tiles
 from ptxlab._isa.matrix.descriptors import layout_of, read_tile
 from ptxlab._isa.matrix.fragments import fragment, shape_of
 from ptxlab._isa.matrix.numerics import Factor, Product, Sums
-from ptxlab._isa.matrix.tiles import ROWS, Element, Tile
+from ptxlab._isa.matrix.tiles import ROWS, Tile, TileElement
 from ptxlab._isa.warp import Registers, Warp
 from ptxlab._lanes.control import buffer, counting
 from ptxlab._lanes.memory import Field, load, store
@@ -21,7 +21,7 @@ _WORDS = 8
 
 
 class _Multiplicand(NamedTuple):
-    element: Element
+    element: TileElement
     source: Value | list[Value]
     """A descriptor, or a fragment."""
     sign: Value
@@ -79,7 +79,7 @@ def multiply(op: Op, d: Registers, a: Value | list[Value], b: Value, accumulates
     def multiplicand(name: str, type: int, source: Value | list[Value]) -> _Multiplicand:
         sign = extras.get(f"scale_{name}", constant(U32, 0)).unsigned & 1 << 31
         is_transposed = extras[f"transposes_{name}"] != 0 if f"transposes_{name}" in extras else constant(BOOL, 0)
-        element = Element(op.types[type].name, op.types[type].bits)
+        element = TileElement(op.types[type].name, op.types[type].bits)
         return _Multiplicand(element, source if isinstance(source, list) else source.lane(0), sign, is_transposed)
 
     op.warp.gather()

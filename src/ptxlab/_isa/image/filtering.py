@@ -7,7 +7,7 @@ from ptxlab._isa.image import texels
 from ptxlab._isa.image.descriptor import Addressing, Image, Level
 from ptxlab._isa.image.texels import Colours, limited
 from ptxlab._isa.warp import Warp
-from ptxlab._lanes.control import Variable, counting, when
+from ptxlab._lanes.control import Mutable, counting, when
 from ptxlab._lanes.formats import SINGLE
 from ptxlab._lanes.operations import clamp, minimum, round_to_integer
 from ptxlab._lanes.routines import routine
@@ -42,7 +42,7 @@ def _repeats(image: Image, axis: int) -> Value:
 
 
 def _span(image: Image, level: Level, axis: int, coordinate: Value, is_linear: Value) -> _Span:
-    position = Variable.of(coordinate)
+    position = Mutable.of(coordinate)
     with when(_repeats(image, axis)):
         # Dropping whole periods first is exact, and keeps the fraction.
         position.set(coordinate - round_to_integer(coordinate * 0.5, "rz") * 2)
@@ -65,7 +65,7 @@ def _spans(image: Image, level: Level, point: Point, is_linear: Value) -> list[_
 
 def _addressed(image: Image, axis: int, size: Value, index: Value) -> tuple[Value, Value]:
     """The texel that stands for an index, and a bit for each lane that is on the border instead."""
-    mode, result = image.get("addr_mode", axis), Variable.of(clamp(index, 0, size - 1))
+    mode, result = image.get("addr_mode", axis), Mutable.of(clamp(index, 0, size - 1))
     beyond = ballot(result.get() != index)
     with when(_repeats(image, axis) & (beyond != 0)):
         period = select(mode == Addressing.MIRROR, size * 2, size)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ptxlab._isa.image.descriptor import Encoding, Image
 from ptxlab._isa.warp import Pointer, Warp
 from ptxlab._lanes import elementary
-from ptxlab._lanes.control import Variable, buffer, counting, when
+from ptxlab._lanes.control import Mutable, buffer, counting, when
 from ptxlab._lanes.formats import HALF
 from ptxlab._lanes.memory import Field, blend, load, store
 from ptxlab._lanes.operations import clamp, extend, is_nan, low_bits, minimum, round_to_integer
@@ -48,7 +48,7 @@ def limited(value: Value, lowest: Value | float, highest: Value | float) -> Valu
 
 def _decoded(image: Image, raw: Value) -> Value:
     encoding, bits = image.get("encoding"), image.get("channel_bytes") * 8
-    result = Variable.of(raw)
+    result = Mutable.of(raw)
     with when(encoding == Encoding.SIGNED):
         result.set(extend(raw.signed, bits).unsigned)
     with when((encoding == Encoding.FLOAT) & (bits == 16)):
@@ -64,7 +64,7 @@ def _decoded(image: Image, raw: Value) -> Value:
 def _encoded(image: Image, value: Value) -> Value:
     """What does not fit saturates."""
     encoding, bits = image.get("encoding"), image.get("channel_bytes") * 8
-    result, highest = Variable.of(value), low_bits(U32, bits)
+    result, highest = Mutable.of(value), low_bits(U32, bits)
     with when(encoding == Encoding.UNSIGNED):
         result.set(minimum(value, highest))
     with when(encoding == Encoding.SIGNED):
@@ -90,7 +90,7 @@ def _linearise(place: Value) -> None:
 @routine
 def read(warp: Warp, image: Image, addresses: Value, outside: Value, into: Colours) -> None:
     """The channels that the image has. Lanes with a bit in `outside` get the border's colour."""
-    width, raw = image.get("channel_bytes"), Variable(U32, WARP)
+    width, raw = image.get("channel_bytes"), Mutable(U32, WARP)
     with counting(image.get("channels")) as channel:
         pointer = Pointer("global", addresses + (channel * width).to(U64))
         for type in (U8, U16, U32):

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ptxlab._isa.matrix.tiles import ROWS, Element, Tile
+from ptxlab._isa.matrix.tiles import ROWS, Tile, TileElement
 from ptxlab._isa.warp import RANK_SHIFT, Pointer, Warp
 from ptxlab._lanes.control import block, buffer, counting, when
 from ptxlab._lanes.memory import Field, load, store
@@ -16,7 +16,7 @@ PACKED_BITS = {"e2m1": 4, "b4x16_p64": 4, "e3m2": 6, "e2m3": 6, "b6x16_p32": 6}
 """Of types that have a byte in a register, but fill only the start of each chunk in shared memory."""
 
 
-class Layout(NamedTuple):
+class OperandLayout(NamedTuple):
     start: Value
     leading: Value
     stride: Value
@@ -49,7 +49,7 @@ class Layout(NamedTuple):
         )
 
 
-def layout_of(warp: Warp, descriptor: Value, rank: Value, *, is_blackwell: bool) -> Layout:
+def layout_of(warp: Warp, descriptor: Value, rank: Value, *, is_blackwell: bool) -> OperandLayout:
     start, leading, stride = ((descriptor >> at).to(U32) << 4 & 0x3FFF0 for at in (0, 16, 32))
     mode = (descriptor >> 61).to(U32) & (7 if is_blackwell else 6)
     if is_blackwell:
@@ -58,7 +58,7 @@ def layout_of(warp: Warp, descriptor: Value, rank: Value, *, is_blackwell: bool)
         warp.require((descriptor >> 52 & 1) == 0, "absolute leading addresses are not supported", kind="unsupported")
     span_shift = select(mode == 0, 4, select(mode == 1, 7, 8 - (mode >> 1)))
     phase = (descriptor >> 49).to(U32) & 7
-    return Layout(start | rank << RANK_SHIFT, leading, stride, span_shift, 4 + (mode == 1).to(U32), phase)
+    return OperandLayout(start | rank << RANK_SHIFT, leading, stride, span_shift, 4 + (mode == 1).to(U32), phase)
 
 
 def widened(chunk: Value, bits: int) -> Value:
@@ -76,7 +76,14 @@ def in_containers(chunk: Value, type: str) -> Value:
 
 @routine
 def read_tile(
-    warp: Warp, layout: Layout, element: Element, words: int, first: Value, rows: Value, transposed: Value, tile: Tile
+    warp: Warp,
+    layout: OperandLayout,
+    element: TileElement,
+    words: int,
+    first: Value,
+    rows: Value,
+    transposed: Value,
+    tile: Tile,
 ) -> None:
     """Fills the words of 8 or 16 rows."""
 

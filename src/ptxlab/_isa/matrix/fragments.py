@@ -27,7 +27,7 @@ def fragment(name: str, type: DataType, elements: int, bits: int = 0, is_lax: bo
     packed = "b32!" if is_lax else "bf16x2!" if type.is_float else "u32!"
     register = type.name if type.name in ("f32", "f64", "s32") else "f16x2" if type.name == "f16" else packed
     count = elements * (bits or type.bits) // _WARP_BITS // (1 + (register == "f64"))
-    return f"{name}:{register.rstrip('!')}*{count}{'!' * (register == packed)}"
+    return f"{name}:{register.rstrip('!')}*{count}{'!' if register == packed else ''}"
 
 
 def of_a(rows: int, words: int) -> Place:

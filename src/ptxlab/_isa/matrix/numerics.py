@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from ptxlab._isa.matrix.tiles import ABSENT, ROWS, ZERO, Element, Tile
+from ptxlab._isa.matrix.tiles import ABSENT, ROWS, ZERO, Tile, TileElement
 from ptxlab._lanes import arithmetic
-from ptxlab._lanes.control import Variable, block, buffer, counting, when
+from ptxlab._lanes.control import Mutable, block, buffer, counting, when
 from ptxlab._lanes.formats import DOUBLE, FORMATS, HALF, SINGLE
 from ptxlab._lanes.memory import Field, fill
 from ptxlab._lanes.operations import absolute, add_saturating, clamp, count_ones, maximum, round_to_integer
@@ -15,7 +15,7 @@ _TAME = 90
 """With the largest exponent no further from 0, f32 holds every product and scale that matters."""
 
 
-class Unit(NamedTuple):
+class TensorUnit(NamedTuple):
     """The adder of one architecture, for one kind of input."""
 
     terms: int
@@ -30,16 +30,16 @@ class Unit(NamedTuple):
     """Two f16 blocks take alternate pairs of products and start from zero, and the accumulator is added last."""
 
 
-def unit_of(sm: int, element: Element, instruction: str, is_scaled: bool = False) -> Unit:
+def unit_of(sm: int, element: TileElement, instruction: str, is_scaled: bool = False) -> TensorUnit:
     if element.bits == 4:
-        return Unit(4, 35, group=16)
+        return TensorUnit(4, 35, group=16)
     if sm < 80:
-        return Unit(4, 23, (ZERO, -19)) if sm < 75 else Unit(8, 24, (-132, -20))
+        return TensorUnit(4, 23, (ZERO, -19)) if sm < 75 else TensorUnit(8, 24, (-132, -20))
     if sm < 90:
-        return Unit(128 // element.bits, 13 if element.bits == 8 else 24, (-132, -20))
+        return TensorUnit(128 // element.bits, 13 if element.bits == 8 else 24, (-132, -20))
     if element.bits == 8 and instruction == "mma" and sm < 120 and not is_scaled:
-        return Unit(16, 25, is_emulated=True)
-    return Unit(256 // element.bits, 13 if element.bits == 8 and instruction == "wgmma" else 25)
+        return TensorUnit(16, 25, is_emulated=True)
+    return TensorUnit(256 // element.bits, 13 if element.bits == 8 and instruction == "wgmma" else 25)
 
 
 class Factor(NamedTuple):
@@ -61,7 +61,7 @@ class Sums(NamedTuple):
 class Product(NamedTuple):
     """What is fixed about D = A * B + C."""
 
-    unit: Unit
+    unit: TensorUnit
     d: str
     c: str
     is_sparse: bool = False
@@ -88,13 +88,13 @@ def accumulate(product: Product, a: Factor, b: Factor, sums: Sums) -> None:
         sums.column(column).set(arithmetic.add(format, "rn", *terms).to(U32))
 
 
-def _k(unit: Unit, start: Value, index: Value | int) -> Value:
+def _k(unit: TensorUnit, start: Value, index: Value | int) -> Value:
     return start + ((index >> 1 << 2 | index & 1) if unit.is_emulated else index)
 
 
 def _accumulator(product: Product, cell: Field) -> tuple[Value, Value]:
     """Its value, and the exponent that it starts the search with."""
-    element = Element(product.c, 32)
+    element = TileElement(product.c, 32)
     value = element.decode(cell.get(ROWS))
     return value, element.exponent(value)
 
@@ -129,7 +129,7 @@ def _add_block(product: Product, span: int, a: Factor, b: Factor, start: Value, 
         _add_column(product, span, a, b, start, column, sums)
 
 
-def _cut(total: Value, unit: Unit) -> Value:
+def _cut(total: Value, unit: TensorUnit) -> Value:
     """To the bits that an f32 result has."""
     kept = min(unit.fraction_bits, SINGLE.fraction_bits)
     return (total.unsigned & -(1 << DOUBLE.fraction_bits - kept)).view(F64)
@@ -151,7 +151,7 @@ def _add_column(product: Product, span: int, a: Factor, b: Factor, start: Value,
         if group == 1:
             value, exponent = factors(a.tile, b.tile, k)
         else:
-            exact = Variable.of(constant(F64, 0).spread(ROWS))
+            exact = Mutable.of(constant(F64, 0).spread(ROWS))
             with counting(group) as offset:
                 exact.set(exact.get() + factors(a.tile, b.tile, k + offset)[0])
             value, exponent = exact.get(), select(exact.get() == 0, constant(S16, ZERO), 0)
@@ -161,12 +161,12 @@ def _add_column(product: Product, span: int, a: Factor, b: Factor, start: Value,
         return value * scale, exponent + shift
 
     c, own = _accumulator(product, cell)
-    top = Variable.of(own)
+    top = Mutable.of(own)
     with counting(span, group) as index:
         top.set(maximum(top.get(), term(index)[1]))
     shift = unit.fraction_bits - clamp(top.get(), max(unit.lowest[product.d == "f16"], -600), 600).to(S64)
     scale = ((shift + DOUBLE.bias) << DOUBLE.fraction_bits).view(F64)
-    total = Variable.of(round_to_integer(c.to(F64) * scale, "rz") + 0.0)
+    total = Mutable.of(round_to_integer(c.to(F64) * scale, "rz") + 0.0)
     with counting(span, group) as index:
         total.set(total.get() + round_to_integer(term(index)[0] * scale, "rz"))
     result = total.get() / scale
@@ -179,7 +179,7 @@ def _add_column(product: Product, span: int, a: Factor, b: Factor, start: Value,
 @routine
 def _add_integers(saturates: bool, a: Tile, b: Tile, sums: Sums) -> None:
     with counting(sums.columns) as column:
-        total = Variable.of(constant(U32, 0).spread(ROWS))
+        total = Mutable.of(constant(U32, 0).spread(ROWS))
         with counting(a.depth, 8) as k:
             terms = (a.values(k + each).get(ROWS) * b.values(k + each).at(column).get() for each in range(8))
             total.set(sum(terms, total.get()))

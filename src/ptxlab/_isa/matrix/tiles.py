@@ -18,7 +18,7 @@ ZERO, ABSENT, SPECIAL = -4000, -4001, 6000
 _MOST_WORDS, _METADATA_WORDS = 16, 2
 
 
-class Element(NamedTuple):
+class TileElement(NamedTuple):
     name: str
     bits: int
     """Of its container."""
@@ -45,7 +45,7 @@ class Element(NamedTuple):
         if self.name == "ue4m3":
             return FORMATS["e4m3"].decode(code & 0x7F)
         # In a byte, four bits lie where the top four of six would.
-        format, shift = FORMATS[self.name], 2 * (self[:2] == ("e2m1", 8))
+        format, shift = FORMATS[self.name], 2 if self[:2] == ("e2m1", 8) else 0
         return format.decode(code >> shift & (format.nan | format.sign))
 
     def exponent(self, value: Value) -> Value:
@@ -94,7 +94,7 @@ def _wide(index: Value | int) -> Value | int:
 
 
 @routine
-def decode(tile: Tile, element: Element, count: int, sign: Value) -> None:
+def decode(tile: Tile, element: TileElement, count: int, sign: Value) -> None:
     """The first `count` elements of each row. `sign` is the bit that negates an f32, or 0."""
     with counting(count // element.per_word) as index:
         word = tile.words(index).get(ROWS)
@@ -108,7 +108,7 @@ def decode(tile: Tile, element: Element, count: int, sign: Value) -> None:
 
 
 @routine
-def spread_out(tile: Tile, element: Element) -> None:
+def spread_out(tile: Tile, element: TileElement) -> None:
     """From the kept half of a sparse tile to the whole, by its metadata.
 
     Two indices choose from four places. A place is an element, two of four bits, or half of a tf32.

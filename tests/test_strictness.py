@@ -159,6 +159,8 @@ def test_predicates_pass_through_calls(takes, body, top, expected):
         "add.f32 %f0, %f0 + 1, %f0;",
         "add.u64 %rd1, %r1 + 1, 2;",
         "testp.f32 %p1, %f0;",
+        "fma.rz.bf16x2 %r1, %r1, %r1, %r1;",
+        "rcp.rn.ftz.f64 %rd1, %rd1;",
         "isspacep.shared %p1, %r1;",
         ".reg .b128 q; mov.b128 q, 1;",
     ],

@@ -15,12 +15,11 @@ from enum import IntEnum
 from ptxlab._errors import UnsupportedError, ValidationError
 from ptxlab._ptx.cursor import IDENTIFIER, STRING, Cursor
 from ptxlab._ptx.declarations import TYPE_BITS
-from ptxlab._ptx.module import Function, Module
+from ptxlab._ptx.module import PROVIDED_BY_THE_DRIVER, Function, Module
 from ptxlab._ptx.source import Source
 from ptxlab._ptx.syntax import Variable
 from ptxlab._ptx.target import Target, Version
 
-PROVIDED_BY_THE_DRIVER = frozenset({"vprintf", "malloc", "free", "__assertfail", "vfprintf", "__profile"})
 _DROPPED = (".address_size", ".target", ".section", ".nv_intermediate_source_section", ".metadata_section", "@@DWARF")
 _LINKAGE = re.compile(r"\.(visible|extern|weak|common)\b")
 # Neither a modifier, nor an opcode (a function may be called `add`), nor the stem of `r<4>`.

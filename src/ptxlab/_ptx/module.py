@@ -11,6 +11,8 @@ from ptxlab._ptx.source import Source
 from ptxlab._ptx.syntax import Place, Scope, Variable
 from ptxlab._ptx.target import Target, Version
 
+PROVIDED_BY_THE_DRIVER = frozenset({"vprintf", "malloc", "free", "__assertfail", "vfprintf", "__profile"})
+"""Functions that a module may use without defining them."""
 _PARENTHESES = r"\((?:[^()]++|\([^()]*+\))*+\)"
 _FUNCTION = re.compile(
     rf"(?:\.(?:visible|extern|weak)\s*+)*+(\.entry|\.func)\b\s*+(?:\.attribute\s*+{_PARENTHESES}\s*+)?"

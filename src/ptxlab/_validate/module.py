@@ -9,8 +9,7 @@ from ptxlab._isa import limits
 from ptxlab._isa.directives import DIRECTIVES
 from ptxlab._isa.variants import Invalid
 from ptxlab._ptx.cursor import Cursor
-from ptxlab._ptx.linker import PROVIDED_BY_THE_DRIVER
-from ptxlab._ptx.module import Function, Module
+from ptxlab._ptx.module import PROVIDED_BY_THE_DRIVER, Function, Module
 from ptxlab._ptx.source import Source
 from ptxlab._ptx.syntax import Variable
 from ptxlab._validate import declarations, header, initialisers

@@ -136,7 +136,8 @@ class Names:
                         break
             if entry is not None:
                 if type(entry) is Variable and entry.space == "reg":
-                    offsets = tuple(map(self.usage.allocate, (TYPE_BITS[entry.type],) * entry.vector))
+                    allocate, bits = self.usage.allocate, TYPE_BITS[entry.type]
+                    offsets = (allocate(bits),) if entry.vector == 1 else tuple(map(allocate, [bits] * entry.vector))
                     entry = scope.entries[name] = Register(entry.type, offsets)
                     self.usage.registers[offsets] = name
                 elif type(entry) is Targets and name in self.ahead:

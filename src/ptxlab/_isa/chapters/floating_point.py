@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ptxlab._isa.definition import Op, instruction, packed
+from ptxlab._isa.definition import Op, declare, instruction, packed
 from ptxlab._lanes import arithmetic
 from ptxlab._lanes.formats import DOUBLE, Format
 from ptxlab._lanes.values import Value, constant, select
@@ -102,6 +102,11 @@ def divide(op: Op, a: Value, b: Value) -> Value:
 def reciprocal(op: Op, a: Value) -> Value:
     (x,) = numbers(op, a)
     return finish(op, arithmetic.divide(op.result.format, op.rounding, constant(x.type, 1), x))
+
+
+_UNDOCUMENTED = "ptxas takes it, but the manual does not have it"
+declare("fma.rz|rm|rp.oob?.relu?.bf16|bf16x2 d, a, b, c", "7.0 sm_80", {"oob": "8.1 sm_90"}, reason=_UNDOCUMENTED)
+declare(f"rcp.{ROUNDING}.ftz.f64 d, a", "1.4", {"rz|rm|rp": "2.0 sm_20"}, reason=_UNDOCUMENTED)
 
 
 @instruction(f"sqrt.{ROUNDING}.ftz?.f32|f64 d, a", "1.0 (1.4 sm_13)", _ROUNDED, never=["ftz f64"])

@@ -27,9 +27,9 @@ def launch(ptx, threads=1, pointer=out):
     pointers = (c_void_p * 1)(ctypes.addressof(pointer))
     return cuda.cuLaunchKernel(function, 1, 1, 1, threads, 1, 1, 0, None, pointers, None) or cuda.cuCtxSynchronize()
 """
-ABSENT = ".extern .func absent();"
-BODIES = {"FINE": "mov.u32 %r0, 7;", "ENDLESS": ENDLESS, "REFUSED": "call absent;"}
-PREAMBLE += "".join(f"{name} = {kernels.text(body, target='sm_75', top=ABSENT)!r}\n" for name, body in BODIES.items())
+IMAGE = ".global .texref image;"
+BODIES = {"FINE": "mov.u32 %r0, 7;", "ENDLESS": ENDLESS, "REFUSED": "mov.u64 %rd1, image;"}
+PREAMBLE += "".join(f"{name} = {kernels.text(body, target='sm_75', top=IMAGE)!r}\n" for name, body in BODIES.items())
 
 
 def python(script):

@@ -1,8 +1,9 @@
 """Operands that the manual does not allow, but ptxas lets pass. Each is replaced by what ptxas takes it for."""
 
+from ptxlab._isa.chapters.images import LAYERED
 from ptxlab._isa.definition import Form, Parameter
 from ptxlab._ptx.declarations import TYPE_BITS
-from ptxlab._validate.registers import family
+from ptxlab._validate.registers import family, is_integer
 from ptxlab._validate.typed import Typed, typed
 
 _WORD = typed("register", "b32")
@@ -26,13 +27,20 @@ def takes_scalar(form: Form, parameter: Parameter, operand: Typed) -> bool:
     return form.name == "tld4" and parameter.name == "offsets" and operand.what == "register"
 
 
+def has_layer(form: Form, parameter: Parameter) -> bool:
+    """A texture's layer is an integer, ahead of coordinates that may be floats."""
+    return parameter.name == "at" and bool(form.pick(LAYERED))
+
+
 def in_vector(form: Form, parameter: Parameter, items: tuple[Typed, ...]) -> list[Typed]:
     """ptxas gives a vector one type, and looks less closely at its elements."""
     seen = list(items)
+    if has_layer(form, parameter) and (items[0].what == "integer" or is_integer(items[0].type)):
+        seen[0] = _WORD if items[0].what == "integer" or TYPE_BITS[items[0].type] == 32 else items[0]
     if not any(map(form.satisfies, _PASSED_ON)):
         seen = [_as_register(item) for item in seen]
         if bits := next((item.type for item in seen if item.what == "register" and family(item.type) == "bits"), None):
-            seen = [_beside(bits, form, parameter, item) for item in seen]
+            seen = [_beside(bits, form, parameter, item, index == 0) for index, item in enumerate(seen)]
     families = {family(item.type) for item in seen if item.what == "register"}
     takes_integers = not (parameter.is_fixed and parameter.type.name == "f32") or (
         form.name == "mma" and form.satisfies(_LAX_SUMS)
@@ -47,11 +55,11 @@ def _as_register(item: Typed) -> Typed:
     return typed("register", item.holds or item.type) if item.holds or item.what == "special" else item
 
 
-def _beside(bits: str, form: Form, parameter: Parameter, item: Typed) -> Typed:
+def _beside(bits: str, form: Form, parameter: Parameter, item: Typed, is_first: bool) -> Typed:
     """Next to a register of bits, most constants pass for another, and a predicate passes for 32 bits."""
     if item.type == "pred" and form.name not in ("stmatrix", "red", "cp", "applypriority"):
         return _WORD
-    takes_integer = "!" in parameter.flags or form.name in ("mma", "wgmma", "red", "tld4")
+    takes_integer = is_first or "!" in parameter.flags or form.name in ("mma", "wgmma", "red")
     is_free = item.what == "real" or (item.what == "integer" and takes_integer)
     return typed("register", bits) if is_free and parameter.role != "destination" else item
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ptxlab._isa.chapters.images import HANDLE, LAYERED
+from ptxlab._isa.chapters.images import HANDLE
 from ptxlab._isa.definition import REFERENCES, Form, Parameter
 from ptxlab._isa.floors import Floor
 from ptxlab._isa.special import SPECIALS
@@ -154,8 +154,7 @@ class _Matcher:
         self._tolerate(rules.of_braces(form, parameter, operand, seen))
         leaves = []
         for index, item in enumerate(items):
-            # A texture's layer is an integer among coordinates that may be floats.
-            is_layer = index == 0 and parameter.name == "at" and bool(form.pick(LAYERED)) and item.what == "integer"
+            is_layer = index == 0 and laxities.has_layer(form, parameter) and item.what == "integer"
             if item.what == "sink" and operand.what == "vector" and rules.may_skip_elements(form, parameter):
                 leaves.append(SINK)
             else:

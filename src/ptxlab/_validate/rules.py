@@ -3,6 +3,7 @@
 Each function returns ptxas's objection, if it has one. It raises `Invalid` if there is no plain meaning either.
 """
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -10,6 +11,7 @@ from ptxlab._isa.chapters.video import is_selector
 from ptxlab._isa.definition import Form, Parameter
 from ptxlab._isa.variants import Invalid
 from ptxlab._ptx.declarations import TYPE_BITS
+from ptxlab._validate.laxities import has_layer
 from ptxlab._validate.registers import family, fits, fits_with_offset, is_integer
 from ptxlab._validate.typed import Typed
 
@@ -63,6 +65,11 @@ def of_braces(form: Form, parameter: Parameter, operand: Typed, items: Sequence[
         return "cannot have an offset in its braces"
     if any(item.mark == "!" for item in operand.items):
         return "cannot have '!' in its braces"
+    sorts = [_sort(item) for item in operand.items]
+    if has_layer(form, parameter) and sorts.pop(0) == "float":
+        return "must start with an integer, which is the layer"
+    if any({*neighbours} == {"integer", "float"} for neighbours in itertools.pairwise(sorts)):
+        return "mixes integers with floating-point values"
     if all(item.what == "sink" for item in items):
         return "must have a register"
     are_doubles = all((item.what, item.type) == ("real", "f64") for item in operand.items)
@@ -71,6 +78,12 @@ def of_braces(form: Form, parameter: Parameter, operand: Typed, items: Sequence[
     if len({TYPE_BITS[item.type] for item in items if item.what == "register"}) > 1:
         return "mixes registers of different sizes"
     return None
+
+
+def _sort(item: Typed) -> str:
+    if item.what == "integer" or family(item.type) == "integer":
+        return "integer"
+    return "float" if item.type in ("f16", "f32", "f64") else "either"
 
 
 def may_skip_elements(form: Form, parameter: Parameter) -> bool:

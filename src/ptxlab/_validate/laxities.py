@@ -57,7 +57,10 @@ def _as_register(item: Typed) -> Typed:
 
 def _beside(bits: str, form: Form, parameter: Parameter, item: Typed, is_first: bool) -> Typed:
     """Next to a register of bits, most constants pass for another, and a predicate passes for 32 bits."""
-    if item.type == "pred" and form.name not in ("stmatrix", "red", "cp", "applypriority"):
+    is_strict = form.name in ("stmatrix", "red", "cp", "applypriority") or (
+        form.satisfies("tex f16x2") and parameter.role == "destination"
+    )
+    if item.type == "pred" and not is_strict:
         return _WORD
     takes_integer = is_first or "!" in parameter.flags or form.name in ("mma", "wgmma", "red")
     is_free = item.what == "real" or (item.what == "integer" and takes_integer)

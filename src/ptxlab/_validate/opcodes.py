@@ -17,7 +17,7 @@ _IN_NAMES = {
     "multimem": "ld_reduce st red cp reduce async bulk",
     "mbarrier": "init inval check_layout pending_count expect_tx complete_tx "
     "arrive arrive_drop test_wait try_wait parity",
-    "tcgen05": "alloc dealloc relinquish_alloc_permit shift cp commit ld st red spcompress mma ws",
+    "tcgen05": "alloc dealloc relinquish_alloc_permit shift cp commit ld st red spcompress mma ws wait::ld wait::st",
     "fabric": "try_get try_put try_red try_pullred try_atom async tensor submit wait",
     "wmma wgmma": "load store mma a b c d mma_async fence commit_group wait_group",
     "tex txq suld sust sured": "base level grad b p",

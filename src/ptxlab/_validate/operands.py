@@ -199,6 +199,8 @@ class _Matcher:
             space, parts = _home(base), (Kind("symbol", note=_home(base)),)
         elif space == "param" and ("param::func" in form or not (self.in_kernel or "param::entry" in form)):
             space = "local"
+        if base.what == "special":
+            return self._meaningless("must have a register or a variable in its brackets, not a special register")
         if base.what == "register":
             if base.note or not 1 < TYPE_BITS[base.type] <= 64:
                 return self._meaningless(f"needs an integer register for its address, not a .{base.type}")

@@ -4,7 +4,6 @@ Each function returns ptxas's objection, if it has one. It raises `Invalid` if t
 """
 
 import itertools
-import re
 from collections.abc import Sequence
 
 from ptxlab._isa.chapters.video import is_selector
@@ -66,7 +65,7 @@ def of_braces(form: Form, parameter: Parameter, operand: Typed, items: Sequence[
     if any(item.mark == "!" for item in operand.items):
         return "cannot have '!' in its braces"
     sorts = [_sort(item) for item in operand.items]
-    if has_layer(form, parameter) and sorts.pop(0) == "float":
+    if has_layer(form, parameter) and sorts.pop(0) == "float" and form.name in ("tex", "tld4"):
         return "must start with an integer, which is the layer"
     if any({*neighbours} == {"integer", "float"} for neighbours in itertools.pairwise(sorts)):
         return "mixes integers with floating-point values"
@@ -95,7 +94,7 @@ def may_skip_elements(form: Form, parameter: Parameter) -> bool:
 def of_base(form: Form, parameter: Parameter, base: Typed) -> str | None:
     """For what comes first in the brackets of an address."""
     if base.what == "special":
-        raise Invalid("must have a register or a variable in its brackets, not a special register")
+        return None if form.satisfies("async|bulk|replace") else "cannot be a special register"
     if base.what != "symbol" and ("param::func" in form or form.satisfies("st param")):
         return "must name a parameter"
     if base.what == "register":
@@ -160,7 +159,7 @@ def of_value(form: Form, parameter: Parameter, operand: Typed) -> str | None:
             return "must be '_'"
     if "#" in parameter.flags and operand.what != "integer":
         raise Invalid("must be a constant integer")
-    if (operand.is_component or operand.mark == "+") and re.fullmatch(r"v[a-z]+[24]", form.name):
+    if (operand.is_component or operand.mark == "+") and _wants_plain_register(form, parameter, operand):
         return "must be a plain register"
     if operand.mark == "+" and operand.type != "code" and not (operand.holds and form.name in ("mov", "cvta")):
         declared = operand.holds or operand.type
@@ -177,6 +176,13 @@ def of_value(form: Form, parameter: Parameter, operand: Typed) -> str | None:
     if operand.what in ("symbol", "image"):
         return _of_name(form, parameter, operand)
     raise Invalid(f"must be a .{wanted.name} register or constant")
+
+
+def _wants_plain_register(form: Form, parameter: Parameter, operand: Typed) -> bool:
+    """In place of `v.x` or `x + 1`. ptxas pastes these operands into text of its own, which then does not parse."""
+    if any("~" in each.flags for each in form.parameters):
+        return operand.is_component or "~" in parameter.flags or form.name[-1] in "24"
+    return operand.mark == "+" and form.satisfies("div|rem u64|s64")
 
 
 def _of_register(form: Form, parameter: Parameter, operand: Typed) -> str | None:
@@ -224,7 +230,8 @@ def _of_name(form: Form, parameter: Parameter, operand: Typed) -> str | None:
     if operand.note == "argument":
         return "is an argument or a result of a call, which has no address"
     if operand.type == "code" and form.name not in ("mov", "cvta"):
-        return None  # ptxas takes a function for a value of any type.
+        # ptxas takes a function for a value of nearly any type.
+        return None if parameter.type.bits not in (8, 128) else "cannot be a function"
     if form.name == "cvta":
         is_taken = operand.type == form.space and ("to" not in form or operand.mark == "+")
     elif form.name == "mov":

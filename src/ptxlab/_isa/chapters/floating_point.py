@@ -104,7 +104,7 @@ def reciprocal(op: Op, a: Value) -> Value:
     return finish(op, arithmetic.divide(op.result.format, op.rounding, constant(x.type, 1), x))
 
 
-_UNDOCUMENTED = "ptxas takes it, but the manual does not have it"
+_UNDOCUMENTED = "the manual has neither a directed rounding for bf16, nor .ftz for an exactly rounded f64"
 declare("fma.rz|rm|rp.oob?.relu?.bf16|bf16x2 d, a, b, c", "7.0 sm_80", {"oob": "8.1 sm_90"}, reason=_UNDOCUMENTED)
 declare(f"rcp.{ROUNDING}.ftz.f64 d, a", "1.4", {"rz|rm|rp": "2.0 sm_20"}, reason=_UNDOCUMENTED)
 

@@ -17,7 +17,7 @@ _ALWAYS_ALIGNED = ["bar aligned"]
 
 @instruction(f"{_BARRIER}.sync.aligned? number:u32=0-15, threads:u32=0-%32?", "1.0", _FLOORS, never=_ALWAYS_ALIGNED)
 @instruction(
-    f"{_BARRIER}.arrive.aligned? number:u32=0-15, threads:u32=0-%32", "2.0 sm_20", _FLOORS, never=_ALWAYS_ALIGNED
+    f"{_BARRIER}.arrive.aligned? number:u32=0-15, threads:u32=32-%32", "2.0 sm_20", _FLOORS, never=_ALWAYS_ALIGNED
 )
 @traits(is_aligned="bar")
 def barrier(op: Op, number: Value, threads: Value | None) -> None:

@@ -176,6 +176,8 @@ class _Matcher:
             parts = len(parameter.items) + 1
             raise Invalid(f"must have {parts} parts in its brackets" if parts > 1 else "takes no coordinates")
         self._tolerate(rules.of_base(self.form, parameter, laxities.address_base(self.form, parameter, base)))
+        if len(rest) > 1 and rest[0].what in ("integer", "real"):
+            self._tolerate("needs a register in the second place of its brackets")
         kind = self._base(parameter, base)
         self.field += kind.fields
         return Kind("located", items=(kind, *map(self._operand, parameter.items, rest))) if rest else kind

@@ -23,7 +23,7 @@ def is_integer(type: str) -> bool:
 
 def fits_with_offset(declared: str, parameter: Parameter) -> bool:
     """In `x + 1`, the size of `x` matters to ptxas only if the operand's type is not the instruction's."""
-    if parameter.is_fixed or "^" in parameter.flags or "%" in parameter.flags or family(parameter.type.name) == "other":
+    if parameter.is_fixed or "^" in parameter.flags or "%" in parameter.flags or parameter.type.length == 4:
         return fits(declared, parameter)
     ours, theirs = family(declared), family(parameter.type.name)
     if "pred" in (ours, theirs):

@@ -19,6 +19,8 @@ _ALWAYS_BRACED = ("mma", "wmma", "ldmatrix", "stmatrix", "tcgen05", "spcompress"
 _NEVER_BRACED = ("atom", "red", "multimem")
 """Of a vector with one element."""
 _PLAIN_ACCESSES = "ld ldu st atom red discard applypriority prefetch prefetchu mbarrier multimem".split()
+_ROUTINES = "div|rem|clmad u64|s64"
+"""ptxas makes calls of these, so it is stricter about their operands."""
 _TAKE_NO_SUMS = ("stackrestore", "istypep")
 _NARROWED_SPECIALS = ("%tid", "%ntid", "%ctaid", "%nctaid", "%gridid")
 """These were narrower in early versions, and can still be read that way."""
@@ -94,7 +96,7 @@ def may_skip_elements(form: Form, parameter: Parameter) -> bool:
 def of_base(form: Form, parameter: Parameter, base: Typed) -> str | None:
     """For what comes first in the brackets of an address."""
     if base.what == "special":
-        return None if form.satisfies("async|bulk|replace") else "cannot be a special register"
+        return None if form.satisfies("async|bulk|replace|ldu") else "cannot be a special register"
     if base.what != "symbol" and ("param::func" in form or form.satisfies("st param")):
         return "must name a parameter"
     if base.what == "register":
@@ -162,6 +164,8 @@ def of_value(form: Form, parameter: Parameter, operand: Typed) -> str | None:
     if (operand.is_component or operand.mark == "+") and _wants_plain_register(form, parameter, operand):
         return "must be a plain register"
     if operand.mark == "+" and operand.type != "code" and not (operand.holds and form.name in ("mov", "cvta")):
+        if operand.holds and wanted.is_float:
+            return f"must be a .{wanted.name} value, not an address"
         declared = operand.holds or operand.type
         is_taken = declared in TYPE_BITS and fits_with_offset(declared, parameter) and form.name not in _TAKE_NO_SUMS
         return None if is_taken else f"must be .{wanted.name}, not .{declared} with an offset"
@@ -182,7 +186,7 @@ def _wants_plain_register(form: Form, parameter: Parameter, operand: Typed) -> b
     """In place of `v.x` or `x + 1`. ptxas pastes these operands into text of its own, which then does not parse."""
     if any("~" in each.flags for each in form.parameters):
         return operand.is_component or "~" in parameter.flags or form.name[-1] in "24"
-    return operand.mark == "+" and form.satisfies("div|rem u64|s64")
+    return operand.mark == "+" and form.satisfies(_ROUTINES)
 
 
 def _of_register(form: Form, parameter: Parameter, operand: Typed) -> str | None:
@@ -229,15 +233,18 @@ def _of_name(form: Form, parameter: Parameter, operand: Typed) -> str | None:
         return "is a function, whose address cannot have an offset"
     if operand.note == "argument":
         return "is an argument or a result of a call, which has no address"
-    if operand.type == "code" and form.name not in ("mov", "cvta"):
+    if operand.type == "code" and (form.name not in ("mov", "cvta") or "to" in form):
         # ptxas takes a function for a value of nearly any type.
-        return None if parameter.type.bits not in (8, 128) else "cannot be a function"
+        is_taken = parameter.type.bits not in (8, 128) and not parameter.length and not form.satisfies(_ROUTINES)
+        return None if is_taken else "cannot be a function"
     if form.name == "cvta":
         is_taken = operand.type == form.space and ("to" not in form or operand.mark == "+")
     elif form.name == "mov":
         is_taken = is_integer(parameter.type.name)
         if (operand.what, operand.type, operand.mark, parameter.type.bits) == ("symbol", "global", "", 32):
             return None if parameter.length else "is in .global, so its address needs 64 bits"
+    elif form.name in ("getctarank", "mapa"):
+        is_taken = operand.type == "shared" and "&" in parameter.flags
     else:
         is_taken = "&" in parameter.flags and (operand.what == "image") == (form.name == "istypep")
     return None if is_taken else f"must be a .{parameter.type.name} register or constant"

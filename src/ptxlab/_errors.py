@@ -112,7 +112,8 @@ class Access(NamedTuple):
             f"  the {self.role}: {self.file}:{self.line}, block {self.block}, thread {self.thread}",
             f"    {self.text}",
         ]
-        lines += [f"  from {self.source_file}:{self.source_line}"] * (self.source_file is not None)
+        if self.source_file is not None:
+            lines.append(f"  from {self.source_file}:{self.source_line}")
         return "\n".join(lines + [f"  called from {caller}" for caller in self.callers])
 
 
@@ -132,18 +133,20 @@ class Hazard(Error):
     """What a suppression can match."""
 
     def _places(self) -> tuple[str, ...]:
-        source = [f"{self.source_file}:{self.source_line}"] * (self.source_file is not None)
+        source = [] if self.source_file is None else [f"{self.source_file}:{self.source_line}"]
         return (f"{self.file}:{self.line}", *source, *self._callers)
 
     def _alone(self) -> str:
-        return "\n".join(
-            [super().__str__(), *map(str, self.accesses[1:]), *[f"  seen {self.count:,} times"] * (self.count > 1)]
-        )
+        text = "\n".join([super().__str__(), *map(str, self.accesses[1:])])
+        return f"{text}\n  seen {self.count:,} times" if self.count > 1 else text
 
     def __str__(self) -> str:
         parts = [self._alone(), *(f"Hazard: {each}" for each in self.others[:_MOST_SHOWN])]
-        parts += [f"and {len(self.others) - _MOST_SHOWN:,} more hazards"] * (len(self.others) > _MOST_SHOWN)
-        return "\n".join(parts + [f"and then {type(self.__cause__).__name__}: {self.__cause__}"] * bool(self.__cause__))
+        if len(self.others) > _MOST_SHOWN:
+            parts.append(f"and {len(self.others) - _MOST_SHOWN:,} more hazards")
+        if self.__cause__:
+            parts.append(f"and then {type(self.__cause__).__name__}: {self.__cause__}")
+        return "\n".join(parts)
 
 
 class HazardWarning(UserWarning):

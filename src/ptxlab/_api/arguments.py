@@ -27,7 +27,7 @@ class ImageArgument:
     handle: int
 
 
-class Signature:
+class KernelSignature:
     def __init__(self, parameters: Sequence[Placed]) -> None:
         self._slots = [
             (f"argument {index} '{each.variable.name}'", each, slice(each.offset, each.offset + each.size))

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
-from ptxlab._api.arguments import Signature
+from ptxlab._api.arguments import KernelSignature
 from ptxlab._device.modules import Launch, LoadedKernel
 from ptxlab._device.timeline import TIMELINE
 from ptxlab._engine import launch
@@ -21,7 +21,7 @@ class Kernel:
 
     def __init__(self, loaded: LoadedKernel) -> None:
         self._loaded, self._program = loaded, loaded.program
-        self._signature = Signature(self._program.parameters)
+        self._signature = KernelSignature(self._program.parameters)
         self._is_tiled = TILE_MARK in self._program.memory.module.variables
 
     @property

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ptxlab._conform import numbers
-from ptxlab._conform.operation import Bits, Column, Operation, Table, from_table
+from ptxlab._conform.operation import Bits, Column, SuiteOperation, Table, from_table
 from ptxlab._lanes.formats import Format
 
 CAUSES = ("nan-payload", "sign-of-zero", "flushed-subnormal", "rounding", "wrong-value", "error", "crash", "hang")
@@ -40,7 +40,7 @@ class Difference(NamedTuple):
 
 
 def compare(
-    operation: Operation, inputs: Table, recorded: Table, got: Table, tolerance: Tolerance | None
+    operation: SuiteOperation, inputs: Table, recorded: Table, got: Table, tolerance: Tolerance | None
 ) -> list[Difference]:
     if np.array_equal(recorded, got):
         return []
@@ -60,7 +60,7 @@ def compare(
     return [found[key] for key in sorted(found)]
 
 
-def describe_row(operation: Operation, inputs: Table, row: int) -> str:
+def describe_row(operation: SuiteOperation, inputs: Table, row: int) -> str:
     if len(operation.inputs) > _MOST_SHOWN:
         return f"row {row}"
     values = from_table(operation.inputs, inputs[:, row : row + 1])
@@ -72,7 +72,7 @@ _Integers = NDArray[np.int64]
 _Mask = NDArray[np.bool_]
 
 
-def _has_infinite_operand(operation: Operation, inputs: Table) -> _Mask:
+def _has_infinite_operand(operation: SuiteOperation, inputs: Table) -> _Mask:
     """Rows whose result owes nothing to rounding. A packed result has none, since its other elements may."""
     found = np.zeros(inputs.shape[1], bool)
     if all(column.type.length == 1 for column in operation.outputs):
@@ -84,7 +84,12 @@ def _has_infinite_operand(operation: Operation, inputs: Table) -> _Mask:
 
 
 def _causes(
-    operation: Operation, column: Column, expected: Bits, actual: Bits, tolerance: Tolerance | None, is_exact: _Mask
+    operation: SuiteOperation,
+    column: Column,
+    expected: Bits,
+    actual: Bits,
+    tolerance: Tolerance | None,
+    is_exact: _Mask,
 ) -> tuple[_Integers, _Integers, _Integers]:
     """The row, cause and distance of each element that differs."""
     type, rows, causes, distances = column.type, [], [], []

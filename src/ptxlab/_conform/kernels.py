@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Mapping
 
 from ptxlab._conform import scaffold
-from ptxlab._conform.operation import Column, Operation
+from ptxlab._conform.operation import Column, SuiteOperation
 from ptxlab._isa.definition import Definition, Form, Parameter
 from ptxlab._isa.effects import Effects, effects_of
 from ptxlab._isa.variants import find_forms
@@ -46,11 +46,11 @@ def members_column(form: Form) -> str:
     return "members" if place is None else form.flat_parameters[place].name
 
 
-def write(form: Form, target: Target, constants: Mapping[str, int]) -> Operation:
+def write(form: Form, target: Target, constants: Mapping[str, int]) -> SuiteOperation:
     """`constants` gives the operands that are written as immediates."""
     kernel = _FormKernel(form, constants)
     ptx = scaffold.module(form.floor, target, kernel.lines())
-    return Operation(kernel.name, ptx, tuple(kernel.inputs), tuple(kernel.outputs))
+    return SuiteOperation(kernel.name, ptx, tuple(kernel.inputs), tuple(kernel.outputs))
 
 
 class _FormKernel:

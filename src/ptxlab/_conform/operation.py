@@ -36,7 +36,7 @@ class Column(NamedTuple):
         return 2 if self.type.bits == 64 else 1
 
 
-class Operation(NamedTuple):
+class SuiteOperation(NamedTuple):
     name: str
     ptx: str
     inputs: tuple[Column, ...]

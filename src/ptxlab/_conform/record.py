@@ -13,7 +13,7 @@ from ptxlab._conform.backends.base import Backend, BackendFailure, Spec
 from ptxlab._conform.backends.isolated import open_isolated
 from ptxlab._conform.blocks.case import BlockCase
 from ptxlab._conform.journal import ResumeJournal
-from ptxlab._conform.operation import Operation
+from ptxlab._conform.operation import SuiteOperation
 from ptxlab._conform.recording import Origin, RecordedOperation
 from ptxlab._errors import SetupError
 from ptxlab._isa.variants import find_forms
@@ -89,7 +89,7 @@ class _Work:
             (self.folder / name).write_bytes(data)
         return name
 
-    def entry(self, backend: Backend, case: suite.Case | BlockCase, operation: Operation) -> RecordedOperation:
+    def entry(self, backend: Backend, case: suite.Case | BlockCase, operation: SuiteOperation) -> RecordedOperation:
         ptx, done = self._keep(operation.ptx.encode()), self._done.get(operation.name)
         if done and done.ptx == ptx and all(self._has(name) for name in done[-3:] if name):
             return done

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ptxlab._conform.operation import BLOCK, Column, Operation, Table, width
+from ptxlab._conform.operation import BLOCK, Column, SuiteOperation, Table, width
 from ptxlab._errors import SetupError
 from ptxlab._isa.types import TYPES
 
@@ -160,8 +160,8 @@ class Recording:
             raise self._damaged(error) from None
         return data
 
-    def operation(self, entry: RecordedOperation) -> Operation:
-        return Operation(
+    def operation(self, entry: RecordedOperation) -> SuiteOperation:
+        return SuiteOperation(
             entry.name, self.blob(entry.ptx).decode(errors="replace"), entry.input_columns, entry.output_columns
         )
 

@@ -17,7 +17,7 @@ from ptxlab._conform.blocks import (
     wmma,
 )
 from ptxlab._conform.blocks.case import BlockCase
-from ptxlab._conform.operation import ROWS, Operation, Table
+from ptxlab._conform.operation import ROWS, SuiteOperation, Table
 from ptxlab._errors import SetupError
 from ptxlab._isa import chapters  # noqa: F401 - importing the chapters registers the instructions
 from ptxlab._isa.definition import DEFINITIONS, Definition, Form
@@ -51,7 +51,7 @@ class Case(NamedTuple):
     def rows(self) -> int:
         return ROWS
 
-    def operation(self, sm: int | None = None) -> Operation:
+    def operation(self, sm: int | None = None) -> SuiteOperation:
         """Written for a GPU if that has the form, and otherwise for the form's lowest target."""
         target = kernels.target_on(self.form, sm) or kernels.lowest_target(self.form)
         return kernels.write(self.form, target, self.constants)
@@ -59,7 +59,7 @@ class Case(NamedTuple):
     def runs_on(self, sm: int | None) -> bool:
         return kernels.target_on(self.form, sm) is not None
 
-    def inputs(self, operation: Operation, count: int = ROWS) -> Table:
+    def inputs(self, operation: SuiteOperation, count: int = ROWS) -> Table:
         return rows.generate(self.form, operation.inputs, count)
 
 

@@ -26,7 +26,7 @@ class FatbinEntry(NamedTuple):
     """Most entries are for other GPUs, and are never expanded."""
 
 
-class _Header(NamedTuple):
+class _EntryHeader(NamedTuple):
     kind: int
     content_at: int
     size: int
@@ -46,7 +46,7 @@ class _Header(NamedTuple):
 
 def read(data: memoryview) -> Iterator[FatbinEntry]:
     while data:
-        header = _Header(*fields(_HEADER, data, 0, _WHAT))
+        header = _EntryHeader(*fields(_HEADER, data, 0, _WHAT))
         if header.content_at < _HEADER.size or header.packed_size > header.size:
             raise damaged("a fatbin entry's header is malformed")
         stored = part(data, header.content_at, header.size, _WHAT)
@@ -63,12 +63,12 @@ def _members(table: memoryview, content: Callable[[], memoryview]) -> Iterator[F
     count, _ = fields(_PAIR, table, 0, _WHAT)
     table = table[_PAIR.size :]
     for _ in range(count):
-        header = _Header(*fields(_HEADER, table, 0, _WHAT))
+        header = _EntryHeader(*fields(_HEADER, table, 0, _WHAT))
         yield FatbinEntry(header.kind, header.target, functools.partial(_member_content, header, content))
         table = table[_length(header, table) :]
 
 
-def _length(header: _Header, data: memoryview) -> int:
+def _length(header: _EntryHeader, data: memoryview) -> int:
     """Of a header with the name and options that follow it, each ending in NUL and padded to 8 bytes."""
     strings = [(header.name_at, header.name_size)]
     if header.options_at:
@@ -76,11 +76,11 @@ def _length(header: _Header, data: memoryview) -> int:
     return max(_HEADER.size, *((at + size + 8) & ~7 for at, size in strings))
 
 
-def _member_content(header: _Header, group: Callable[[], memoryview]) -> memoryview:
+def _member_content(header: _EntryHeader, group: Callable[[], memoryview]) -> memoryview:
     return _expand(header, part(group(), header.content_at, header.size, _WHAT))
 
 
-def _expand(header: _Header, stored: memoryview) -> memoryview:
+def _expand(header: _EntryHeader, stored: memoryview) -> memoryview:
     if header.flags & _ZSTD:
         return memoryview(compression.expand_zstd(stored[: header.packed_size], header.expanded_size))
     if header.flags & _LZ4:

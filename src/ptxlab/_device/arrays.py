@@ -7,7 +7,7 @@ from ptxlab._device.contexts import CudaContext
 from ptxlab._device.handles import Handle
 from ptxlab._device.memory import SPACE, MemoryBlock, MemoryKind
 from ptxlab._device.status import require, unsupported
-from ptxlab._engine.gpus import Gpu
+from ptxlab._engine.gpus import GpuProfile
 from ptxlab._isa.image.descriptor import FACES, Encoding
 from ptxlab._isa.symbols import round_up
 
@@ -64,7 +64,7 @@ class ArrayShape(NamedTuple):
         width, height, depth = (size and max(size >> level, 1) for size in self[:3])
         return ArrayShape(width, height, self.depth if self.layering else depth, self.flags)
 
-    def check(self, gpu: Gpu, is_mipmapped: bool) -> None:
+    def check(self, gpu: GpuProfile, is_mipmapped: bool) -> None:
         require(self.flags <= _ALL_FLAGS)
         if self.flags & (_SPARSE | _DEFERRED | _VIDEO):
             raise unsupported("arrays that are sparse, mapped later, or for video")
@@ -83,7 +83,7 @@ class ArrayShape(NamedTuple):
         if self.flags & SURFACE:
             self._check_extents(gpu, [of_surface])
 
-    def _check_extents(self, gpu: Gpu, choices: list[tuple[int, ...]]) -> None:
+    def _check_extents(self, gpu: GpuProfile, choices: list[tuple[int, ...]]) -> None:
         extents = [size for size in self[:3] if size]
         limits = [[attributes(gpu)[number] for number in choice] for choice in choices]
         fits = any(all(size <= most for size, most in zip(extents, each, strict=False)) for each in limits)

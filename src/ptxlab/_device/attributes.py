@@ -2,7 +2,7 @@
 
 import functools
 
-from ptxlab._engine.gpus import Gpu
+from ptxlab._engine.gpus import GpuProfile
 from ptxlab._isa import limits
 
 REGISTERS = 65536
@@ -10,7 +10,7 @@ LAST_ATTRIBUTE = 161
 
 
 @functools.cache
-def attributes(gpu: Gpu, position: int = 0) -> dict[int, int]:
+def attributes(gpu: GpuProfile, position: int = 0) -> dict[int, int]:
     """By CUdevice_attribute. The rest are 0, among them the flags of features that ptxlab lacks."""
     is_integrated = gpu.sm == 87
     has_persisting_l2 = gpu.sm >= 80

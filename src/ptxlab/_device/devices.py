@@ -1,7 +1,7 @@
 """One GPU, and how its kernels are run."""
 
 from ptxlab._device.status import Status, require
-from ptxlab._engine.gpus import Gpu
+from ptxlab._engine.gpus import GpuProfile
 from ptxlab._engine.launch import Options
 from ptxlab._tools.settings import Settings
 
@@ -12,7 +12,9 @@ DEVICES: list["CudaDevice"] = []
 class CudaDevice:
     word_format = "i4x"
 
-    def __init__(self, gpu: Gpu, options: Options, watched: Settings, ordinal: int = 0, position: int = 0) -> None:
+    def __init__(
+        self, gpu: GpuProfile, options: Options, watched: Settings, ordinal: int = 0, position: int = 0
+    ) -> None:
         """`position` is its place among all GPUs, visible or not."""
         self.gpu, self.options, self.watched = gpu, options, watched
         self.ordinal, self.position, self.bit = ordinal, position, 1 << ordinal

@@ -13,7 +13,7 @@ from ptxlab._device.handles import OPEN, Handle
 from ptxlab._device.locking import LOCK
 from ptxlab._device.memory import SPACE, MemoryBlock, MemoryKind, map_pages
 from ptxlab._device.status import Failure, Status, require, unsupported
-from ptxlab._engine.gpus import Gpu
+from ptxlab._engine.gpus import GpuProfile
 from ptxlab._isa.image.descriptor import FACES, HANDLES, Addressing, Descriptor, Encoding, Role
 
 _ALIGNMENT, _PITCH_ALIGNMENT, LINEAR_WIDTH, _PITCHED_LIMITS = 14, 51, 69, (70, 71, 72)
@@ -147,7 +147,7 @@ def sampled(levels: list[Texels], sampler: Sampler, view: View | None = None, mi
     return descriptor
 
 
-def fetched(gpu: Gpu, memory: Linear, sampler: Sampler) -> Descriptor:
+def fetched(gpu: GpuProfile, memory: Linear, sampler: Sampler) -> Descriptor:
     """It has no modes, and reads zeros beyond its ends."""
     width, most = memory.size // memory.format.texel_bytes, attributes(gpu)[LINEAR_WIDTH]
     require(0 < width <= most, note=f"the texture has {width:,} texels, and must have from 1 to {most:,}")
@@ -157,7 +157,7 @@ def fetched(gpu: Gpu, memory: Linear, sampler: Sampler) -> Descriptor:
     return descriptor
 
 
-def _of_memory(gpu: Gpu, memory: Linear | Pitched, sampler: Sampler) -> Descriptor:
+def _of_memory(gpu: GpuProfile, memory: Linear | Pitched, sampler: Sampler) -> Descriptor:
     limits, texel_bytes = attributes(gpu), memory.format.texel_bytes
     require(memory.address % limits[_ALIGNMENT] == 0, note=f"the address must be a multiple of {limits[_ALIGNMENT]}")
     if isinstance(memory, Linear):

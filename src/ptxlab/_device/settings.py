@@ -23,7 +23,7 @@ _libc = ctypes.CDLL(None)
 class Environment(NamedTuple):
     gpu_names: list[str]
     """Empty if none was chosen."""
-    gpus: list[gpus.Gpu]
+    gpus: list[gpus.GpuProfile]
     threads: float | None
     timeout: float | None
     launches_block: bool

@@ -10,7 +10,7 @@ from ptxlab._device.devices import DEVICES, CudaDevice
 from ptxlab._device.locking import LOCK
 from ptxlab._device.status import Failure, Status, require
 from ptxlab._device.timeline import TIMELINE
-from ptxlab._engine.gpus import Gpu
+from ptxlab._engine.gpus import GpuProfile
 from ptxlab._errors import SetupError
 
 _started_in: list[int] = []
@@ -20,11 +20,11 @@ _FORKED = (
 )
 
 
-def uuid_of(position: int, gpu: Gpu) -> uuid.UUID:
+def uuid_of(position: int, gpu: GpuProfile) -> uuid.UUID:
     return uuid.UUID(bytes=hashlib.sha256(f"ptxlab {position} {gpu}".encode()).digest()[:16])
 
 
-def _visible(installed: list[Gpu]) -> list[int]:
+def _visible(installed: list[GpuProfile]) -> list[int]:
     """As with NVIDIA's driver, the list ends at the first entry that names no GPU."""
     if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
         return list(range(len(installed)))

@@ -9,7 +9,7 @@ from ptxlab._device.memory import SPACE, MemoryBlock, MemoryKind
 from ptxlab._device.modules import LoadedModule
 from ptxlab._device.status import Failure, Status
 from ptxlab._driver.loading import loading, parse
-from ptxlab._engine.gpus import Gpu
+from ptxlab._engine.gpus import GpuProfile
 from ptxlab._validate.module import JudgedModule
 
 
@@ -72,7 +72,7 @@ class CudaLibrary(Handle):
         self.managed: dict[str, tuple[MemoryBlock, memoryview]] = {}
         """Variables of which all contexts have the one copy."""
 
-    def parsed(self, gpu: Gpu) -> JudgedModule:
+    def parsed(self, gpu: GpuProfile) -> JudgedModule:
         if gpu.sm not in self._parsed:
             with loading():
                 self._parsed[gpu.sm] = parse(self._read(), gpu, self._name)

@@ -9,7 +9,7 @@ from ptxlab import _containers
 from ptxlab._device import journal, settings
 from ptxlab._device.journal import ReportKind
 from ptxlab._device.status import Failure, Status, require
-from ptxlab._engine.gpus import Gpu
+from ptxlab._engine.gpus import GpuProfile
 from ptxlab._engine.program import preparing
 from ptxlab._errors import Error, InvalidPtxWarning, UnsupportedError, ValidationError
 from ptxlab._ptx import linker
@@ -66,7 +66,7 @@ def judge(unit: str, name: str, is_text: bool, is_relocatable: bool) -> JudgedMo
     return module
 
 
-def parse(image: bytes, gpu: Gpu, name: str) -> JudgedModule:
+def parse(image: bytes, gpu: GpuProfile, name: str) -> JudgedModule:
     with loading():
         is_text = _containers.is_text(image)
         require(not is_text or b".version" in image, Status.INVALID_IMAGE, f"{name} is not PTX, a cubin or a fatbin")

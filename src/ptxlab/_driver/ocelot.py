@@ -64,13 +64,13 @@ def _heap() -> Heap:
 
 
 @functools.lru_cache(maxsize=512)
-def _load(text: bytes, thread: int) -> "_Kernel":
+def _load(text: bytes, thread: int) -> "_OcelotKernel":
     """For one thread, since each call has variables of its own."""
     with preparing():
-        return _Kernel(JudgedModule(Source(text, "<ptx_run>"), warn))
+        return _OcelotKernel(JudgedModule(Source(text, "<ptx_run>"), warn))
 
 
-class _Kernel:
+class _OcelotKernel:
     def __init__(self, module: JudgedModule) -> None:
         if not module.kernels:
             raise LaunchError("ptx_run was given a module with no kernel")

@@ -101,7 +101,9 @@ def _bad_access(launch: Any, program: Program, arguments: Sequence[Allocation], 
         return f"out-of-bounds {access}: it is in block {rank} of a cluster that has {size}"
     if fault.start:
         regions = [
-            Allocation(fault.start, fault.extent, True, f"a {'freed ' * fault.freed}block from malloc", fault.freed)
+            Allocation(
+                fault.start, fault.extent, True, f"a {'freed ' if fault.freed else ''}block from malloc", fault.freed
+            )
         ]
     elif space == "global":
         regions = [*arguments, *program.memory.allocations, *(grants.near(address) if grants else ())]
@@ -119,10 +121,11 @@ def _bad_access(launch: Any, program: Program, arguments: Sequence[Allocation], 
             where += "; if it is in another array, list that in `reachable`"
     else:
         where = _unrelated(address, nearest, grants)
+    inside = "" if grants and gap else f": {where}"
     if fault.kind == C.FAULT_ALIGNMENT:
-        return f"misaligned {access}, which is not a multiple of {fault.align}" + f": {where}" * (not grants or not gap)
+        return f"misaligned {access}, which is not a multiple of {fault.align}{inside}"
     if fault.kind == C.FAULT_READ_ONLY:
-        return f"{access}, which is read-only" + f": {where}" * (not grants or not gap)
+        return f"{access}, which is read-only{inside}"
     is_freed = fault.freed or (nearest and nearest.is_freed and not gap)
     return f"{'use after free: ' if is_freed else 'out-of-bounds '}{access}: {where}"
 
@@ -152,11 +155,10 @@ def _unrelated(address: int, nearest: Allocation | None, grants: Grants | None) 
     if not nearest and not grants:
         return "the launch has no arrays or variables"
     other = "host memory that no parameter points to" if grants else "an array that is not in `reachable`"
-    kind = (
-        "a null pointer"
-        if address < 1 << 16
-        else "a wild pointer" + f", or one to {other}" * (not grants or grants.host_memory)
-    )
+    if address < 1 << 16:
+        kind = "a null pointer"
+    else:
+        kind = "a wild pointer" if grants and not grants.host_memory else f"a wild pointer, or one to {other}"
     return f"{kind}; the nearest allocation is {_named(nearest)}" if nearest else kind
 
 
@@ -186,7 +188,7 @@ def _overflow(fault: Any) -> str:
 def _deadlock(launch: Any, program: Program) -> str:
     waits = []
     for waiter in launch.fault.waiter[: launch.fault.waiters]:
-        block = f" of block {waiter.rank}" * (launch.blocks != launch.clusters)
+        block = f" of block {waiter.rank}" if launch.blocks != launch.clusters else ""
         who = f"lanes {waiter.lanes:#010x} of warp {waiter.warp}{block} wait at line {program.describe(waiter.pc)[0]}"
         waits.append(f"{who} {_awaited(waiter, program)}")
     return "deadlock: " + "; ".join(waits)

@@ -11,7 +11,7 @@ DEFAULT = "a100"
 PORTABLE_CLUSTER_BLOCKS = 8
 
 
-class Gpu(NamedTuple):
+class GpuProfile(NamedTuple):
     sm: int
     multiprocessors: int
     warps_per_multiprocessor: int
@@ -56,28 +56,30 @@ class Gpu(NamedTuple):
 
 
 _NAMED = {
-    "k40": Gpu(35, 15, 64, 16, 48, "Tesla K40", 12, 745, 3004, 384, 1536, 3),
-    "m40": Gpu(52, 24, 64, 32, 96, "Tesla M40", 12, 1112, 3004, 384, 3072, 32),
-    "p100": Gpu(60, 56, 64, 32, 64, "Tesla P100", 16, 1480, 715, 4096, 4096, 2),
-    "v100": Gpu(70, 80, 64, 32, 96, "Tesla V100", 16, 1530, 877, 4096, 6144, 2),
-    "t4": Gpu(75, 40, 32, 16, 64, "Tesla T4", 16, 1590, 5001, 256, 4096, 32),
-    "a100": Gpu(80, 108, 64, 32, 164, "NVIDIA A100", 40, 1410, 1215, 5120, 40960, 2),
-    "a10": Gpu(86, 72, 48, 16, 100, "NVIDIA A10", 24, 1695, 6251, 384, 6144, 64),
-    "orin": Gpu(87, 16, 48, 16, 164, "Orin", 32, 1300, 3200, 256, 4096, 64, has_ecc=False),
-    "l4": Gpu(89, 58, 48, 24, 100, "NVIDIA L4", 24, 2040, 6251, 192, 49152, 64),
-    "h100": Gpu(90, 132, 64, 32, 228, "NVIDIA H100", 80, 1980, 2619, 5120, 51200, 2),
-    "b200": Gpu(100, 148, 64, 32, 228, "NVIDIA B200", 180, 1965, 3996, 8192, 129536, 2),
-    "rtx5090": Gpu(120, 170, 48, 24, 100, "NVIDIA GeForce RTX 5090", 32, 2407, 14001, 512, 98304, 64, has_ecc=False),
+    "k40": GpuProfile(35, 15, 64, 16, 48, "Tesla K40", 12, 745, 3004, 384, 1536, 3),
+    "m40": GpuProfile(52, 24, 64, 32, 96, "Tesla M40", 12, 1112, 3004, 384, 3072, 32),
+    "p100": GpuProfile(60, 56, 64, 32, 64, "Tesla P100", 16, 1480, 715, 4096, 4096, 2),
+    "v100": GpuProfile(70, 80, 64, 32, 96, "Tesla V100", 16, 1530, 877, 4096, 6144, 2),
+    "t4": GpuProfile(75, 40, 32, 16, 64, "Tesla T4", 16, 1590, 5001, 256, 4096, 32),
+    "a100": GpuProfile(80, 108, 64, 32, 164, "NVIDIA A100", 40, 1410, 1215, 5120, 40960, 2),
+    "a10": GpuProfile(86, 72, 48, 16, 100, "NVIDIA A10", 24, 1695, 6251, 384, 6144, 64),
+    "orin": GpuProfile(87, 16, 48, 16, 164, "Orin", 32, 1300, 3200, 256, 4096, 64, has_ecc=False),
+    "l4": GpuProfile(89, 58, 48, 24, 100, "NVIDIA L4", 24, 2040, 6251, 192, 49152, 64),
+    "h100": GpuProfile(90, 132, 64, 32, 228, "NVIDIA H100", 80, 1980, 2619, 5120, 51200, 2),
+    "b200": GpuProfile(100, 148, 64, 32, 228, "NVIDIA B200", 180, 1965, 3996, 8192, 129536, 2),
+    "rtx5090": GpuProfile(
+        120, 170, 48, 24, 100, "NVIDIA GeForce RTX 5090", 32, 2407, 14001, 512, 98304, 64, has_ecc=False
+    ),
 }
 
 
-def of_architecture(sm: int) -> Gpu:
+def of_architecture(sm: int) -> GpuProfile:
     """With the limits of the nearest named GPU that is no newer."""
     nearest = max((gpu for gpu in _NAMED.values() if gpu.sm <= sm), default=_NAMED["k40"])
     return nearest if nearest.sm == sm else nearest._replace(sm=sm, name=f"sm_{sm}")
 
 
-def find(name: str) -> Gpu:
+def find(name: str) -> GpuProfile:
     """By name, such as `h100` or `RTX 5090`, or by architecture, such as `sm_90`."""
     plain = re.sub(r"[ _-]", "", name.lower())
     if target := Target.parse(name.lower()):

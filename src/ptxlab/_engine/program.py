@@ -11,7 +11,7 @@ from typing import Any
 
 from ptxlab._engine import grid_sync
 from ptxlab._engine.code import Code
-from ptxlab._engine.gpus import Gpu
+from ptxlab._engine.gpus import GpuProfile
 from ptxlab._engine.handlers.store import handlers
 from ptxlab._engine.memory import Heap, ModuleMemory
 from ptxlab._engine.native import C
@@ -55,7 +55,7 @@ class Program:
         kernel: Function,
         memory: ModuleMemory,
         heap: Heap,
-        gpu: Gpu,
+        gpu: GpuProfile,
         watcher: "ProgramWatcher[Program] | None" = None,
     ) -> None:
         self.kernel, self.memory, self.heap, self.gpu, self.watcher = kernel, memory, heap, gpu, watcher

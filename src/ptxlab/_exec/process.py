@@ -17,7 +17,7 @@ def run(command: Sequence[str], environment: Mapping[str, str], output: int = 1)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     try:
-        actions = [(os.POSIX_SPAWN_DUP2, output, 1)] * (output != 1)
+        actions = [(os.POSIX_SPAWN_DUP2, output, 1)] if output != 1 else []
         try:
             child = os.posix_spawnp(
                 command[0], [*command], environment, file_actions=actions, setsigmask=mask, setsigdef=_IGNORED_BY_PYTHON

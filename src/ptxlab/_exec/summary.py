@@ -66,7 +66,9 @@ class Summary(NamedTuple):
         for kind in _NOUNS:
             found = [(event, count) for event, count in self.journal.events.items() if event.kind is kind]
             for (_, text, test), count in found[:_MOST_LISTED]:
-                label = kind + f" in {test}" * bool(test) + f" ({count:,} times)" * (count > 1)
+                label = f"{kind} in {test}" if test else kind
+                if count > 1:
+                    label += f" ({count:,} times)"
                 lines.append(
                     f"  {label}: {text if kind in _SHOWN_WHOLE else text.splitlines()[0]}".replace("\n", "\n  ")
                 )
@@ -80,7 +82,7 @@ class Summary(NamedTuple):
         if unfinished := self.journal.unfinished:
             lines.append(f"  {_counted(unfinished, 'launch', 'launches')} had not finished when the process ended")
         if self.ending < 0:
-            hint = ", as happens if the host follows a device pointer" * (self.ending == -signal.SIGSEGV)
+            hint = ", as happens if the host follows a device pointer" if self.ending == -signal.SIGSEGV else ""
             lines.append(f"  the command was ended by signal {-self.ending} ({signal.strsignal(-self.ending)}){hint}")
         elif self.status != self.ending:
             lines.append(f"  the command's status was 0, but this makes it {self.status}")

@@ -130,7 +130,7 @@ def _version_fault(answer: Answer, targets: list[Target], version: Version) -> t
     """A table may give the form's own version, or the first that can also name the form's lowest target."""
     floor, lowest = answer.entry.floor, answer.lowest
     if version < min(filter(None, map(floor.version_on, targets)), default=floor.ptx):
-        return "too low", f"PTX {version} does not have it" + " on that target" * (version >= floor.ptx)
+        return "too low", f"PTX {version} does not have it" + (" on that target" if version >= floor.ptx else "")
     if version < (named := min((TARGETS.get(each, version) for each in targets if each.suffix), default=version)):
         return "too low", f"that target needs PTX {named}"
     lowest_given = [target for target in targets if target in answer.spans and target <= (lowest.sm or target)]

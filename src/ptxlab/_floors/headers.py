@@ -69,8 +69,8 @@ def in_words(spans: Spans) -> str:
         own = TARGETS.get(target, first)
         if not any(way.allows(target) and max(way.ptx, own) == first and last == end for way, last in ways):
             ways.append((Way(first, target), end))
-    phrases = [
-        f"PTX {way.ptx} on {way.target}" + " and higher" * (not way.target.suffix) + f" (gone from {end})" * bool(end)
-        for way, end in ways
-    ]
+    phrases = []
+    for way, end in ways:
+        phrase = f"PTX {way.ptx} on {way.target}" if way.target.suffix else f"PTX {way.ptx} on {way.target} and higher"
+        phrases.append(f"{phrase} (gone from {end})" if end else phrase)
     return ", ".join(phrases) or "no header"

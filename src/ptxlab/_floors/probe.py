@@ -78,7 +78,7 @@ class Prober:
                     found.setdefault(pending[index].key, message)
                     if version == self.versions[-1] and message.startswith(_UNKNOWN):
                         self._unknown.add(pending[index].key)
-                        self._unreadable.update([pending[index].key] * (kind == "fatal"))
+                        self._unreadable.update([pending[index].key] if kind == "fatal" else [])
             if last < 0:
                 raise SetupError(f"ptxas {self.toolkit.name} judged no line at {version} {target}:\n{log[-1000:]}")
             # A fatal error ends the run, so the next starts behind it.

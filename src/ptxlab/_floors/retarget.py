@@ -30,10 +30,10 @@ def choose(verdict: Verdict, ceilings: Ceilings, wanted: Target | None) -> tuple
     older = [
         arch
         for arch in ceilings.archs
-        if arch.runs_on(own.sm) and arch.suffix in ("", own.suffix, "f" * bool(own.suffix))
+        if arch.runs_on(own.sm) and arch.suffix in ("", own.suffix, "f" if own.suffix else "")
     ]
     older.sort(key=lambda arch: (arch.suffix == own.suffix == "a", arch), reverse=True)
-    candidates = [wanted] if wanted else [own] * (own in named) + older
+    candidates = [wanted] if wanted else [own, *older] if own in named else older
     spans = {
         target: span
         for target, span in headers.common(verdict.needs, ceilings.record).items()

@@ -64,7 +64,7 @@ def attest(toolkit: Toolkit, target: str) -> list[dict[str, str]]:
             done = subprocess.run(command, capture_output=True, text=True, errors="replace")
             if "Traceback" in done.stderr:
                 raise SetupError(f"the route through {route} cannot be tried:\n{done.stderr}")
-            outcomes += done.stdout.splitlines() + ["the compiler aborts"] * bool(done.returncode)
+            outcomes += done.stdout.splitlines() + (["the compiler aborts"] if done.returncode else [])
         labels = {"route": f"{route} {release}", "target": target}
         rows += [
             labels | {"form": str(form), "outcome": f"{_intrinsic(form)}: {outcome}"}

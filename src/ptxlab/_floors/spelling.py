@@ -71,12 +71,12 @@ def outline(form: Form) -> str:
     """The form with the names of its operands, which tells it from the same opcode with others."""
 
     def name(parameter: Parameter) -> str:
-        text = parameter.name.strip("_") + f"={parameter.values}" * (
-            parameter.name.strip("_") == "value" and bool(parameter.values)
-        )
+        text = parameter.name.strip("_")
+        if text == "value" and parameter.values:
+            text += f"={parameter.values}"
         if parameter.role == "address":
             return f"[{text}]"
-        text += f"*{parameter.length}" * ((parameter.length or 0) > 1)
+        text += f"*{parameter.length}" if (parameter.length or 0) > 1 else ""
         return text + f"|{parameter.second.name}" if parameter.second else text
 
     return f"{form} {', '.join(map(name, written_parameters(form)))}".rstrip()

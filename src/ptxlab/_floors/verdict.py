@@ -17,7 +17,7 @@ from ptxlab._validate.findings import Need, Problem
 from ptxlab._validate.module import JudgedModule, overlook
 
 
-class _Reading(JudgedModule):
+class _CheckedText(JudgedModule):
     is_for_running = False
 
 
@@ -83,7 +83,7 @@ class Verdict:
         """Those that no header would mend."""
         self.mismatches: list[Problem] = []
         try:
-            self.reading = reading = _Reading(Source(data, name), overlook, is_relocatable)
+            self.reading = reading = _CheckedText(Source(data, name), overlook, is_relocatable)
             reading.judge_all()
         except Error as error:
             self.flaws = [Problem(error.line, error.message)]

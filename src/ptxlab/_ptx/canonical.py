@@ -36,7 +36,7 @@ def _statements(source: Source) -> Iterator[Statement]:
     yield from filter(None, [tokens])
 
 
-class _Function:
+class _CanonicalFunction:
     """Gives each of its own names a new one, in the order of first use."""
 
     def __init__(self, statements: list[Statement]) -> None:
@@ -66,12 +66,12 @@ class _Function:
         qualifiers: list[str] = []
         for token, following in itertools.pairwise([*statement, ""]):
             if token in (".reg", ".param", ")"):
-                qualifiers = [token] * (token != ")")
+                qualifiers = [] if token == ")" else [token]
             elif token[0] == "." and qualifiers:
                 qualifiers.append(token)
             elif _is_name(token) and qualifiers:
                 start = "$param" if qualifiers[0] == ".param" else f"%{''.join(qualifiers[1:]).replace('.', '')}_"
-                self._scopes[-1][token + "<" * (following == "<")] = next(self._numbers), start
+                self._scopes[-1][f"{token}<" if following == "<" else token] = next(self._numbers), start
 
     def _rename(self, token: str) -> str:
         name, dot, selector = token.partition(".")
@@ -107,7 +107,7 @@ def canonical(source: Source) -> str:
     lines, depth = [], 0
     for item in _items(source):
         is_function = {".entry", ".func"} & {*item[0]}
-        for statement in filter(None, map(_Function(item).rewrite, item) if is_function else item):
+        for statement in filter(None, map(_CanonicalFunction(item).rewrite, item) if is_function else item):
             depth -= statement == ["}"]
             lines.append("    " * (depth - (statement[-1] == ":")) + _TIGHT.sub("", " ".join(statement)))
             depth += statement == ["{"]

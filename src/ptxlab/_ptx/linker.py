@@ -15,7 +15,7 @@ from enum import IntEnum
 from ptxlab._errors import UnsupportedError, ValidationError
 from ptxlab._ptx.cursor import IDENTIFIER, STRING, Cursor
 from ptxlab._ptx.declarations import TYPE_BITS
-from ptxlab._ptx.module import PROVIDED_BY_THE_DRIVER, Function, Module
+from ptxlab._ptx.module import PROVIDED_BY_THE_DRIVER, Function, ParsedModule
 from ptxlab._ptx.source import Source
 from ptxlab._ptx.syntax import Variable
 from ptxlab._ptx.target import Target, Version
@@ -47,7 +47,7 @@ class _Item:
     defines: bool = False
 
 
-class _Unit(Module):
+class _Unit(ParsedModule):
     """A module that remembers the text of each item, and what it claims."""
 
     def __init__(self, text: str, name: str) -> None:
@@ -110,7 +110,7 @@ def link(units: Sequence[str]) -> str:
         return units[0]
     parsed = [_Unit(text, f"<unit {number}>") for number, text in enumerate(units, 1)]
     owners = _owners(parsed)
-    names = _Names(parsed, owners)
+    names = _LinkedNames(parsed, owners)
     file_numbers = itertools.count(1)
     version = max((unit.version for unit in parsed), default=Version(6, 3))
     parts = [f".version {version}\n.target {_common_target(parsed)}\n.address_size 64"]
@@ -162,7 +162,7 @@ def _owners(units: list[_Unit]) -> dict[str, _Unit]:
     return owners
 
 
-class _Names:
+class _LinkedNames:
     """Hands out the names of the linked module."""
 
     def __init__(self, units: list[_Unit], owners: dict[str, _Unit]) -> None:
@@ -183,7 +183,7 @@ class _Names:
         return renamed
 
 
-def _kept_items(unit: _Unit, owners: dict[str, _Unit], names: _Names) -> Iterator[str]:
+def _kept_items(unit: _Unit, owners: dict[str, _Unit], names: _LinkedNames) -> Iterator[str]:
     for item in unit.items:
         lost = [name for name in item.names if unit.claims[name] != _Claim.PRIVATE and owners[name] is not unit]
         if not lost:

@@ -38,7 +38,7 @@ class Function:
         return function.body(self.source, self.header.body)
 
 
-class Module:
+class ParsedModule:
     is_for_running = True
     """If so, headers that ptxlab cannot run are refused."""
 

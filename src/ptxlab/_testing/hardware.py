@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ptxlab._api.arguments import Arguments, Signature
+from ptxlab._api.arguments import Arguments, KernelSignature
 from ptxlab._api.kernel import TILE_MARK, shape_of
 from ptxlab._api.module import Module
 from ptxlab._api.tensor_map import TensorMap
@@ -76,7 +76,7 @@ class CardModule:
         return self._mirrors[name].view(dtype)
 
 
-class _Copy(NamedTuple):
+class _MirroredArray(NamedTuple):
     host: int
     device: int
     size: int
@@ -91,7 +91,7 @@ class CardKernel:
             start, size = round_up(end, alignment(variable)), size_of(variable, function.source)
             self._parameters.append(Placed(variable, "param", start, size))
             end = start + size
-        self._signature = Signature(self._parameters)
+        self._signature = KernelSignature(self._parameters)
 
     def __call__(
         self,
@@ -137,7 +137,7 @@ class CardKernel:
         call("cuFuncSetAttribute", function, _MOST_DYNAMIC_SHARED, shape[-1])
         copies = self._allocate(arguments, buffers)
         for name, mirror in self._module._mirrors.items():
-            copies.append(_Copy(mirror.ctypes.data, self._module._place(name)[0].value, mirror.size))
+            copies.append(_MirroredArray(mirror.ctypes.data, self._module._place(name)[0].value, mirror.size))
         copies = [copy for copy in copies if copy.size]
         for copy in copies:
             call("cuMemcpyHtoD_v2", c_uint64(copy.device), c_void_p(copy.host), c_size_t(copy.size))
@@ -160,7 +160,7 @@ class CardKernel:
         for copy in (copy for copy in copies if copy.is_writable):
             call("cuMemcpyDtoH_v2", c_void_p(copy.host), c_uint64(copy.device), c_size_t(copy.size))
 
-    def _allocate(self, arguments: Arguments, buffers: list[c_uint64]) -> list[_Copy]:
+    def _allocate(self, arguments: Arguments, buffers: list[c_uint64]) -> list[_MirroredArray]:
         """Arrays keep their overlaps and their alignment. Their parameters are given the new addresses."""
         groups: list[list[Any]] = []
         for each in sorted(arguments.allocations, key=lambda each: each.start):
@@ -175,7 +175,9 @@ class CardKernel:
             buffers.append(buffer)
             for each in group:
                 copies.append(
-                    _Copy(each.start, address := buffer.value + each.start - start, each.size, each.is_writable)
+                    _MirroredArray(
+                        each.start, address := buffer.value + each.start - start, each.size, each.is_writable
+                    )
                 )
                 arguments.parameters[self._signature.place_of(each.name)] = address.to_bytes(8, "little")
         return copies

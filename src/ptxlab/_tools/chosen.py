@@ -1,24 +1,14 @@
 """Which tools are on, and where what they find goes."""
 
-import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ptxlab._errors import Hazard, HazardWarning
+from ptxlab._errors import Hazard, HazardWarning, warn_caller
 from ptxlab._tools.suppressions import Suppression
 
 
 def _warn(hazard: Hazard) -> None:
-    warnings.warn(HazardWarning(hazard), stacklevel=_frames_inside())
-
-
-def _frames_inside() -> int:
-    import inspect
-
-    frame, count = inspect.currentframe(), 0
-    while frame and frame.f_globals.get("__name__", "").startswith("ptxlab."):
-        frame, count = frame.f_back, count + 1
-    return count
+    warn_caller(HazardWarning(hazard))
 
 
 class ChosenTools(NamedTuple):

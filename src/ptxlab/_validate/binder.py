@@ -13,7 +13,7 @@ from ptxlab._isa.variants import Invalid, Variant
 from ptxlab._ptx import limits
 from ptxlab._ptx.declarations import TYPE_BITS
 from ptxlab._ptx.expressions import real_bits, real_value
-from ptxlab._ptx.module import Function, Module
+from ptxlab._ptx.module import Function, ParsedModule
 from ptxlab._ptx.syntax import (
     Address,
     Element,
@@ -72,7 +72,7 @@ def _accumulators(scope: Scope) -> Iterator[Operand]:
 
 
 class Binder:
-    def __init__(self, module: Module, function: Function, findings: Findings) -> None:
+    def __init__(self, module: ParsedModule, function: Function, findings: Findings) -> None:
         self.module, self.function, self.source, self.findings = module, function, module.source, findings
         self.passed = _passed.setdefault((module.version, module.target, function.is_kernel), {})
         if not module.is_for_running:

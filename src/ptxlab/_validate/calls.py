@@ -9,7 +9,7 @@ from ptxlab._isa.symbols import Placed, Shape, alignment, size_of
 from ptxlab._isa.types import TYPES
 from ptxlab._isa.variants import Invalid
 from ptxlab._ptx import declarations
-from ptxlab._ptx.module import Function, Module
+from ptxlab._ptx.module import Function, ParsedModule
 from ptxlab._ptx.syntax import Group, Instruction, Operand, Reference, Signature, Targets, Variable
 from ptxlab._validate.names import Names, Register
 from ptxlab._validate.registers import family, fits
@@ -66,7 +66,7 @@ def read_call(instruction: Instruction, names: Names) -> Call:
     return Call(target, entry if isinstance(entry, Function) else None, shape, *pairs)
 
 
-def _follows_the_abi(module: Module) -> bool:
+def _follows_the_abi(module: ParsedModule) -> bool:
     """ptxas gives it up for a whole module in which some function has several results."""
     for function in module.functions.values():
         with contextlib.suppress(Error):

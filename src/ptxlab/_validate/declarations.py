@@ -10,7 +10,7 @@ from ptxlab._isa.special import SPECIALS
 from ptxlab._isa.symbols import alignment, round_up, size_of
 from ptxlab._isa.variants import Invalid
 from ptxlab._ptx.declarations import OPAQUE_TYPES, TYPE_BITS
-from ptxlab._ptx.module import Function, Module
+from ptxlab._ptx.module import Function, ParsedModule
 from ptxlab._ptx.source import Source
 from ptxlab._ptx.syntax import Variable
 
@@ -51,7 +51,7 @@ def of_statement(variable: Variable) -> Iterator[str]:
         yield f"'{variable.name}' needs a size"
 
 
-def of_item(variable: Variable, module: Module) -> Iterator[str]:
+def of_item(variable: Variable, module: ParsedModule) -> Iterator[str]:
     """A variable at the top level."""
     yield from of_variable(variable)
     if variable.space == "param":

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ptxlab._errors import ValidationError
 from ptxlab._isa.definition import Form
 from ptxlab._isa.floors import TARGETS, VERSIONS, Floor
-from ptxlab._ptx.module import Module
+from ptxlab._ptx.module import ParsedModule
 from ptxlab._ptx.target import Target, Version
 
 Span = tuple[Version, Version | None]
@@ -53,7 +53,7 @@ class Findings:
     Any other is read to its end, and its needs are kept, so that they can be held to any header and toolkit.
     """
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: ParsedModule) -> None:
         self._module, self.tolerate = module, module.source.tolerate
         self.needs: dict[Need, list[int]] = {}
         """With the lines that have each."""

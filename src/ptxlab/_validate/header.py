@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from ptxlab._isa.floors import NEWEST_VERSION, TARGETS, VERSIONS
 from ptxlab._ptx.cursor import Cursor
-from ptxlab._ptx.module import Module
+from ptxlab._ptx.module import ParsedModule
 from ptxlab._ptx.target import Target, Version
 
 NO_SUCH_VERSION = "there is no .version"
@@ -45,7 +45,7 @@ def of_target(
     return None
 
 
-def of_options(module: Module) -> Iterator[str]:
+def of_options(module: ParsedModule) -> Iterator[str]:
     options = module.target_options
     if "map_f64_to_f32" in options and module.target.sm >= 13:
         yield "'map_f64_to_f32' is for targets before sm_13"
@@ -55,7 +55,7 @@ def of_options(module: Module) -> Iterator[str]:
         yield "the two modes of textures exclude each other"
 
 
-def judge_sections(module: Module) -> None:
+def judge_sections(module: ParsedModule) -> None:
     code = module.source.code
     for place in module.sections:
         found, cursor = _DATA.match(code, place.position), Cursor(module.source, *place)

@@ -7,7 +7,7 @@ from ptxlab._errors import ValidationError
 from ptxlab._isa.symbols import element_bytes, size_of
 from ptxlab._ptx import declarations
 from ptxlab._ptx.expressions import real_bits
-from ptxlab._ptx.module import Function, Module
+from ptxlab._ptx.module import Function, ParsedModule
 from ptxlab._ptx.syntax import Initial, Real, Reference, Variable
 
 
@@ -22,7 +22,7 @@ Row = tuple[int, list[int | Link]]
 """A run of scalars as bits, with its byte offset."""
 
 
-def rows(module: Module, variable: Variable) -> list[Row]:
+def rows(module: ParsedModule, variable: Variable) -> list[Row]:
     if variable.initialiser is None or variable.type in declarations.OPAQUE_TYPES:
         return []
     size, values = size_of(variable, module.source), declarations.initialiser(module.source, variable.initialiser)
@@ -34,7 +34,7 @@ def rows(module: Module, variable: Variable) -> list[Row]:
 
 
 class _Reader:
-    def __init__(self, module: Module, variable: Variable, position: int) -> None:
+    def __init__(self, module: ParsedModule, variable: Variable, position: int) -> None:
         self.module, self.variable, self.position = module, variable, position
         self.bits = 8 * element_bytes(variable) // variable.vector
 

@@ -9,7 +9,7 @@ from ptxlab._isa import limits
 from ptxlab._isa.directives import DIRECTIVES
 from ptxlab._isa.variants import Invalid
 from ptxlab._ptx.cursor import Cursor
-from ptxlab._ptx.module import PROVIDED_BY_THE_DRIVER, Function, Module
+from ptxlab._ptx.module import PROVIDED_BY_THE_DRIVER, Function, ParsedModule
 from ptxlab._ptx.source import Source
 from ptxlab._ptx.syntax import Variable
 from ptxlab._validate import declarations, header, initialisers
@@ -36,7 +36,7 @@ def overlook(flaw: ValidationError) -> None:
     """For text that has been assembled already, and for ptxlab's own."""
 
 
-class JudgedModule(Module):
+class JudgedModule(ParsedModule):
     def __init__(self, source: Source, objection: Objection, is_relocatable: bool = False) -> None:
         """If it is relocatable, as with `ptxas -c`, it may use what another module defines."""
         self._objection, self._is_relocatable = objection, is_relocatable

@@ -11,7 +11,7 @@ from ptxlab._isa.symbols import AddressOf, Field, Mark, Placed
 from ptxlab._isa.variants import Invalid
 from ptxlab._lanes.values import WARP
 from ptxlab._ptx.declarations import OPAQUE_TYPES, TYPE_BITS
-from ptxlab._ptx.module import Function, Module
+from ptxlab._ptx.module import Function, ParsedModule
 from ptxlab._ptx.syntax import Address, Element, Group, Operand, Prefixed, Real, Reference, Targets, Variable
 from ptxlab._validate.registers import is_integer
 from ptxlab._validate.typed import Typed, typed
@@ -83,7 +83,7 @@ def _readings(name: str) -> list[tuple[str, int, str]]:
 class Names:
     def __init__(
         self,
-        module: Module,
+        module: ParsedModule,
         function: Function,
         usage: Usage,
         tolerate: Callable[[str], None],

@@ -2,7 +2,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ptxlab._conform.operation import Operation, Table, width
+from ptxlab._conform.operation import SuiteOperation, Table, width
 from ptxlab._conform.recording import Origin
 
 
@@ -38,9 +38,9 @@ class Result(NamedTuple):
 class Backend(Protocol):
     origin: Origin
 
-    def run(self, operation: Operation, inputs: Table, code: bytes | None) -> Result: ...
+    def run(self, operation: SuiteOperation, inputs: Table, code: bytes | None) -> Result: ...
 
 
-def blank_outputs(operation: Operation, inputs: Table) -> Table:
+def blank_outputs(operation: SuiteOperation, inputs: Table) -> Table:
     """Idle lanes write nothing, so outputs start as zeros."""
     return np.zeros((width(operation.outputs), inputs.shape[1]), np.uint32)

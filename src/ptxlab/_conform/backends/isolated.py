@@ -17,7 +17,7 @@ from typing import IO, Any
 import numpy as np
 
 from ptxlab._conform.backends.base import BackendFailure, Result, Spec, blank_outputs
-from ptxlab._conform.operation import Operation, Table
+from ptxlab._conform.operation import SuiteOperation, Table
 from ptxlab._conform.recording import Origin
 from ptxlab._errors import SetupError
 
@@ -87,7 +87,7 @@ class Worker:
             raise answer
         return answer
 
-    def run(self, operation: Operation, inputs: Table, code: bytes | None) -> Result:
+    def run(self, operation: SuiteOperation, inputs: Table, code: bytes | None) -> Result:
         if self._process is None:
             self._start()
         result: Result = self._ask((operation, inputs, code), self._spec.timeout)
@@ -132,7 +132,7 @@ class Command:
             raise SetupError(f"the command {spec.where!r} does not start with a program that can be found")
         self.origin = Origin(spec.where, None, "command", is_hardware=False)
 
-    def run(self, operation: Operation, inputs: Table, code: bytes | None) -> Result:
+    def run(self, operation: SuiteOperation, inputs: Table, code: bytes | None) -> Result:
         blank = blank_outputs(operation, inputs)
         with tempfile.TemporaryDirectory(prefix="ptxlab-") as name, tempfile.TemporaryFile() as log:
             folder = Path(name)

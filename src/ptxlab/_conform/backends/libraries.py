@@ -9,7 +9,7 @@ import numpy as np
 
 import ptxlab
 from ptxlab._conform.backends.base import Backend, BackendFailure, Result, Spec, blank_outputs
-from ptxlab._conform.operation import BLOCK, KERNEL, Operation, Table
+from ptxlab._conform.operation import BLOCK, KERNEL, SuiteOperation, Table
 from ptxlab._conform.recording import Origin
 from ptxlab._toolkit.card import Card, DriverError, open_library
 
@@ -27,7 +27,7 @@ class _Ptxlab:
         self._device = ptxlab.Device(threads=1)
         self._latest: tuple[str, ptxlab.Kernel] | None = None
 
-    def run(self, operation: Operation, inputs: Table, code: bytes | None) -> Result:
+    def run(self, operation: SuiteOperation, inputs: Table, code: bytes | None) -> Result:
         outputs = blank_outputs(operation, inputs)
         try:
             if self._latest is None or self._latest[0] != operation.ptx:
@@ -44,7 +44,7 @@ class _PtxRun:
         self.origin = Origin(Path(spec.where).name, None, "ptx_run", is_hardware=False)
         self._library = open_library(spec.where, "ptx_run")
 
-    def run(self, operation: Operation, inputs: Table, code: bytes | None) -> Result:
+    def run(self, operation: SuiteOperation, inputs: Table, code: bytes | None) -> Result:
         inputs, outputs = np.array(inputs), blank_outputs(operation, inputs)
         arguments = (c_void_p * 2)(inputs.ctypes.data, outputs.ctypes.data)
         self._library.ptx_run(operation.ptx.encode(), 2, arguments, BLOCK, 1, 1, inputs.shape[1] // BLOCK, 1, 1, 0)
@@ -79,7 +79,7 @@ class _Driver:
         finally:
             self._call("cuLinkDestroy", state)
 
-    def run(self, operation: Operation, inputs: Table, code: bytes | None) -> Result:
+    def run(self, operation: SuiteOperation, inputs: Table, code: bytes | None) -> Result:
         code = self._compile(operation.ptx.encode()) if self._keeps_code else None
         module, function, outputs = c_void_p(), c_void_p(), blank_outputs(operation, inputs)
         self._call("cuModuleLoadData", byref(module), code or operation.ptx.encode())

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from ptxlab._conform import scaffold
 from ptxlab._conform.blocks.kernel import BlockKernel
 from ptxlab._conform.blocks.problems import ProductProblem
-from ptxlab._conform.operation import BLOCK, Operation, Table
+from ptxlab._conform.operation import BLOCK, SuiteOperation, Table
 from ptxlab._isa.definition import DEFINITIONS, Form
 from ptxlab._isa.floors import Floor
 from ptxlab._ptx.target import Target
@@ -32,7 +32,7 @@ class BlockCase(NamedTuple):
     def runs_on(self, sm: int | None) -> bool:
         return sm is None or self.floor.allows(Target(sm, "a"))
 
-    def operation(self, sm: int | None = None) -> Operation:
+    def operation(self, sm: int | None = None) -> SuiteOperation:
         """Written for the GPU's own target: tensor cores differ, and the target tells a replay which to imitate."""
         floor, kernel = self.floor, self._kernel()
         if sm is not None and self.runs_on(sm):
@@ -41,9 +41,9 @@ class BlockCase(NamedTuple):
             target = floor.only[0] if floor.only else Target(floor.sm)
         ptx = scaffold.module(floor, target, kernel.lines(), kernel.directives)
         name = f"{self.form} {','.join(filter(None, self.details))}".rstrip()
-        return Operation(name, ptx, tuple(kernel.inputs), tuple(kernel.outputs))
+        return SuiteOperation(name, ptx, tuple(kernel.inputs), tuple(kernel.outputs))
 
-    def inputs(self, operation: Operation) -> Table:
+    def inputs(self, operation: SuiteOperation) -> Table:
         return self._kernel().table()
 
     def _kernel(self) -> BlockKernel:

@@ -85,7 +85,7 @@ class _BoxCase(NamedTuple):
             f"step={self.row_step}" if self.row_step > 1 else "",
         ]
         form = find_forms(_STORE if self.stores else _LOAD)[0]
-        return BlockCase(form, [*details, "nan_fill" * self.fills_with_nan], self.write, needs=_MAPS)
+        return BlockCase(form, [*details, "nan_fill" if self.fills_with_nan else ""], self.write, needs=_MAPS)
 
     def _elements(self, size: int) -> int:
         return 8 * size // ELEMENT_BITS[ELEMENTS.index(self.type)]

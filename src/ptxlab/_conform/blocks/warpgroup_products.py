@@ -46,7 +46,7 @@ class _WarpgroupCase(NamedTuple):
     @property
     def opcode(self) -> str:
         words = ["wgmma.mma_async", "sp" if self.is_sparse else "", f"sync.aligned.m{_M}n{self.n}k{self.problem.k}"]
-        words += ["satfinite" * self.saturates, self.types, "and.popc" if self.types == _BITS else ""]
+        words += ["satfinite" if self.saturates else "", self.types, "and.popc" if self.types == _BITS else ""]
         return ".".join(filter(None, words))
 
     def case(self) -> BlockCase:

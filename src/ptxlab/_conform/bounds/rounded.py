@@ -164,7 +164,7 @@ def _measure_integer(form: Form, nearest: Reals, rest: Reals, result: Bits, clai
     codes = (
         np.where(whole >= float(highest + 1), highest, np.where(whole < 0, ~magnitude + 1, magnitude)) & (1 << bits) - 1
     )
-    for_nan = highest if is_fixed else (1 << bits - 1) * (bits == 64 or "f64" in form)
+    for_nan = highest if is_fixed else 1 << bits - 1 if bits == 64 or "f64" in form else 0
     is_wrong = result != np.where(np.isnan(nearest), np.uint64(for_nan), codes)
     got = (numbers.signed(result, bits) if is_signed else result).astype(np.float64)
     return _measured(claim, np.abs(got - nearest), (whole > lowest) & (whole < highest), is_wrong)

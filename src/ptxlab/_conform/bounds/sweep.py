@@ -18,7 +18,7 @@ from ptxlab._conform.bounds import approximate, rounded
 from ptxlab._conform.bounds.claims import Measured, operands_by_element
 from ptxlab._conform.differences import describe_row
 from ptxlab._conform.journal import ResumeJournal
-from ptxlab._conform.operation import BLOCK, Operation, Table, from_table, to_table
+from ptxlab._conform.operation import BLOCK, SuiteOperation, Table, from_table, to_table
 from ptxlab._errors import SetupError
 from ptxlab._isa.definition import Form
 from ptxlab._isa.variants import find_forms
@@ -92,7 +92,7 @@ def plan(sm: int | None, chosen: suite.Filter, exhaustive: bool) -> list[Task]:
     if exhaustive:
         cases = [case for case in cases if [column.type.bits for column in case.operation().inputs] == [32]]
     if not cases:
-        raise SetupError("the target and the filters leave no form" + " with one 32-bit input" * exhaustive)
+        raise SetupError("the target and the filters leave no form" + (" with one 32-bit input" if exhaustive else ""))
     chunks: Sequence[int | None] = range(CHUNKS) if exhaustive else [None]
     return [Task(str(case.form), chunk) for case in cases for chunk in chunks]
 
@@ -155,7 +155,7 @@ def run_task(task: Task, spec: Spec, sm: int | None) -> list[SweepResult]:
     return [each._replace(points=sorted(each.points, key=lambda point: point[1])[-1:]) for each in merged]
 
 
-def _inputs(case: suite.Case, operation: Operation, chunk: int | None) -> Iterator[Table]:
+def _inputs(case: suite.Case, operation: SuiteOperation, chunk: int | None) -> Iterator[Table]:
     if chunk is not None:
         size = 2**32 // CHUNKS
         for start in range(chunk * size, (chunk + 1) * size, _LAUNCH_ROWS):
@@ -168,7 +168,7 @@ def _inputs(case: suite.Case, operation: Operation, chunk: int | None) -> Iterat
         yield case.inputs(operation, _APPROXIMATE_ROWS if approximate.is_approximate(case.form) else _ROUNDED_ROWS)
 
 
-def _measure(form: Form, operation: Operation, inputs: Table, outputs: Table) -> Iterator[Measured]:
+def _measure(form: Form, operation: SuiteOperation, inputs: Table, outputs: Table) -> Iterator[Measured]:
     values = from_table(operation.inputs, inputs)
     results = numbers.elements(operation.outputs[0].type, from_table(operation.outputs, outputs)[0])
     for index, (sources, result) in enumerate(
@@ -182,7 +182,7 @@ def _measure(form: Form, operation: Operation, inputs: Table, outputs: Table) ->
             yield rounded.measure(form, sources, scale, result)
 
 
-def _judge(form: Form, operation: Operation, inputs: Table, outputs: Table, points: int) -> Iterator[SweepResult]:
+def _judge(form: Form, operation: SuiteOperation, inputs: Table, outputs: Table, points: int) -> Iterator[SweepResult]:
     rows = inputs.shape[1]
     parts = [
         list(
@@ -218,7 +218,7 @@ def _judge(form: Form, operation: Operation, inputs: Table, outputs: Table, poin
         counted.add(claim)
 
 
-def _first_operand(operation: Operation, inputs: Table) -> Any:
+def _first_operand(operation: SuiteOperation, inputs: Table) -> Any:
     type = operation.inputs[0].type
     codes = numbers.elements(type, from_table(operation.inputs, inputs)[0])[0]
     if type.is_float:
@@ -226,12 +226,12 @@ def _first_operand(operation: Operation, inputs: Table) -> Any:
     return (numbers.signed(codes, type.bits // type.length) if type.name[0] == "s" else codes).astype(np.float64)
 
 
-def _points(operation: Operation, inputs: Table, errors: Any, rows: Any) -> list[tuple[float, float]]:
+def _points(operation: SuiteOperation, inputs: Table, errors: Any, rows: Any) -> list[tuple[float, float]]:
     pairs = zip(_first_operand(operation, inputs[:, rows]).tolist(), errors[rows].tolist(), strict=True)
     return [(x, error) for x, error in pairs if error]
 
 
-def _worst_points(operation: Operation, inputs: Table, errors: Any, count: int) -> list[tuple[float, float]]:
+def _worst_points(operation: SuiteOperation, inputs: Table, errors: Any, count: int) -> list[tuple[float, float]]:
     """The worst of each run of neighbouring inputs."""
     groups = np.argsort(_first_operand(operation, inputs)).reshape(count, -1)
     return _points(operation, inputs, errors, groups[np.arange(count), errors[groups].argmax(1)])

@@ -12,14 +12,14 @@ from ptxlab._driver.threads import current, forbid_during_capture
 
 
 @laid_out
-class _Plane(ctypes.Structure):
+class _ArrayDescriptor(ctypes.Structure):
     width: int
     height: int
     format: DriverFormat
 
 
 @laid_out
-class _Volume(ctypes.Structure):
+class _Array3DDescriptor(ctypes.Structure):
     width: int
     height: int
     depth: int
@@ -46,17 +46,17 @@ def _shape(extent: int, flags: int) -> ArrayShape:
 
 
 @export("cuArrayCreate_v2")
-def create_plane(result: Word, given: _Plane) -> None:
+def create_plane(result: Word, given: _ArrayDescriptor) -> None:
     result.value = _create(given.format.read(), ArrayShape(given.width, given.height, 0, 0))
 
 
 @export("cuArray3DCreate_v2")
-def create_volume(result: Word, given: _Volume) -> None:
+def create_volume(result: Word, given: _Array3DDescriptor) -> None:
     result.value = _create(given.format.read(), given.shape)
 
 
 @export("cuMipmappedArrayCreate")
-def create_levels(result: Word, given: _Volume, levels: U32) -> None:
+def create_levels(result: Word, given: _Array3DDescriptor, levels: U32) -> None:
     result.value = _create(given.format.read(), given.shape, levels)
 
 
@@ -103,14 +103,14 @@ def level(result: Word, array: MipmappedArray, number: U32) -> None:
 
 
 @export("cuArrayGetDescriptor_v2")
-def describe_plane(result: _Plane, array: CudaArray) -> None:
+def describe_plane(result: _ArrayDescriptor, array: CudaArray) -> None:
     require(not array.shape.depth, note="an array with a depth is described by cuArray3DGetDescriptor")
     result.width, result.height = array.shape[:2]
     result.format.describe(array.format)
 
 
 @export("cuArray3DGetDescriptor_v2")
-def describe_volume(result: _Volume, array: CudaArray) -> None:
+def describe_volume(result: _Array3DDescriptor, array: CudaArray) -> None:
     result.width, result.height, result.depth, result.flags = array.shape
     result.format.describe(array.format)
 

@@ -45,7 +45,7 @@ def _element_bytes(*arrays: CudaArray | None) -> int:
     return max(sizes, default=1)
 
 
-def _typed(given: "_Plane | _Volume", pitch: int, rows: int, position: tuple[int, int, int]) -> Side:
+def _typed(given: "_CopiedPlane | _CopiedVolume", pitch: int, rows: int, position: tuple[int, int, int]) -> Side:
     if given.type == _ARRAY:
         return Side.of(CudaArray.find(given.array), *position)
     require(given.type in (_HOST, _DEVICE, _UNIFIED))
@@ -53,7 +53,7 @@ def _typed(given: "_Plane | _Volume", pitch: int, rows: int, position: tuple[int
 
 
 @laid_out
-class _Plane(ctypes.Structure):
+class _CopiedPlane(ctypes.Structure):
     x: int
     y: int
     type: U32
@@ -68,14 +68,14 @@ class _Plane(ctypes.Structure):
 
 @laid_out
 class _Planes(ctypes.Structure):
-    source: _Plane
-    target: _Plane
+    source: _CopiedPlane
+    target: _CopiedPlane
     width: int
     height: int
 
 
 @laid_out
-class _Volume(ctypes.Structure):
+class _CopiedVolume(ctypes.Structure):
     x: int
     y: int
     z: int
@@ -92,7 +92,7 @@ class _Volume(ctypes.Structure):
         return _typed(self, self.pitch or extent.width, self.rows or extent.height, (self.x, self.y, self.z))
 
     @classmethod
-    def of(cls, side: Side) -> "_Volume":
+    def of(cls, side: Side) -> "_CopiedVolume":
         if side.array:
             return cls(*side.position, 0, _ARRAY, 0, 0, side.array.handle)
         type = _DEVICE if side.is_device else _UNIFIED if _is_inferred(side) else _HOST
@@ -101,7 +101,7 @@ class _Volume(ctypes.Structure):
 
 
 @laid_out
-class _Extent(ctypes.Structure):
+class _CopiedExtent(ctypes.Structure):
     width: int
     height: int
     depth: int
@@ -114,16 +114,20 @@ class _Extent(ctypes.Structure):
 class Volumes(ctypes.Structure):
     """CUDA_MEMCPY3D and CUDA_MEMCPY3D_PEER."""
 
-    source: _Volume
-    target: _Volume
-    extent: _Extent
+    source: _CopiedVolume
+    target: _CopiedVolume
+    extent: _CopiedExtent
 
     def describe(self, copy: Copy) -> None:
-        self.source, self.target, self.extent = _Volume.of(copy.source), _Volume.of(copy.target), _Extent(*copy.extent)
+        self.source, self.target, self.extent = (
+            _CopiedVolume.of(copy.source),
+            _CopiedVolume.of(copy.target),
+            _CopiedExtent(*copy.extent),
+        )
 
 
 @laid_out
-class _Pitched(ctypes.Structure):
+class _PitchedSide(ctypes.Structure):
     array: int
     x: int
     y: int
@@ -143,7 +147,7 @@ class _Pitched(ctypes.Structure):
         return runtime_array(found, (self.x * found.format.texel_bytes, self.y, self.z), direction, is_target=is_target)
 
     @classmethod
-    def of(cls, side: Side, width: int) -> "_Pitched":
+    def of(cls, side: Side, width: int) -> "_PitchedSide":
         x, y, z = side.position
         if side.array:
             return cls(side.array.handle, x // side.array.format.texel_bytes, y, z)
@@ -159,27 +163,27 @@ def _pitched_copy(given: "PitchedVolumes | _PeerVolumes", direction: int) -> Cop
 class PitchedVolumes(ctypes.Structure):
     """cudaMemcpy3DParms."""
 
-    source: _Pitched
-    target: _Pitched
-    extent: _Extent
+    source: _PitchedSide
+    target: _PitchedSide
+    extent: _CopiedExtent
     direction: U32
 
     def describe(self, copy: Copy) -> None:
         sides = copy.source, copy.target
         width = copy.extent.width // max((side.array.format.texel_bytes for side in sides if side.array), default=1)
-        self.source, self.target = (_Pitched.of(side, width) for side in sides)
-        self.extent = _Extent(width, *copy.extent[1:])
+        self.source, self.target = (_PitchedSide.of(side, width) for side in sides)
+        self.extent = _CopiedExtent(width, *copy.extent[1:])
         stated = (_TO_DEVICE if copy.target.is_device else 0) | (_FROM_DEVICE if copy.source.is_device else 0)
         self.direction = _INFERRED if any(map(_is_inferred, sides)) else stated
 
 
 @laid_out
 class _PeerVolumes(ctypes.Structure):
-    source: _Pitched
+    source: _PitchedSide
     source_device: U32
-    target: _Pitched
+    target: _PitchedSide
     target_device: U32
-    extent: _Extent
+    extent: _CopiedExtent
 
 
 @laid_out
@@ -204,10 +208,10 @@ class _Operand(ctypes.Structure):
 
 
 @laid_out
-class _Operation(ctypes.Structure):
+class _BatchedCopy(ctypes.Structure):
     source: _Operand
     target: _Operand
-    extent: _Extent
+    extent: _CopiedExtent
     source_order: U32
     flags: U32
 
@@ -358,7 +362,7 @@ def batch(
 
 
 @export("cuMemcpy3DWithAttributesAsync cudaMemcpy3DWithAttributesAsync")
-def volume_with_hints(operation: _Operation, flags: int, stream: Stream) -> None:
+def volume_with_hints(operation: _BatchedCopy, flags: int, stream: Stream) -> None:
     require(not flags)
     finish(operation.read(), stream)
 
@@ -368,7 +372,7 @@ def volume_with_hints(operation: _Operation, flags: int, stream: Stream) -> None
 def batch_of_volumes(count: int, operations: int, failed: Word | None, flags: int, stream: Stream) -> None:
     require(count and not flags and not stream.is_legacy)
     copies = []
-    for index, operation in enumerate(array(_Operation, operations, count)):
+    for index, operation in enumerate(array(_BatchedCopy, operations, count)):
         put(failed, index)
         copies.append(operation.read())
     put(failed, -1)

@@ -1,6 +1,7 @@
 """The names of errors, and the runtime's last one."""
 
 import functools
+import re
 from typing import NamedTuple
 
 from ptxlab._device.status import Status, require
@@ -8,24 +9,24 @@ from ptxlab._driver import native, threads
 from ptxlab._driver.abi import I32, Word, export, lasting_string
 
 
-class _Code(NamedTuple):
+class _ErrorCode(NamedTuple):
     driver_name: str | None
     runtime_name: str | None
     text: str
 
 
 @functools.cache
-def _codes() -> dict[int, _Code]:
+def _codes() -> dict[int, _ErrorCode]:
     codes = {}
     for number, driver, runtime, *text in native.rows("codes"):
         prefixes = ("CUDA_ERROR_", "cudaError") if int(number) else ("CUDA_", "cuda")
         names = [None if end == "-" else start + end for start, end in zip(prefixes, (driver, runtime), strict=True)]
-        words = driver.replace("_", " ") if names[0] else "".join(" " * c.isupper() + c for c in runtime)
-        codes[int(number)] = _Code(names[0], names[1], " ".join(text) or words.strip().lower())
+        words = driver.replace("_", " ") if names[0] else re.sub("([A-Z])", r" \1", runtime)
+        codes[int(number)] = _ErrorCode(names[0], names[1], " ".join(text) or words.strip().lower())
     return codes
 
 
-def _driver_code(number: int, text: Word) -> _Code:
+def _driver_code(number: int, text: Word) -> _ErrorCode:
     text.value = 0
     require(number in _codes() and _codes()[number].driver_name)
     return _codes()[number]
@@ -46,7 +47,7 @@ _UNKNOWN = "unrecognized error code"
 
 @export("cudaGetErrorName", needs_init=False)
 def runtime_name(number: I32) -> int:
-    return lasting_string(_codes().get(number, _Code(None, None, "")).runtime_name or _UNKNOWN)
+    return lasting_string(_codes().get(number, _ErrorCode(None, None, "")).runtime_name or _UNKNOWN)
 
 
 @export("cudaGetErrorString", needs_init=False)

@@ -23,7 +23,7 @@ class _Instantiation(ctypes.Structure):
 
 
 @laid_out
-class _Update(ctypes.Structure):
+class _UpdateResult(ctypes.Structure):
     outcome: U32
     failed_node: int
     failed_dependency: int
@@ -96,7 +96,7 @@ def _update(executable: Executable, graph: Graph, outcome: int) -> None:
 
 
 @export("cuGraphExecUpdate_v2 cudaGraphExecUpdate")
-def update(executable: Executable, graph: Graph, result: _Update) -> None:
+def update(executable: Executable, graph: Graph, result: _UpdateResult) -> None:
     (result.outcome, result.failed_node), result.failed_dependency = _difference(executable.graph, graph), 0
     _update(executable, graph, result.outcome)
 

@@ -97,7 +97,7 @@ _FLUSH, _BARRIER = 3, 6
 
 
 @laid_out
-class _Operation(ctypes.Structure):
+class _MemoryOperation(ctypes.Structure):
     kind: U32
     address: int
     value: int
@@ -109,7 +109,7 @@ class _Operation(ctypes.Structure):
 @export("cuStreamBatchMemOp cuStreamBatchMemOp_v2")
 def batch(stream: Stream, count: U32, operations: int, flags: U32) -> None:
     require(not flags)
-    for each in array(_Operation, operations, count):
+    for each in array(_MemoryOperation, operations, count):
         if each.kind in _OPERATIONS:
             _OPERATIONS[each.kind](stream, each.address, each.value, each.flags)
         elif each.kind not in (_FLUSH, _BARRIER):

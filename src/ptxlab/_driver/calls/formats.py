@@ -56,7 +56,7 @@ class DriverFormat(ctypes.Structure):
 
 
 def _bits(format: TexelFormat) -> tuple[int, ...]:
-    return tuple(8 * format.channel_bytes * (channel < format.channels) for channel in range(4))
+    return tuple(8 * format.channel_bytes if channel < format.channels else 0 for channel in range(4))
 
 
 @laid_out

@@ -104,7 +104,7 @@ _SWITCHES = {
 
 
 @laid_out
-class _View(ctypes.Structure):
+class _ViewDescriptor(ctypes.Structure):
     format: U32
     extents: _Sizes
     first_level: U32
@@ -156,7 +156,7 @@ def _read_sampler(address: int) -> Sampler:
 
 
 @export("cuTexObjectCreate cudaCreateTextureObject")
-def create_texture(result: Word, resource: int, sampler: int, view: _View | None) -> None:
+def create_texture(result: Word, resource: int, sampler: int, view: _ViewDescriptor | None) -> None:
     texture = TextureObject(current(), _read_resource(resource), _read_sampler(sampler), view.read() if view else None)
     # The driver leaves such integers as they are.
     is_integer = texture.descriptor.encoding in (Encoding.UNSIGNED, Encoding.SIGNED)
@@ -235,7 +235,7 @@ def describe_sampler(address: int, texture: TextureObject) -> None:
 def describe_view(result: int, texture: TextureObject) -> None:
     if not (view := texture.view):
         raise Failure(Status.INVALID_VALUE)
-    write_bytes(result, bytes(_View(formats.view_number(view.format), *view[1:])))
+    write_bytes(result, bytes(_ViewDescriptor(formats.view_number(view.format), *view[1:])))
 
 
 @export("cuDeviceGetTexture1DLinearMaxWidth")

@@ -48,7 +48,7 @@ class Logs:
             self._values[self._places[option]] = value
 
 
-class Link(Handle):
+class LinkState(Handle):
     def __init__(self, logs: Logs) -> None:
         context = threads.current()
         super().__init__()
@@ -70,25 +70,25 @@ class Link(Handle):
 @export("cuLinkCreate cuLinkCreate_v2")
 def create(count: U32, options: int, values: int, result: Word) -> None:
     with (logs := Logs(count, options, values)).written():
-        result.value = Link(logs).handle
+        result.value = LinkState(logs).handle
     logs.detach()
 
 
 @export("cuLinkAddData cuLinkAddData_v2")
-def add(link: Link, kind: U32, data: int, size: int, name: str | None) -> None:
+def add(link: LinkState, kind: U32, data: int, size: int, name: str | None) -> None:
     require(data)
     with link.logs.written():
         link.add(kind, ctypes.string_at(data, size) if size else read_image(data), name or "<input>")
 
 
 @export("cuLinkAddFile cuLinkAddFile_v2")
-def add_file(link: Link, kind: U32, path: str) -> None:
+def add_file(link: LinkState, kind: U32, path: str) -> None:
     with link.logs.written():
         link.add(kind, read_file(path), path)
 
 
 @export("cuLinkComplete")
-def complete(link: Link, image: Word, size: Word | None) -> None:
+def complete(link: LinkState, image: Word, size: Word | None) -> None:
     with link.logs.written(), loading():
         require(link.units, note="there is nothing to link")
         text = linker.link(link.units) + LINKED
@@ -101,5 +101,5 @@ def complete(link: Link, image: Word, size: Word | None) -> None:
 
 
 @export("cuLinkDestroy")
-def destroy(link: Link) -> None:
+def destroy(link: LinkState) -> None:
     link.close()

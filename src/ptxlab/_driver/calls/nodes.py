@@ -18,7 +18,7 @@ from ptxlab._driver import threads
 from ptxlab._driver.abi import U32, Int, Word, array, at, export, joined, laid_out, words, write_bytes
 from ptxlab._driver.calls import copies, fills, launch
 from ptxlab._driver.calls.graphs import edges_from
-from ptxlab._driver.calls.pools import Access, Properties
+from ptxlab._driver.calls.pools import PoolAccess, Properties
 from ptxlab._driver.calls.streams import ATTRIBUTE_BYTES
 from ptxlab._driver.functions import DriverLaunch
 
@@ -59,7 +59,7 @@ def _action(node: GraphNode, kind: type[_A]) -> _A:
 
 
 @laid_out
-class _Allocation(ctypes.Structure):
+class _AllocationNode(ctypes.Structure):
     properties: Properties
     accesses: int
     access_count: int
@@ -89,11 +89,11 @@ def _wait(event: Event) -> Action:
     return AwaitEvent(event)
 
 
-def _allocate(given: _Allocation) -> Action:
+def _allocate(given: _AllocationNode) -> Action:
     kind, number = pools.location_in(given.properties.location)
     require(kind == pools.ON_DEVICE and given.properties.type == pools.PINNED and given.size)
     block = pools.graph_pool(CudaDevice.find(number)).block(given.size, is_planned=True)
-    for access in array(Access, given.accesses, given.access_count):
+    for access in array(PoolAccess, given.accesses, given.access_count):
         device = CudaDevice.find(access.number)
         if access.flags:
             block.owners |= device.bit
@@ -143,7 +143,7 @@ def _tagged(given: int) -> Action:
         NodeType.EMPTY: _empty,
         NodeType.WAIT_EVENT: lambda: _wait(Event.find(first)),
         NodeType.EVENT_RECORD: lambda: _record(Event.find(first)),
-        NodeType.MEM_ALLOC: lambda: _allocate(at(_Allocation, address)),
+        NodeType.MEM_ALLOC: lambda: _allocate(at(_AllocationNode, address)),
         NodeType.MEM_FREE: lambda: _free(first),
     }
     if tag not in makers:
@@ -202,7 +202,7 @@ def describe_wait(node: GraphNode, result: int) -> None:
 def describe_allocation(node: GraphNode, result: int) -> None:
     block = _action(node, Allocate).block
     properties = Properties(pools.PINNED, 0, pools.ON_DEVICE | block.device.ordinal << 32)
-    write_bytes(result, bytes(_Allocation(properties, 0, 0, block.size, block.start)))
+    write_bytes(result, bytes(_AllocationNode(properties, 0, 0, block.size, block.start)))
 
 
 @export("cuGraphMemFreeNodeGetParams cudaGraphMemFreeNodeGetParams")

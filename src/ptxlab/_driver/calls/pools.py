@@ -28,7 +28,7 @@ class Properties(ctypes.Structure):
 
 
 @laid_out
-class Access(ctypes.Structure):
+class PoolAccess(ctypes.Structure):
     kind: I32
     number: I32
     flags: U32
@@ -135,7 +135,7 @@ def set_graph_attribute(device: CudaDevice, number: U32, address: int) -> None:
 
 @export("cuMemPoolSetAccess cudaMemPoolSetAccess")
 def set_access(pool: Pool, accesses: int, count: int) -> None:
-    for access in array(Access, accesses, count):
+    for access in array(PoolAccess, accesses, count):
         pool.set_access(location_in(access.kind | access.number << 32), access.flags)
 
 

@@ -176,7 +176,7 @@ class ScatteredBatch(Batch):
                 self._results[shift].set(into.at(at * WARP).get(WARP))
 
         # Where a warp spans the rows of an odd block, this reaches the next block's part of each.
-        for lane in (0, 10, 21, 31) * (self.space == "global"):
+        for lane in (0, 10, 21, 31) if self.space == "global" else ():
             prefetch(origin + distances.to(U32).lane(lane).to(U64) + 3 * LINE)
         bases = self.first_address.base
         is_open = bases is not None and bases.lanes == WARP
@@ -191,6 +191,6 @@ class ScatteredBatch(Batch):
                         scattered.fetch_blindly(fetch)
                         collect(places)
                 done.goto()
-            for fetch, places in fetches * is_open:
+            for fetch, places in fetches if is_open else ():
                 scattered.fetch_hopefully(fetch, self.site.disappointments)
                 collect(places)

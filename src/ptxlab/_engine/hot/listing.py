@@ -48,7 +48,7 @@ class Listing:
         self._words, self._base = words, base
         placed, end = list[tuple[Variant, int]](), 0
         for (variant, fields, _), start in zip(bound.steps, starts, strict=False):
-            placed += [(JUMP, end)] * (start > end) + [(variant, start)]
+            placed += [(JUMP, end), (variant, start)] if start > end else [(variant, start)]
             end = start + 1 + len(fields) + has_second_edge(variant)
         self._indices = {word: index for index, (_, word) in enumerate(placed)}
         self.records = [self._record(*each) for each in placed]
@@ -77,8 +77,10 @@ class Listing:
                 )
                 if leaf.what == "register":
                     self.bits[field] = leaf.bits
-                    reads += [field] * (is_in_place or not is_written)
-                    writes += [field] * is_written
+                    if is_in_place or not is_written:
+                        reads.append(field)
+                    if is_written:
+                        writes.append(field)
                 elif leaf.what == "label":
                     edges.append(self._edge(field))
                 elif leaf.what == "table":
@@ -106,7 +108,7 @@ class Flow:
         used = [self.set_of(record.reads) for record in records]
         kept = [-1 if record.variant.guard else ~self.set_of(record.writes) for record in records]
         successors = [
-            [edge.target for edge in record.edges] + [index + 1] * record.goes_on
+            [edge.target for edge in record.edges] + ([index + 1] if record.goes_on else [])
             for index, record in enumerate(records)
         ]
         before: list[int] = []

@@ -95,7 +95,7 @@ def _merged(parts: Sequence[tuple[Window, Value]], index: int) -> Value:
             continue
         first = next(iter(window.places.values()))
         part = permute(elements, [window.places.get(lane, first) + index for lane in range(WARP)])
-        choices = [lane + WARP * (lane in window.places) for lane in range(WARP)]
+        choices = [lane + WARP if lane in window.places else lane for lane in range(WARP)]
         result = part if result is None else permute(result, choices, part)
     assert result is not None
     return result

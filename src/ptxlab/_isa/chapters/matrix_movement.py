@@ -19,7 +19,7 @@ _FLOORS = {"shared::cta": "7.8", "!m8n8": f"8.6 {BLACKWELL}"}
 
 
 def _count(form: Form) -> int:
-    return int(form.pick("x1|x2|x4")[1]) * (1 + ("m16n16" in form))
+    return int(form.pick("x1|x2|x4")[1]) * (2 if "m16n16" in form else 1)
 
 
 def _operands(form: Form) -> str:

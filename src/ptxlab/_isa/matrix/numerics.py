@@ -74,7 +74,7 @@ def accumulate(product: Product, a: Factor, b: Factor, sums: Sums) -> None:
         return _add_integers(product.saturates, a.tile, b.tile, sums)
     unit, depth = product.unit, a.tile.depth
     if not unit.is_emulated:
-        span = min(unit.terms * unit.group * (1 + product.is_sparse), depth)
+        span = min(unit.terms * unit.group * (2 if product.is_sparse else 1), depth)
         for start in range(0, depth, span):
             _add_block(product._replace(c=product.d) if start else product, span, a, b, constant(U32, start), sums)
         return
@@ -113,7 +113,7 @@ def _add_block(product: Product, span: int, a: Factor, b: Factor, start: Value, 
                 top = maximum(top, max(unit.lowest[product.d == "f16"], -_TAME)).to(S32)
                 scale = ((unit.fraction_bits + SINGLE.bias - top) << 23).view(F32)
                 # So many terms, each below 4 << fraction_bits, fit 31 bits together with the accumulator.
-                most, parts = (1 << 28 - unit.fraction_bits) * (1 + product.is_sparse), list[Value]()
+                most, parts = (1 << 28 - unit.fraction_bits) * (2 if product.is_sparse else 1), list[Value]()
                 for first in range(0, span, most):
                     parts.append(constant(S32, 0) if first else (c * scale).to(S32))
                     for k in ks[first : first + most]:

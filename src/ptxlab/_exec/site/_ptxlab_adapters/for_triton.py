@@ -27,21 +27,21 @@ def _synchronize(device: object = None) -> None:
         raise RuntimeError(f"Triton Error [CUDA]: {(text.value or b'').decode()}; ptxlab's report is on stderr")
 
 
-class _Event:
+class _HostEvent:
     def __init__(self, enable_timing: bool = False) -> None:
         self.record()
 
     def record(self, stream: object = None) -> None:
         self._time = time.perf_counter()
 
-    def elapsed_time(self, end: _Event) -> float:
+    def elapsed_time(self, end: _HostEvent) -> float:
         return (end._time - self._time) * 1000
 
 
 class _DeviceInterface:
     """As much of `torch.cuda` as `do_bench` uses."""
 
-    Event, synchronize = _Event, staticmethod(_synchronize)
+    Event, synchronize = _HostEvent, staticmethod(_synchronize)
 
 
 def _try_once(call: Callable[[], object], quantiles: Iterable[float] | None = None, **options: object) -> object:

@@ -6,6 +6,7 @@ import os
 import random
 import signal
 import subprocess
+import threading
 import time
 
 import pytest
@@ -16,8 +17,9 @@ from ptxlab._device.devices import CudaDevice
 from ptxlab._device.host import AwaitValue
 from ptxlab._device.locking import LOCK
 from ptxlab._device.memory import SPACE, MemoryBlock, MemoryKind
-from ptxlab._device.operations import Range
+from ptxlab._device.operations import Action, Range
 from ptxlab._device.streams import NON_BLOCKING, Event, Stream
+from ptxlab._device.timeline import TIMELINE
 from ptxlab._device.transfers import Copy, Extent, Fill, Side
 from ptxlab._engine import gpus
 from ptxlab._engine.launch import Options
@@ -126,3 +128,18 @@ def test_an_operation_has_its_stream_its_predecessors_and_its_ranges():
         third.submit(Fill(Side(flag, True), b"\1", Extent(4)))
         assert copy.is_done
         SPACE.release_all(context)
+
+
+def test_a_context_does_not_wait_for_what_is_being_performed():
+    """Its caller has not returned yet, so nothing is ordered after it. And nothing would end the wait."""
+    context = CudaContext(CudaDevice(gpus.find("t4"), Options(1, None), Settings()))
+    waiter = threading.Thread(target=lambda: (LOCK.acquire(), TIMELINE.wait_for_context(context), LOCK.release()))
+
+    class Waiting(Action):
+        def run(self, context):
+            waiter.daemon = True
+            waiter.start()
+            waiter.join(60)
+
+    TIMELINE.perform(Waiting(), context)
+    assert not waiter.is_alive()

@@ -53,7 +53,7 @@ class Operation:
     priority = 0.0
     """Of those that are ready, the lowest runs first, and then the oldest."""
     number = unmet = 0
-    """Its place in the order of submission, and how many of its predecessors are not done."""
+    """Its place in the order of submission, which is 0 if it is performed instead, and its unfinished predecessors."""
     finished_at = 0.0
 
     def __init__(

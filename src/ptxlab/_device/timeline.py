@@ -107,8 +107,9 @@ class Timeline:
                     self._changed.wait(_POLL_SECONDS)
 
     def wait_for_context(self, context: CudaContext, block: MemoryBlock | None = None) -> None:
-        """And for any other context's operations that use the block."""
-        self.wait(context, [each for each in list(self.pending) if each.context is context or _uses(each, block)])
+        """And for any other context's operations that use the block. Not for what another thread is performing."""
+        submitted = [each for each in list(self.pending) if each.number]
+        self.wait(context, [each for each in submitted if each.context is context or _uses(each, block)])
 
     def poll(self, operations: list[Operation]) -> bool:
         """Whether they were done. If not they get a turn, since a program may ask until they are."""

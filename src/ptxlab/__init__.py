@@ -53,9 +53,9 @@ def __getattr__(name: str) -> object:
     # The engine loads on first use, so that work which only reads PTX starts fast.
     if name not in __all__:
         raise AttributeError(f"module 'ptxlab' has no attribute {name!r}")
-    import importlib
+    from ptxlab._garbage import import_for_good
 
-    home = importlib.import_module("ptxlab._api.texture" if name == "Texture" else "ptxlab._api")
+    home = import_for_good("ptxlab._api.texture" if name == "Texture" else "ptxlab._api")
     value = globals()[name] = getattr(home, name)
     return value
 

@@ -1,7 +1,6 @@
 """Links a kernel, and the functions that it can call, into something the scheduler can run."""
 
 import ctypes
-import gc
 import os
 import threading
 from array import array
@@ -17,6 +16,7 @@ from ptxlab._engine.memory import Heap, ModuleMemory
 from ptxlab._engine.native import C
 from ptxlab._engine.watching import ProgramWatcher
 from ptxlab._errors import Error, UnsupportedError
+from ptxlab._garbage import uncollected
 from ptxlab._isa.special import RESERVED_SHARED_BYTES
 from ptxlab._isa.symbols import AddressOf, Placed, Shape, Site, alignment, round_up, size_of
 from ptxlab._ptx.module import Function
@@ -38,15 +38,8 @@ _DYNAMIC_ALIGN = 16
 
 @contextmanager
 def preparing() -> Iterator[None]:
-    """Parsing makes many objects and no cycles, so collecting garbage meanwhile only costs time."""
-    with LOCK:
-        was_enabled = gc.isenabled()
-        gc.disable()
-        try:
-            yield
-        finally:
-            if was_enabled:
-                gc.enable()
+    with LOCK, uncollected():
+        yield
 
 
 class Program:

@@ -39,7 +39,7 @@ def size_of(variable: Variable, source: Source) -> int:
     return size
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Placed:
     """A variable at an offset: in the kernel's parameters, or in its function's part of local memory."""
 
@@ -56,7 +56,7 @@ class AddressOf(NamedTuple):
     offset: int
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Mark:
     """A label."""
 

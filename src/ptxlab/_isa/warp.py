@@ -48,7 +48,7 @@ class Registers(NamedTuple):
         return self.base + Field(self.offsets, U64).at(index).get()
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Bytes:
     """As an argument of a deferred operation, these are copied when it issues."""
 

@@ -22,7 +22,7 @@ TYPE_BITS = {f"{kind}{bits}": bits for kind in "bus" for bits in (8, 16, 32, 64)
 _LATER_TYPES = frozenset({"b128", "f16x2", "texref", "surfref"})
 _BYTE_MASKS = frozenset(0xFF << shift for shift in range(0, 64, 8))
 _PLAIN_EXTENT = re.compile(r"\w*\s*\]")
-_DECIMAL_LIST = re.compile(r"\{((?:\s*+(?:0|[1-9][0-9]{0,17})\s*+(?:,|(?=\})))++)\}")
+_DECIMAL_LIST = r"\{((?:\s*+(?:0|[1-9][0-9]{0,17})\s*+(?:,|(?=\})))++)\}"
 
 
 def declaration(cursor: Cursor) -> list[Variable]:
@@ -166,7 +166,7 @@ def initialiser(source: Source, place: Place) -> Initial:
 def _initial(cursor: Cursor) -> Initial:
     """'{' initial (',' initial)* '}' | mask '(' initial ')' | reference | constant"""
     if cursor.token == "{":
-        if table := _DECIMAL_LIST.match(cursor.source.code, cursor.start):
+        if table := re.compile(_DECIMAL_LIST).match(cursor.source.code, cursor.start):
             if table[1].endswith(","):
                 cursor.tolerate("an initialiser cannot end in a comma")
             cursor.seek(table.end())

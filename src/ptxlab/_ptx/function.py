@@ -29,7 +29,7 @@ _ORDINARY = re.compile(
     rf"|\.reg\s++\.(pred|[bus](?:16|32|64)|f32|f64)\s++({IDENTIFIER})<([1-9][0-9]{{0,8}})>;"
     rf"|\.loc\s++([0-9]{{1,9}})\s++([0-9]{{1,9}})\s++[0-9]++(?=[ \t]*\n))"
 )
-_USED_BYTES = re.compile(r'\.pragma\s+"used_bytes_mask\s+(0[xX][0-9a-fA-F]{1,8}|[1-9][0-9]{0,9})U?\s*"')
+_USED_BYTES = r'\.pragma\s+"used_bytes_mask\s+(0[xX][0-9a-fA-F]{1,8}|[1-9][0-9]{0,9})U?\s*"'
 _TUNING = {
     **dict.fromkeys((".noreturn", ".explicitcluster", ".blocksareclusters"), 0),
     **dict.fromkeys((".minnctapersm", ".maxnctapersm", ".maxnreg", ".local_maxnreg", ".maxclusterrank"), 1),
@@ -39,7 +39,7 @@ _TUNING = {
 """With the most numbers that each takes."""
 _INNER_PRAGMAS = ("used_bytes_mask", "frequency", "enable_smem_spilling", "mma_throughput")
 _OUTER_PRAGMAS = ("nounroll", "coroutine", "abi_param_reg")
-_PROTOTYPE = re.compile(r"(?:\.(?:visible|extern|weak)\s*+)?(\.func)\b")
+_PROTOTYPE = r"(?:\.(?:visible|extern|weak)\s*+)?(\.func)\b"
 ITEMS = (".entry", ".func", ".file", ".section", ".global", ".const", ".shared", ".tex", *sorted(declarations.LINKAGES))
 """What can start an item of a module, and so ends a header."""
 
@@ -171,13 +171,13 @@ def _statement(cursor: Cursor, scope: Scope) -> None:
     line = cursor.line
     if cursor.token == "{":
         scope.statements.append(cursor.nested(_scope))
-    elif found := _PROTOTYPE.match(cursor.source.code, cursor.start):
+    elif found := re.compile(_PROTOTYPE).match(cursor.source.code, cursor.start):
         scope.statements.append(_prototype(cursor, Place(found.start(1), cursor.line_at(found.start(1)))))
     elif cursor.token in declarations.SPACES or cursor.token in declarations.LINKAGES or cursor.token == ".align":
         scope.statements += declarations.declaration(cursor)
     elif cursor.accept(".loc"):
         scope.statements.append(_location(cursor))
-    elif cursor.token == ".pragma" and (found := _USED_BYTES.match(cursor.source.code, cursor.start)):
+    elif cursor.token == ".pragma" and (found := re.compile(_USED_BYTES).match(cursor.source.code, cursor.start)):
         scope.statements.append(UsedBytes(int(found[1], 0)))
         skip_annotation(cursor, "body")
     elif skip_annotation(cursor, "body") or cursor.accept_stray_semicolon():

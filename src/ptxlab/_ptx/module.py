@@ -21,7 +21,7 @@ _FUNCTION = re.compile(
 )
 _TARGET_OPTIONS = ("texmode_unified", "texmode_independent", "debug", "map_f64_to_f32")
 _MOST_NUMBERED = 1 << 16
-_ESCAPE = re.compile(r'\\([\\"])')
+_ESCAPE = r'\\([\\"])'
 
 
 class Function:
@@ -209,7 +209,7 @@ class ParsedModule:
         parts = [cursor.take_kind("string", "a file name")]
         while cursor.kind == "string":
             parts.append(cursor.take())
-        self.files[index] = "/".join(_ESCAPE.sub(r"\1", part[1:-1]) for part in parts)
+        self.files[index] = "/".join(re.sub(_ESCAPE, r"\1", part[1:-1]) for part in parts)
         numbers = cursor.separated(expressions.count) if cursor.accept(",") else []
         if numbers:
             self.source.note(line, ".file(timestamp)")

@@ -9,9 +9,9 @@ from ptxlab._ptx import limits
 
 _E = TypeVar("_E", bound=Error)
 
-_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
-_WITH_EMBEDDED_IR = re.compile(_STRING_OR_COMMENT.pattern + r"|\.source_begin\b.*?(?:\.source_end|\Z)", re.DOTALL)
-_LINE_MARKER = re.compile(r"^[ \t]*#[ \t]*(?:line\b|\d)[^\n]*", re.MULTILINE)
+_STRING_OR_COMMENT = r'(?s)"(?:[^"\\\n]|\\.)*+"?|//[^\n]*|/\*.*?(?:\*/|\Z)'
+_WITH_EMBEDDED_IR = _STRING_OR_COMMENT + r"|\.source_begin\b.*?(?:\.source_end|\Z)"
+_LINE_MARKER = r"(?m)^[ \t]*#[ \t]*(?:line\b|\d)[^\n]*"
 TILE_MAGIC = b"\x7fTileIR\0"
 _BINARY_FORMATS = {b"\x7fELF": "a cubin or another ELF file", b"\x50\xed\x55\xba": "a fatbin", TILE_MAGIC: "Tile IR"}
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -48,12 +48,11 @@ class Source:
         """By line and complaint: what ptxas would refuse in the parts that have been read."""
         self.features: dict[str, list[int]] = {}
         """The directives that the parser has met and that not every header allows, with their lines."""
-        self.code = (_WITH_EMBEDDED_IR if ".source_begin" in self.text else _STRING_OR_COMMENT).sub(
-            self._drop, self.text
-        )
+        skipped = _WITH_EMBEDDED_IR if ".source_begin" in self.text else _STRING_OR_COMMENT
+        self.code = re.sub(skipped, self._drop, self.text)
         """The text without comments. Line numbers are the same in both."""
         if "#" in self.code:
-            self.code = _LINE_MARKER.sub("", self.code)
+            self.code = re.sub(_LINE_MARKER, "", self.code)
         if data.startswith(_BYTE_ORDER_MARKS) if isinstance(data, bytes) else data.startswith("\ufeff"):
             self.tolerate(1, "ptxas refuses a byte order mark: save the file as ASCII")
         for line in lines_beyond_ascii(self.code):

@@ -1,13 +1,14 @@
 """What the parser produces.
 
 A name is a `str` and an integer an `int`. Other operands hash by identity, so that they can key a cache cheaply.
+They have no `repr`, since compiling one for each class slows every start.
 """
 
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Real:
     """A floating-point literal, kept as bits so that a NaN keeps its payload."""
 
@@ -15,7 +16,7 @@ class Real:
     width: int
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Reference:
     """A name plus a byte offset. Initialisers may also ask for the generic address, or for one byte of it."""
 
@@ -25,7 +26,7 @@ class Reference:
     mask: int | None = None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Element:
     """`array[index + offset]`, counted in elements."""
 
@@ -34,7 +35,7 @@ class Element:
     offset: int
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Address:
     """`[base + offset]`. Texture and tensor instructions put `coordinates` after it."""
 
@@ -43,7 +44,7 @@ class Address:
     coordinates: "tuple[Operand, ...]" = ()
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Prefixed:
     """`!p` or `-a`."""
 
@@ -51,7 +52,7 @@ class Prefixed:
     name: str
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Group:
     """`{a, b}`, `(a, b)` or `d|p`, told apart by the first mark."""
 
@@ -77,8 +78,10 @@ class Instruction(NamedTuple):
     line: int
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Variable:
+    """A register, a parameter or a variable in memory, as it was declared."""
+
     name: str
     space: str
     type: str
@@ -149,8 +152,10 @@ class Prototype(NamedTuple):
 Statement: TypeAlias = "Instruction | Variable | Location | UsedBytes | Label | Targets | Prototype | Scope"
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Scope:
+    """What stands between a pair of braces."""
+
     statements: list[Statement] = field(default_factory=list)
     labels: list[Label | Targets] = field(default_factory=list)
     """Those among the statements, since a label is visible before it is defined."""

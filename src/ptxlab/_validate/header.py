@@ -11,7 +11,7 @@ from ptxlab._ptx.target import Target, Version
 NO_SUCH_VERSION = "there is no .version"
 _NUMBER = r"-?\d\w*+"
 _LABEL = r"[A-Za-z_$%.][\w$.]*+"
-_DATA = re.compile(
+_DATA = (
     rf"\{{(?:\s*+(?:{_LABEL}\s*:|\.b(?:8|16|32|64)\s++{_NUMBER}(?:\s*+,\s*+{_NUMBER})*+"
     rf"|\.b(?:32|64)\s++{_LABEL}(?:\s*+[-+]\s*+(?:{_NUMBER}|{_LABEL}))?))*+\s*+"
 )
@@ -58,7 +58,7 @@ def of_options(module: ParsedModule) -> Iterator[str]:
 def judge_sections(module: ParsedModule) -> None:
     code = module.source.code
     for place in module.sections:
-        found, cursor = _DATA.match(code, place.position), Cursor(module.source, *place)
+        found, cursor = re.compile(_DATA).match(code, place.position), Cursor(module.source, *place)
         assert found
         for feature, sign in _SECTION_FEATURES.items():
             if (position := code.find(sign, *found.span())) >= 0:

@@ -59,8 +59,10 @@ class Usage:
         return self._predicates - 4
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Register:
+    """One that the function uses, and so has room."""
+
     type: str
     offsets: tuple[int, ...]
     """One for each component."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Typed:
     """Made by `typed`, which gives equal operands one object. Verdicts are remembered by identity, which is fast."""
 

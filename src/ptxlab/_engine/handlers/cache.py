@@ -27,7 +27,8 @@ def _source_digest() -> bytes:
             subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
             for file in sorted(files):
                 if file.endswith((".py", ".h")):
-                    digest.update(Path(folder, file).read_bytes())
+                    with open(f"{folder}/{file}", "rb", buffering=0) as source:
+                        digest.update(source.read())
     return digest.digest()
 
 

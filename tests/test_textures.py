@@ -46,7 +46,9 @@ def test_linear_filtering():
     ("address", "expected"), [("clamp", [1, 4]), ("wrap", [4, 2]), ("mirror", [1, 3]), ("border", [-7, -7])]
 )
 def test_address_modes(address, expected):
-    texture = Texture(np.array([1, 2, 3, 4], "i2"), address=address, border=-7, normalized=True)
+    texture = Texture(
+        np.array([1, 2, 3, 4], "i2"), address=address, border=-7 if address == "border" else 0, normalized=True
+    )
     assert fetch(texture, "1d", [(-0.125,), (1.375,)], "s32") == expected
 
 
@@ -80,7 +82,7 @@ def test_a_stored_handle_needs_its_texture_to_be_reachable_and_alive():
     handle = np.uint64(texture.handle)
     assert fetch(handle, "1d", [(1,)], reachable=(texture,)) == [3]
     for reachable in ((), (other,)):
-        with pytest.raises(MemoryFault):
+        with pytest.raises(MemoryFault, match="`reachable`"):
             fetch(handle, "1d", [(1,)], reachable=reachable)
     del texture
     gc.collect()
@@ -93,6 +95,8 @@ def test_a_stored_handle_needs_its_texture_to_be_reachable_and_alive():
     [
         ([1.0], {}, "takes a NumPy array"),
         (np.zeros(4), {}, "not float64"),
+        (np.zeros(4, ">f4"), {}, "byte order"),
+        (np.zeros(4, "f4"), {"border": 7}, 'address="border"'),
         (np.zeros((4, 4), "f4").T, {}, "contiguous"),
         (np.zeros(0, "f4"), {}, "not empty"),
         (np.zeros((4, 3), "f4"), {"channels": 3}, "2 or 4"),

@@ -37,6 +37,7 @@ LEGAL = {
     "from_device": [1, 0],
     "from_pageable": [1, 0],
     "fill": [1, 0],
+    "between_gpus": [1],
     "no_wait": [1, 0],
     "wrong_wait": [1, 0],
     "to_pageable": [1],
@@ -49,7 +50,7 @@ def program(build):
 
 
 def seeded(seed):
-    return ("--gpu", "t4") if seed is None else ("--gpu", "t4", "--seed", str(seed))
+    return ("--gpu", "t4,t4") if seed is None else ("--gpu", "t4,t4", "--seed", str(seed))
 
 
 def results(*outputs):
@@ -85,7 +86,9 @@ def test_a_racy_program_prints_the_same_in_any_tier_on_any_cores_and_when_it_is_
 
 
 def test_without_a_seed_operations_run_as_they_are_submitted(program):
-    assert results(succeed(program, "unordered").output) == {name: {legal[0]} for name, legal in LEGAL.items()}
+    assert results(succeed(program, "unordered", options=seeded(None)).output) == {
+        name: {legal[0]} for name, legal in LEGAL.items()
+    }
 
 
 def test_seeds_give_every_legal_order_and_no_other(program):
@@ -98,7 +101,13 @@ def test_seeds_give_every_legal_order_and_no_other(program):
 
 @pytest.mark.parametrize("seed", [None, 1])
 @pytest.mark.parametrize(
-    "name", ["waits_without_a_call", "waits_for_other_streams_and_threads", "frees_more_than_the_gpu_has"]
+    "name",
+    [
+        "waits_without_a_call",
+        "waits_while_it_submits",
+        "waits_for_other_streams_and_threads",
+        "frees_more_than_the_gpu_has",
+    ],
 )
 def test_a_correct_program_ends(program, name, seed):
     assert not succeed(program, name, options=seeded(seed)).reports

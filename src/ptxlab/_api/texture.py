@@ -54,6 +54,8 @@ class Texture(ImageArgument):
         is_integer = array.dtype.kind != "f"
         if as_float and is_integer and array.itemsize == 4:
             raise LaunchError("32-bit integers cannot be read as floats")
+        if filter == "linear" and is_integer and not as_float:
+            raise LaunchError("only a texture that is read as floats can be filtered: pass as_float=True")
         if filter not in _FILTERS:
             raise LaunchError(f"a texture's filter is one of {_FILTERS}, not {filter!r}")
         sampler = images.Sampler(
@@ -63,6 +65,8 @@ class Texture(ImageArgument):
             is_normalized=bool(normalized),
             border=_border_bits(border, channels, is_integer and not as_float),
         )
+        if any(sampler.border) and _ADDRESS_MODES.index("border") not in sampler.address_modes:
+            raise LaunchError('a texture reads its border only with address="border"')
         try:
             descriptor = _describe(texels, sampler, linear_memory)
             image = images.ImageObject(None, descriptor, Role.TEXTURE)
@@ -78,8 +82,10 @@ class Texture(ImageArgument):
 def _texels(array: np.ndarray[Any, Any], channels: int, is_layered: bool) -> Texels:
     if not isinstance(array, np.ndarray):
         raise LaunchError(f"a texture takes a NumPy array, not {type(array).__name__}")
-    if array.dtype.kind not in _ENCODINGS or array.itemsize > 4 or not array.dtype.isnative:
+    if array.dtype.kind not in _ENCODINGS or array.itemsize > 4:
         raise LaunchError(f"a texture holds integers or floats of at most 32 bits, not {array.dtype}")
+    if not array.dtype.isnative:
+        raise LaunchError(f"a texture's array must have the host's byte order, and {array.dtype.str} does not")
     if not (array.flags.c_contiguous and array.flags.aligned and array.size):
         raise LaunchError("a texture's array must be contiguous, in C's order, and not empty")
     if channels not in (1, 2, 4) or (channels > 1 and array.shape[-1:] != (channels,)):

@@ -8,6 +8,7 @@ The host can also wait without a call, by watching memory or for a callback. So 
 it could be waiting for, a thread of ours runs them. Only that depends on the host.
 """
 
+import collections
 import contextlib
 import heapq
 import itertools
@@ -18,6 +19,7 @@ from typing import TYPE_CHECKING
 
 from ptxlab._device import journal
 from ptxlab._device.contexts import CudaContext
+from ptxlab._device.devices import CudaDevice
 from ptxlab._device.handles import Handle
 from ptxlab._device.journal import ReportKind
 from ptxlab._device.locking import LOCK, unlocked
@@ -32,8 +34,8 @@ TICK_SECONDS = 0.01
 """The host's absence is counted in these. Unlike seconds, they do not pass while the process is stopped."""
 _TICKS_IF_SEEN, _TICKS_IF_PERHAPS_SEEN = 10, 200
 _POLL_SECONDS = 0.001
-_MOST_PUT_OFF = 4096
-"""A GPU's queues are finite too."""
+_LONGEST_DELAY = 128
+"""In later operations. A host that keeps submitting may be watching memory meanwhile."""
 
 
 class Timeline:
@@ -43,6 +45,7 @@ class Timeline:
         """A heap of those that are neither running nor waiting for a predecessor."""
         self._numbers = itertools.count(1)
         self._random: Random | None = None
+        self._put_off = collections.deque[Operation]()
         self._changed = threading.Condition(LOCK)
         self._visits = self._visitors = 0
         """The calls that the program has made to run operations, and those that it is still in."""
@@ -69,6 +72,7 @@ class Timeline:
         operation.number = next(self._numbers)
         if self._random and stream:
             operation.priority = self._random.random()
+            self._put_off.append(operation)
         self.pending[operation] = None
         for predecessor in after:
             if not predecessor.is_done:
@@ -81,13 +85,18 @@ class Timeline:
     def advance(self, newest: Operation) -> None:
         """Runs what a submission calls for."""
         if self._random:
-            self._visit(lambda: len(self.pending) <= _MOST_PUT_OFF)
+            self._visit(lambda: not self._is_overdue(newest))
             return
         self._visit(lambda: False)
         # Another thread is at work on a predecessor, and must not be left with all that this one submits.
         while any(each.is_running and not each.has_given_way for each in newest.after):
             self._changed.wait()
             self._visit(lambda: False)
+
+    def _is_overdue(self, newest: Operation) -> bool:
+        while self._put_off and self._put_off[0].is_done:
+            self._put_off.popleft()
+        return bool(self._put_off) and self._put_off[0].number < newest.number - _LONGEST_DELAY
 
     def perform(self, action: Action, context: CudaContext) -> None:
         """For a caller that waits for each of its operations, and takes their errors itself. It needs no lock."""
@@ -110,6 +119,9 @@ class Timeline:
         """And for any other context's operations that use the block. Not for what another thread is performing."""
         submitted = [each for each in list(self.pending) if each.number]
         self.wait(context, [each for each in submitted if each.context is context or _uses(each, block)])
+
+    def wait_for_devices(self, context: CudaContext, devices: set[CudaDevice]) -> None:
+        self.wait(context, [each for each in list(self.pending) if each.number and each.context.device in devices])
 
     def poll(self, operations: list[Operation]) -> bool:
         """Whether they were done. If not they get a turn, since a program may ask until they are."""

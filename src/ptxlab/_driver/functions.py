@@ -13,7 +13,7 @@ from ptxlab._device.handles import OPEN, Handle
 from ptxlab._device.journal import ReportKind
 from ptxlab._device.memory import SPACE
 from ptxlab._device.modules import Launch, LoadedKernel
-from ptxlab._device.operations import Steps
+from ptxlab._device.operations import Range, Steps
 from ptxlab._device.status import Failure, Status, require
 from ptxlab._driver import threads
 from ptxlab._driver.libraries import CudaModule, LibraryKernel
@@ -193,6 +193,11 @@ class DriverLaunch(Launch):
 
     def reformed(self, form: LaunchForm) -> "DriverLaunch":
         return replace(self, form=form, plan=self.function.plan(self.grid, self.block, self.shared, form))
+
+    def ranges(self) -> list[Range]:
+        library = self.function.module.library
+        managed = [block for block, _ in library.managed.values()] if library else []
+        return super().ranges() + [Range(block.start, block.size, is_written=True) for block in managed]
 
     def takes_pageable_memory(self) -> bool:
         if self.lent or not self.may_use_host:

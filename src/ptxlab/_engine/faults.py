@@ -12,6 +12,7 @@ from ptxlab._engine.native import C
 from ptxlab._engine.program import Program
 from ptxlab._errors import Deadlock, Error, LaunchError, MemoryFault, Timeout, Trap, UnsupportedError
 from ptxlab._isa.chapters import mbarrier
+from ptxlab._isa.image.descriptor import HANDLES
 from ptxlab._isa.symbols import size_of
 
 _E = TypeVar("_E", bound=Error)
@@ -22,6 +23,9 @@ _STRAY = 1 << 12
 
 
 def explain(launch: Any, program: Program, arguments: Sequence[Allocation], grants: Grants | None) -> Error:
+    if grants and not grants.peers and not grants.host_memory:
+        # A launch from Python is granted only its textures' descriptors, and gets Python's advice.
+        grants = None
     fault = launch.fault
     if fault.kind in (C.FAULT_BOUNDS, C.FAULT_ALIGNMENT, C.FAULT_READ_ONLY, C.FAULT_FREE):
         message = _bad_free(fault) if fault.kind == C.FAULT_FREE else _bad_access(launch, program, arguments, grants)
@@ -154,6 +158,8 @@ def _is_mapped(address: int) -> bool:
 def _unrelated(address: int, nearest: Allocation | None, grants: Grants | None) -> str:
     if not nearest and not grants:
         return "the launch has no arrays or variables"
+    if not grants and HANDLES.start <= address < HANDLES.stop:
+        return "the handle of a texture that is neither an argument nor in `reachable`"
     other = "host memory that no parameter points to" if grants else "an array that is not in `reachable`"
     if address < 1 << 16:
         kind = "a null pointer"

@@ -20,4 +20,4 @@ def run(command: Sequence[str], options: Mapping[str, str | None], output: int) 
     given = settings.read(variables)
     with tempfile.TemporaryDirectory(prefix="ptxlab-", ignore_cleanup_errors=True) as folder:
         ending = process.run(command, variables | {journal.FOLDER_VARIABLE: folder}, output)
-        return Summary(given.gpu_names or [gpus.DEFAULT], ending, journal.read(Path(folder)))
+        return Summary(given.gpu_names or [gpus.DEFAULT], ending, journal.read(Path(folder)), given.watched.seed)

@@ -30,6 +30,7 @@ class Summary(NamedTuple):
     ending: int
     """The command's exit status, or its negated signal."""
     journal: Journal
+    seed: int | None
 
     def count(self, kind: ReportKind) -> int:
         return sum(count for event, count in self.journal.events.items() if event.kind is kind)
@@ -81,6 +82,8 @@ class Summary(NamedTuple):
             )
         if unfinished := self.journal.unfinished:
             lines.append(f"  {_counted(unfinished, 'launch', 'launches')} had not finished when the process ended")
+        if self.status and self.seed is not None:
+            lines.append(f"  the seed was {self.seed}: if this passes without one, it may lack a wait or a barrier")
         if self.ending < 0:
             hint = ", as happens if the host follows a device pointer" if self.ending == -signal.SIGSEGV else ""
             lines.append(f"  the command was ended by signal {-self.ending} ({signal.strsignal(-self.ending)}){hint}")

@@ -143,6 +143,20 @@ static void copies() {
     });
 }
 
+static void between_gpus() {
+    OK(cudaSetDevice(1));
+    int *target = on_device(), *seen = on_device();
+    cudaStream_t there = new_stream();
+    OK(cudaSetDevice(0));
+    int *source = on_device();
+    set<<<1, 1, 0, new_stream()>>>(source, 1);
+    OK(cudaMemcpyPeer(target, 1, source, 0, 4));
+    OK(cudaSetDevice(1));
+    look<<<1, 1, 0, there>>>(target, seen);
+    printf("between_gpus %d\n", finally(seen));
+    OK(cudaSetDevice(0));
+}
+
 static void the_host() {
     int *results = pinned(), *source = on_device(), pageable = 0;
     cudaStream_t one = new_stream(), other = new_stream();
@@ -159,7 +173,7 @@ static void the_host() {
 // Many times over, so that one seed shows several orders.
 SCENARIO(unordered) {
     for (int time = 0; time < 40; time++) {
-        two_streams(), an_event(), a_graph(), copies(), the_host();
+        two_streams(), an_event(), a_graph(), copies(), between_gpus(), the_host();
         the_legacy_stream("blocking", 0), the_legacy_stream("non_blocking", cudaStreamNonBlocking);
     }
 }
@@ -187,6 +201,14 @@ SCENARIO(waits_without_a_call) {
     lock.unlock();
     while (cudaStreamQuery(stream) == cudaErrorNotReady) continue;
     IS(words[3], 1);
+}
+
+SCENARIO(waits_while_it_submits) {
+    volatile int *flag = pinned();
+    int *ticks = on_device(), count = 0;
+    set<<<1, 1, 0, new_stream()>>>(flag, 1);
+    for (cudaStream_t other = new_stream(); !*flag; count++) set<<<1, 1, 0, other>>>(ticks, count);
+    CHECK(count < 200);
 }
 
 SCENARIO(waits_for_other_streams_and_threads) {

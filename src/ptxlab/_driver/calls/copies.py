@@ -6,7 +6,7 @@ from collections.abc import Callable
 from ptxlab._device.arrays import CudaArray
 from ptxlab._device.contexts import CudaContext
 from ptxlab._device.devices import CudaDevice
-from ptxlab._device.memory import DEVICE_ADDRESSES
+from ptxlab._device.memory import DEVICE_ADDRESSES, SPACE
 from ptxlab._device.status import Status, require
 from ptxlab._device.streams import Stream
 from ptxlab._device.timeline import TIMELINE
@@ -221,6 +221,11 @@ class _BatchedCopy(ctypes.Structure):
         return Copy(self.target.side(extent, element_bytes), self.source.side(extent, element_bytes), extent)
 
 
+def _devices_of(*sides: Side) -> set[CudaDevice]:
+    blocks = (SPACE.find(side.address, or_planned=True) for side in sides if not side.is_seen_by_host)
+    return {block.device for block in blocks if block}
+
+
 def finish(copy: Copy, stream: Stream) -> None:
     """It blocks only where the manual's "API synchronization behavior" promises that."""
     is_synchronous = threads.local.thread.site.is_synchronous
@@ -230,6 +235,12 @@ def finish(copy: Copy, stream: Stream) -> None:
             stream.synchronize()
         return
     source, target = copy.source, copy.target
+    if is_synchronous and len(devices := _devices_of(source, target)) > 1:
+        # It is ordered with all work, earlier and later, of both devices and of the current one.
+        TIMELINE.wait_for_devices(stream.context, devices | {stream.context.device})
+        stream.submit(copy)
+        stream.synchronize()
+        return
     if source.is_pageable and not target.is_seen_by_host:
         # The program may reuse its memory as soon as the call returns, but the data need not have arrived by then.
         if is_synchronous:

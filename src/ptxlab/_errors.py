@@ -121,7 +121,7 @@ class Hazard(Error):
     """A check found a race, an uninitialised value in use, or misused synchronisation."""
 
     kind: str = ""
-    """`race`, `init`, `sync`, `same-value` or `volatile`."""
+    """`race`, `init`, `sync`, `same-value`, `volatile`, `unused` or `rounding`."""
     accesses: tuple[Access, ...] = ()
     """This one, and then the other side if there is one."""
     variable: str | None = None

@@ -54,6 +54,14 @@ def test_tritons_products(gpu, cases):
     assert (outcome.status, outcome.summary["launches"]) == (0, len(cases)), outcome.output
 
 
+def test_tritons_own_races_are_notes_and_its_users_are_not():
+    outcome = execute(sys.executable, sample("triton_races"), options=["--check", "race,init,sync"])
+    assert outcome.summary["command_status"] == 0, outcome.output
+    found = {(each["kernel"], each["kind"]) for each in outcome.summary["hazards"] if each["kind"] != "same-value"}
+    notes = {("sum_squares", "rounding"), ("double", "unused")}
+    assert found == notes | {(kernel, "race") for kernel in ("share_a_total", "read_a_neighbour", "store_a_range")}
+
+
 @pytest.mark.parametrize(("gpu", "target"), [("a100", "80"), ("h100", "90a"), ("b200", "100a")])
 def test_a_cutlass_product(gpu, target, tmp_path):
     if not (cutlass := os.environ.get("PTXLAB_CUTLASS")):

@@ -14,14 +14,19 @@ from ptxlab._isa.effects import Effects, effects_of
 from ptxlab._ptx.mangling import plain_name
 from ptxlab._tools.native import W
 from ptxlab._tools.suppressions import KINDS
-from ptxlab._validate.binder import Step
-from ptxlab._validate.names import Usage
+from ptxlab._validate.binder import Bound, Step
 
 _ACTS = ("read", "atomic read", "atomic write", "write", "instruction", "read", "first use", "shuffle")
 _USES = {
     W.REASON_BRANCH: "decides a branch",
     W.REASON_ADDRESS: "makes an address",
     W.REASON_STORE: "is stored to global memory",
+}
+_TITLES = {
+    W.KIND_SAME_VALUE: "race with the same value",
+    W.KIND_VOLATILE: "volatile race",
+    W.KIND_UNUSED: "race with an unused read",
+    W.KIND_ROUNDING: "race with the same value but for rounding",
 }
 _WAITS = {
     "products": "`wgmma.wait_group`",
@@ -69,8 +74,13 @@ class KnownSite(NamedTuple):
     """A site, as Python knows it."""
 
     record: int
-    step: Step
-    usage: Usage
+    function: Bound
+    position: int
+    """Among the function's steps."""
+
+    @property
+    def step(self) -> Step:
+        return self.function.steps[self.position]
 
     @property
     def form(self) -> Form:
@@ -81,7 +91,7 @@ class KnownSite(NamedTuple):
         return effects_of(self.form)
 
     def register_at(self, offset: int) -> str:
-        for offsets, name in self.usage.registers.items():
+        for offsets, name in self.function.usage.registers.items():
             if offset in offsets:
                 return name if len(offsets) == 1 else f"{name}.{'xyzw'[offsets.index(offset) % 4]}"
         return "a register"
@@ -139,7 +149,8 @@ class Scene(NamedTuple):
         hazard.address = finding.place.address if finding.place.space != C.SPACE_GENERIC else None
         hazard.accesses = tuple(Access._of(role, each) for each, role in located)
         places = [each._places() for each, _ in located]
-        hazard._key = hazard.kind, finding.reason, hazard.kernel, *sorted(each[1:] or each for each in places)
+        reason = W.REASON_UNORDERED if finding.reason == W.REASON_ONE_STORE else finding.reason
+        hazard._key = hazard.kind, reason, hazard.kernel, *sorted(each[1:] or each for each in places)
         kernel = self.program.kernel.name
         hazard._names = (kernel, plain_name(kernel), variable or "", *(name for each in places for name in each))
         return hazard
@@ -243,7 +254,5 @@ class Scene(NamedTuple):
             W.REASON_NO_ACQUIRE: "missing a fence after the read of the flag, or `.acquire` on it",
             W.REASON_PROXY: "missing `fence.proxy.async` between them",
         }.get(finding.reason, f"missing {cure}")
-        title = {W.KIND_SAME_VALUE: "race with the same value", W.KIND_VOLATILE: "volatile race"}.get(
-            finding.kind, "race"
-        )
+        title = _TITLES.get(finding.kind, "race")
         return f"{title} on {place}: this {roles[0]} conflicts with the {roles[1]} by {who}; {advice}"

@@ -14,6 +14,8 @@ _RULES = {
     "sync": "A barrier, a collective or an mbarrier that is used against its rules",
     "same-value": "A race between writes of the same value",
     "volatile": "A race on a volatile flag, or on data that only such a flag guards",
+    "unused": "A race with a read whose value is never used",
+    "rounding": "A race between writes of one reduction's result, which lanes have rounded differently",
 }
 Record = dict[str, Any]
 

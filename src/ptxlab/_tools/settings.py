@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ptxlab._errors import SetupError, did_you_mean
 from ptxlab._tools import suppressions
 from ptxlab._tools.chosen import ChosenTools
-from ptxlab._tools.suppressions import KINDS
+from ptxlab._tools.suppressions import KINDS, NOTES
 
 if TYPE_CHECKING:
     from ptxlab._tools.watcher import Watcher
@@ -35,6 +35,6 @@ def read(checks: Iterable[str], seed: object, suppress: Rules = ()) -> Settings:
             raise SetupError(f"{name!r} is not one of the checks {KINDS}{did_you_mean(str(name), KINDS)}")
     if seed is not None and not (isinstance(seed, numbers.Integral) and 0 <= int(seed) < 1 << 63):
         raise SetupError(f"the seed must be a whole number from 0 to 2^63 - 1, not {seed!r}")
-    if "same-value" in names or "volatile" in names:
+    if any(name in NOTES for name in names):
         names.append("race")
     return Settings(frozenset(names), None if seed is None else int(seed), suppressions.read(suppress))

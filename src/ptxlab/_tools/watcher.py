@@ -11,7 +11,7 @@ from ptxlab._engine.handlers.store import handlers
 from ptxlab._engine.memory import Allocation, Grants
 from ptxlab._engine.program import Program
 from ptxlab._errors import Error, Hazard, LaunchError, UnsupportedError
-from ptxlab._tools import findings, sites, trace
+from ptxlab._tools import findings, harmless, sites, trace
 from ptxlab._tools.chosen import ChosenTools
 from ptxlab._tools.native import W, library
 from ptxlab._tools.sites import Template
@@ -30,6 +30,7 @@ class Watcher:
         self.tools = sum(tool for tool, is_wanted in wanted.items() if is_wanted)
         self.table, self.operands = array("I"), array("I")
         self.known: list[findings.KnownSite] = []
+        self.judge = harmless.RaceJudge(self.known)
         self.counts: Any = None
         """Of the latest launch, for each site."""
         self._steps = 0
@@ -46,7 +47,7 @@ class Watcher:
                 numbers.append(None)
                 continue
             numbers.append(len(self.known))
-            self.known.append(findings.KnownSite(self._steps + index, step, bound.usage))
+            self.known.append(findings.KnownSite(self._steps + index, bound, index))
             used = used_bytes.get(index, 0) & (1 << 32) - 1 if template.effect == W.EFFECT_LOAD else 0
             self.table.extend((len(self.operands) // _OPERAND_WORDS, 0, used, *template.tail))
             self._add_operands(step, template, shadows)
@@ -96,6 +97,7 @@ def _traced(launch: Any, block: int, thread: int) -> tuple[int, int]:
 class Watch:
     def __init__(self, watcher: Watcher, state: Any, scene: findings.Scene) -> None:
         self._settings, self._state, self._scene = watcher.settings, state, scene
+        self._judge = watcher.judge
         self.listener, self.state = native.address_in(library(), "ptxlab_listener"), ctypes.addressof(state)
         self._trace = trace.Trace(scene, watcher.settings.write_trace) if watcher.settings.traced else None
 
@@ -111,6 +113,8 @@ class Watch:
             self._trace.flush()
         state, settings, failing = self._state, self._settings, list[Hazard]()
         found = (W.Finding * state.finding_count).from_address(state.findings) if state.finding_count else ()
+        for finding in found:
+            finding.kind = self._judge.kind_of(finding, self._scene.launch.ntid)
         # A race often leaves a value undefined, so that comes last.
         ordered = sorted(found, key=lambda finding: finding.kind == W.KIND_INIT)
         for hazard in findings.folded(map(self._scene.explain, ordered)):

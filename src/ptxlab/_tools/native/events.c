@@ -180,6 +180,7 @@ static void on_meeting(Warp *w, u32 lanes) {
 static void come_to_collective(const Step *step) {
     if (step->s->tools & WATCH_SYNC && step->site->flags & HAS_MEMBERS) check_members(step);
     if (!(step->s->tools & WATCH_RACE)) return;
+    if (step->site->effect == EFFECT_COLLECTIVE) state_of(step->w)->has_exchanged = true;
     u32 wanted = 0;
     EACH_LANE(lane, step->active) wanted |= members_for(step, lane);
     if (!(wanted & step->w->live & ~step->active)) meet(step, step->active);

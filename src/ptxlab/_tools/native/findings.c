@@ -49,8 +49,10 @@ void report(State *s, u32 kind, u32 reason, Party found, Party other, Place plac
     if (!index) give_up(s, NULL);
     if (place.space == SPACE_GLOBAL) place.address = device_address(s->launch, place.address);
     *index = (void *)watch->finding_count;
+    s->last_key = key_of(kind, reason, found.site, other.site);
+    s->last_finding = watch->finding_count;
     Finding *finding = &watch->findings[watch->finding_count++];
-    *finding = (Finding){kind, reason, found, other, place, 1, {0}};
+    *finding = (Finding){kind, reason, found, other, place, 1, {0}, {0}};
     const Frame *frame = s->latest == s->sites + found.site && !s->running ? s->latest_frame : NULL;
     for (u32 i = 0; frame && frame->depth && i < sizeof finding->callers / sizeof(u64); frame = frame->caller)
         finding->callers[i++] = frame->resume - 1;

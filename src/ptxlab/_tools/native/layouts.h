@@ -92,10 +92,12 @@ struct Site {
     u32 addressing_lanes; /* Those whose addresses are used. */
 };
 
-enum { KIND_RACE, KIND_INIT, KIND_SYNC, KIND_SAME_VALUE, KIND_VOLATILE };
+/* The last two start as races, and `harmless.py` tells them apart. */
+enum { KIND_RACE, KIND_INIT, KIND_SYNC, KIND_SAME_VALUE, KIND_VOLATILE, KIND_UNUSED, KIND_ROUNDING };
 
 enum {
     REASON_UNORDERED,
+    REASON_ONE_STORE,  /* Unordered too, and between the values that two lanes have in one store. */
     REASON_UNFINISHED, /* An access came while an asynchronous one was under way. */
     REASON_SCOPE,
     REASON_NO_ACQUIRE,
@@ -139,6 +141,9 @@ struct Finding {
     struct Place place;
     u64 count;
     u64 *callers[8]; /* Of where it came to light, innermost first. */
+    /* Over all repeats. Of a race with a plain load: for each warp of a block, the lanes that loaded.
+     * With REASON_ONE_STORE: for each lane, those whose values differed from its own. */
+    u32 lanes[32];
 };
 
 struct Counts {

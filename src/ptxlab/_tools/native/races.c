@@ -135,6 +135,41 @@ static bool changes_nothing(const Access *a, const Epoch *write, u32 lane) {
     return stored_bytes(a->step, lane, own) && !memcmp(own, other, a->site->size);
 }
 
+/* Adds to the last finding the lanes that made its plain load, if one side is that. */
+static void note_readers(const Access *a, const Epoch *e, u32 lanes) {
+    u32 *readers = last_finding(a->s)->lanes;
+    if (e->act == ACT_READ && a->s->sites[e->site].effect == EFFECT_LOAD) {
+        EACH_LANE(lane, lanes) readers[e->warp % AGENTS] |= e->lanes & ~seen_by(a, e, lane, PLANE_ORDERED);
+    } else if (a->epoch.act == ACT_READ && a->site->effect == EFFECT_LOAD) {
+        EACH_LANE(lane, lanes & ~readers[a->w->index])
+            if (find_unordered(a, e, 1u << lane, PLANE_ORDERED, &(Pair){0})) readers[a->w->index] |= 1u << lane;
+    }
+}
+
+/* The lane of this store whose value `lane` replaces, or LANES if there is none. A warp that repeats another's work
+ * finds there what one of its own lanes is about to store. */
+static u32 replaced_lane(const Access *a, const Epoch *write, u32 lane) {
+    char *const *hosts = a->targets->hosts;
+    char bytes[32];
+    for (u32 earlier = lane; is_same_turn(write, &a->epoch) && earlier--;)
+        if ((a->step->active & write->lanes) >> earlier & 1 && hosts[earlier] == hosts[lane]) return earlier;
+    EACH_LANE(other, a->step->active)
+        if (hosts[other] == hosts[lane] && stored_bytes(a->step, other, bytes) &&
+            !memcmp(bytes, hosts[lane], a->site->size))
+            return other;
+    return LANES;
+}
+
+/* Reports a race between two lanes' values in one store, which may be a reduction's. False if it is no such race. */
+static bool note_one_store(const Access *a, const Epoch *write, Pair pair, const char *host) {
+    if (!a->step || write->site != a->epoch.site || !state_of(a->w)->has_exchanged) return false;
+    u32 replaced = replaced_lane(a, write, pair.own);
+    if (replaced == LANES) return false;
+    note(a, KIND_RACE, REASON_ONE_STORE, write, pair, host);
+    last_finding(a->s)->lanes[pair.own] |= 1u << replaced;
+    return true;
+}
+
 static void note_race(const Access *a, const Epoch *e, u32 lanes, Pair pair, const char *host) {
     if (!find_unordered(a, e, lanes, PLANE_VOLATILE, &pair)) {
         note(a, KIND_VOLATILE, REASON_NO_ACQUIRE, e, pair, host);
@@ -142,14 +177,14 @@ static void note_race(const Access *a, const Epoch *e, u32 lanes, Pair pair, con
     }
     if (!find_unordered(a, e, lanes, PLANE_RELAXED, &(Pair){0})) {
         note(a, a->site->flags & IS_VOLATILE ? KIND_VOLATILE : KIND_RACE, REASON_NO_ACQUIRE, e, pair, host);
-        return;
+    } else {
+        bool is_unfinished = e->time > a->view.own_time || e->warp % (2 * AGENTS) == STORING_AGENTS;
+        note(a, KIND_RACE, is_unfinished ? REASON_UNFINISHED : REASON_UNORDERED, e, pair, host);
     }
-    note(a, KIND_RACE,
-         e->time > a->view.own_time || e->warp % (2 * AGENTS) == STORING_AGENTS ? REASON_UNFINISHED : REASON_UNORDERED,
-         e, pair, host);
+    note_readers(a, e, lanes);
 }
 
-/* Returns whether this is a write of the same value. */
+/* Returns whether this is a write of the same value, or may be one but for rounding. */
 static bool check_against_write(const Access *a, const Epoch *write, u32 lanes, const char *host) {
     Pair pair = {first(lanes), first(write->lanes)};
     if (!find_unordered(a, write, lanes, PLANE_ORDERED, &pair)) {
@@ -168,6 +203,8 @@ static bool check_against_write(const Access *a, const Epoch *write, u32 lanes, 
     bool follows_one = write->is_repeated && write->warp != a->view.warp && seen_by(a, write, pair.own, PLANE_ORDERED);
     if (is_same || follows_one)
         note(a, KIND_SAME_VALUE, REASON_UNORDERED, write, pair, host);
+    else if (note_one_store(a, write, pair, host))
+        return true;
     else
         note_race(a, write, lanes, pair, host);
     return is_same && is_write;

@@ -58,7 +58,7 @@ typedef struct {
     struct BlockState *block;
     u32 id;     /* In clocks. */
     u32 synced; /* Up to this time, each lane knows what all others did. */
-    bool has_clocks, has_fenced;
+    bool has_clocks, has_fenced, has_exchanged;
     u32 cluster_waiters;
     u32 products, product_sites[RECENT_PRODUCTS], products_done_at, warpgroup_seen_at;
     u64 stored_at;         /* A bit for each site of a store since the last barrier, by a hash. */
@@ -208,6 +208,7 @@ typedef struct {
 Place place_of(const Warp *w, const char *host);
 bool count_repeat(State *s, u32 kind, u32 reason, u32 site, u32 other_site);
 void report(State *s, u32 kind, u32 reason, Party found, Party other, Place place);
+static inline Finding *last_finding(const State *s) { return &s->watch->findings[s->last_finding]; }
 
 /* clocks.c. Each function borrows its arguments, and returns a clock that the caller must drop. */
 enum { PLANE_ORDERED, PLANE_VOLATILE, PLANE_RELAXED, PLANE_PROXY };

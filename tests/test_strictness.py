@@ -53,6 +53,15 @@ def test_what_has_a_plain_meaning_runs_with_a_warning_unless_strict(takes, sourc
     assert warning.filename == __file__ and str(refused.value) in str(warning.message)
 
 
+def test_what_only_some_targets_take_is_a_flaw_on_the_others_every_time(takes):
+    body = "mov.u32 %r1, 6; shfl.sync.idx.b32 %r0, %r1 + 1, 0, 31, 1;"
+    assert takes(text(body)) and not takes(text(body, target="sm_80"))
+    assert first_word(ptxlab.load(text(body), strict=True)) == 7
+    for _ in range(2):
+        with pytest.warns(InvalidPtxWarning, match="sm_90"):
+            assert first_word(ptxlab.load(text(body, target="sm_80"))) == 7
+
+
 def test_a_module_warns_once():
     with pytest.warns(InvalidPtxWarning, match="and 1 more") as caught:
         module = ptxlab.load(text(MISTYPED + "ret;;", top=".entry other { ret;; }"))
@@ -163,6 +172,10 @@ def test_predicates_pass_through_calls(takes, body, top, expected):
         "rcp.rn.ftz.f64 %rd1, %rd1;",
         "isspacep.shared %p1, %r1;",
         ".reg .b128 q; mov.b128 q, 1;",
+        "ld.shared.u32 %r1, [%laneid];",
+        "st.v2.b32 [%rd1], {%r1.b0, %r1};",
+        "sust.p.1d.b32.clamp [%rd1, {%r1}], {%r1, %r1};",
+        "fns.b32 %r1, %r1, %rd1 + 1, 1;",
     ],
 )
 def test_what_ptxas_takes_without_a_meaning_is_refused_at_launch(takes, line):

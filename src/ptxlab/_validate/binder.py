@@ -295,10 +295,10 @@ class Binder:
         matched = match(use, self.function.is_kernel)
         if not self.is_adding:
             for need in matched.needs:
-                self.findings.need(need, self.line, is_vital=not matched.refusal)
+                self.findings.need(need, self.line, is_vital=need.is_vital and not matched.refusal)
             if matched.flaw:
                 self._tolerate(matched.flaw)
-            elif self.module.is_for_running and not matched.refusal:
+            elif self.module.is_for_running and not matched.refusal and all(need.is_vital for need in matched.needs):
                 self.passed[use] = matched
         if matched.refusal:
             raise Pending(matched.refusal)

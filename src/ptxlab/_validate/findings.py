@@ -26,6 +26,8 @@ class Need(NamedTuple):
     floor: Floor
     withdrawn: Floor | None = None
     form: Form | None = None
+    is_vital: bool = True
+    """False if only a quirk of ptxas keeps it from other headers."""
 
     @staticmethod
     @functools.cache

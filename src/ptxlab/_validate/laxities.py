@@ -3,11 +3,12 @@
 from ptxlab._isa.chapters.images import LAYERED
 from ptxlab._isa.definition import Form, Parameter
 from ptxlab._ptx.declarations import TYPE_BITS
-from ptxlab._validate.registers import family, is_integer
+from ptxlab._validate.registers import family, is_integer, is_packed_float
 from ptxlab._validate.typed import Typed, typed
 
 _WORD = typed("register", "b32")
 _LAX_SUMS = "sp|sp::ordered_metadata f16|bf16|tf32"
+_MIND_SELECTORS = "tex|sust|sured|wmma|wgmma|fabric|spcompress|async !cp"
 _PASSED_ON = ("wmma load|store", "spcompress|spdecompress")
 """ptxas hands their operands to functions of its own, which are strict."""
 
@@ -19,12 +20,22 @@ def lone(form: Form, parameter: Parameter, operand: Typed) -> Typed:
         return _WORD if is_free else operand
     if form.name == "isspacep" and operand.what == "register" and operand.type in ("b32", "u32", "s32"):
         return operand.but(type="b64") if parameter.role == "source" else operand
-    return _WORD if is_f32 and form.name == "fns" and parameter.role == "source" else operand
+    if operand.holds and operand.mark == "+" and (form.name == "isspacep" or form.satisfies("cvta to")):
+        return typed("register", parameter.type.name)
+    is_free = is_f32 or operand.type == "code" or (operand.mark == "+" and is_integer(operand.type))
+    return _WORD if is_free and form.name == "fns" and parameter.role == "source" else operand
 
 
-def takes_scalar(form: Form, parameter: Parameter, operand: Typed) -> bool:
-    """In place of a vector."""
-    return form.name == "tld4" and parameter.name == "offsets" and operand.what == "register"
+def takes_other_length(form: Form, parameter: Parameter, operand: Typed) -> bool:
+    """A scalar in place of a vector, or the reverse."""
+    if operand.what != "vector":
+        return parameter.name == "offsets" and form.satisfies("tld4|s32 !3d") and operand.what == "register"
+    is_stored = form.satisfies("sust !v2|v4") and parameter.name != "at"
+    return len(operand.items) in (2, 4) and (is_stored or takes_any_vector(form, parameter))
+
+
+def takes_any_vector(form: Form, parameter: Parameter) -> bool:
+    return form.name in ("add", "sub", "mul", "fma") and is_packed_float(parameter)
 
 
 def has_layer(form: Form, parameter: Parameter) -> bool:
@@ -39,6 +50,8 @@ def in_vector(form: Form, parameter: Parameter, items: tuple[Typed, ...]) -> lis
         seen[0] = _WORD if items[0].what == "integer" or TYPE_BITS[items[0].type] == 32 else items[0]
     if not any(map(form.satisfies, _PASSED_ON)):
         seen = [_as_register(item) for item in seen]
+        if not form.satisfies(_MIND_SELECTORS) or (form.name == "tex" and parameter.role == "destination"):
+            seen = [item.but(note="") if item.what == "register" else item for item in seen]
         if bits := next((item.type for item in seen if item.what == "register" and family(item.type) == "bits"), None):
             seen = [_beside(bits, form, parameter, item, index == 0) for index, item in enumerate(seen)]
     families = {family(item.type) for item in seen if item.what == "register"}

@@ -31,6 +31,8 @@ _IN_NAMES = {
 """To ptxas these words are part of the instruction's name, so they must follow it at once and in order."""
 _NOT_INSISTED_ON = {"testp": "number", "vote": "any", "wgmma": "aligned"}
 """The manual wants such a word, but ptxas does without."""
+_TAKEN_FOR = {"tex tld4": {"uni": ""}, "mapa getctarank": {"s32": "u32", "s64": "u64"}}
+"""Words that the manual does not have there, and what ptxas takes them for."""
 _MAY_REPEAT = {"sync", "approx", "cc", "sat", "satfinite", "shiftamt", "uni", "L2::evict_first", "L2::evict_unchanged"}
 
 
@@ -47,6 +49,9 @@ class Reading(NamedTuple):
 @functools.cache
 def read(opcode: str) -> Reading:
     name, *words = opcode.split(".")
+    others = next((table for names, table in _TAKEN_FOR.items() if name in names.split()), {})
+    if others.keys() & words:
+        return read(".".join(filter(None, [name, *(others.get(word, word) for word in words)])))
     completed, refusal = _completed(name, words), ""
     if completed and name != "wgmma":
         refusal = f"'{opcode}' cannot run: ptxas takes it, but it does not say what to test"

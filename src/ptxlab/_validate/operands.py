@@ -121,6 +121,7 @@ class _Matcher:
         return SINK
 
     def _operand(self, parameter: Parameter, operand: Typed) -> Kind:
+        self.needs += rules.needs_of(self.form, operand)
         if parameter.role == "address":
             return self._address(parameter, operand)
         if parameter.role in REFERENCES:
@@ -147,9 +148,10 @@ class _Matcher:
         is_padded = parameter.name == "at" and form.name == "tex" and len(items) == 4
         if len(items) != count and not is_padded:
             complaint = f"must be a vector of {count} elements" if count > 1 else "must not be a vector"
-            if not laxities.takes_scalar(form, parameter, operand):
+            if not laxities.takes_other_length(form, parameter, operand):
                 raise Invalid(complaint)
             self._meaningless(complaint)
+            parameter = parameter._replace(length=len(operand.items) or parameter.length)
         seen = laxities.in_vector(form, parameter, items) if operand.what == "vector" else items
         self._tolerate(rules.of_braces(form, parameter, operand, seen))
         leaves = []
@@ -230,6 +232,8 @@ class _Matcher:
                 return self._meaningless("can add a constant only to an integer of 16 to 64 bits")
             self.is_compound = True
         if operand.what == "register":
+            if operand.note and "~" not in parameter.flags:
+                return self._meaningless(f"cannot take the selector '.{operand.note}'")
             bits = TYPE_BITS[operand.type]
             if bits != type.bits and not ("+" in parameter.flags and 1 < type.bits < bits <= 64):
                 wanted = "a predicate" if type.bits == 1 else f"{type.bits} bits wide"

@@ -21,9 +21,19 @@ def is_integer(type: str) -> bool:
     return family(type) in ("bits", "integer")
 
 
+def is_packed_float(parameter: Parameter) -> bool:
+    """Four in one register, such as `.e4m3x4`."""
+    return parameter.type.length == 4 and family(parameter.type.element) != "integer"
+
+
+def has_instructions_type(parameter: Parameter) -> bool:
+    """As ptxas sees it. It looks less closely at such operands."""
+    return not (parameter.is_fixed or "^" in parameter.flags or "%" in parameter.flags or is_packed_float(parameter))
+
+
 def fits_with_offset(declared: str, parameter: Parameter) -> bool:
     """In `x + 1`, the size of `x` matters to ptxas only if the operand's type is not the instruction's."""
-    if parameter.is_fixed or "^" in parameter.flags or "%" in parameter.flags or parameter.type.length == 4:
+    if not has_instructions_type(parameter):
         return fits(declared, parameter)
     ours, theirs = family(declared), family(parameter.type.name)
     if "pred" in (ours, theirs):

@@ -8,10 +8,12 @@ from collections.abc import Sequence
 
 from ptxlab._isa.chapters.video import is_selector
 from ptxlab._isa.definition import Form, Parameter
+from ptxlab._isa.floors import Floor
 from ptxlab._isa.variants import Invalid
 from ptxlab._ptx.declarations import TYPE_BITS
-from ptxlab._validate.laxities import has_layer
-from ptxlab._validate.registers import family, fits, fits_with_offset, is_integer
+from ptxlab._validate.findings import Need
+from ptxlab._validate.laxities import has_layer, takes_any_vector
+from ptxlab._validate.registers import family, fits, fits_with_offset, has_instructions_type, is_integer
 from ptxlab._validate.typed import Typed
 
 _SPACES = ("global", "shared", "local", "const", "param")
@@ -19,8 +21,12 @@ _ALWAYS_BRACED = ("mma", "wmma", "ldmatrix", "stmatrix", "tcgen05", "spcompress"
 _NEVER_BRACED = ("atom", "red", "multimem")
 """Of a vector with one element."""
 _PLAIN_ACCESSES = "ld ldu st atom red discard applypriority prefetch prefetchu mbarrier multimem".split()
-_ROUTINES = "div|rem|clmad u64|s64"
+_ROUTINES = ("div|rem u64|s64", "div rz|rm|rp", "rcp|sqrt rz|rm|rp f64", "st|red async release !cluster")
 """ptxas makes calls of these, so it is stricter about their operands."""
+_ROUTINES_BEFORE_HOPPER = ("shfl|vote|match|redux sync", "bar warp", "barrier !aligned")
+_TAKE_NO_FUNCTIONS = ("istypep|isspacep|clmad|bmsk|nanosleep|tcgen05|createpolicy|sust", "redux !f32", "atom|st b128")
+_TAKE_SPECIAL_ADDRESSES = "ld|ld_reduce|ldmatrix|stmatrix|wmma|createpolicy|fence|async|tensormap|valid_addr"
+_CACHE_HINTS = "prefetch|prefetchu|discard|applypriority !local|tensormap|async|valid_addr"
 _TAKE_NO_SUMS = ("stackrestore", "istypep")
 _NARROWED_SPECIALS = ("%tid", "%ntid", "%ctaid", "%nctaid", "%gridid")
 """These were narrower in early versions, and can still be read that way."""
@@ -41,6 +47,17 @@ def of_instruction(form: Form, guard: Typed | None, operands: dict[Parameter, Ty
     return ""
 
 
+def needs_of(form: Form, operand: Typed) -> list[Need]:
+    """For a value or an address that ptxas can assemble only for some targets."""
+    if (operand.is_component or operand.mark == "+") and any(map(form.satisfies, _ROUTINES_BEFORE_HOPPER)):
+        return [Need(f"{form.name} with a sum or a component", Floor.parse("1.0 sm_90"), is_vital=False)]
+    base = operand.items[0] if operand.what == "address" else None
+    if base and base.what == "register" and TYPE_BITS[base.type] < 32 and form.satisfies(_CACHE_HINTS):
+        feature = f"{form.name} with a narrow address"
+        return [Need(feature, Floor.parse("1.0"), Floor.parse("1.0 sm_100"), is_vital=False)]
+    return []
+
+
 def of_pair(form: Form, predicate: Parameter, operand: Typed) -> str | None:
     """For an operand that may be `d|p`."""
     if operand.what != "pair":
@@ -58,7 +75,9 @@ def of_pair(form: Form, predicate: Parameter, operand: Typed) -> str | None:
 def of_braces(form: Form, parameter: Parameter, operand: Typed, items: Sequence[Typed]) -> str | None:
     if operand.what != "vector":
         return "must be a vector of 1 element" if parameter.length and form.name in _ALWAYS_BRACED else None
-    if not parameter.length or (parameter.length == 1 and form.name in _NEVER_BRACED):
+    if not (parameter.length or takes_any_vector(form, parameter)) or (
+        parameter.length == 1 and form.name in _NEVER_BRACED
+    ):
         return "must not be a vector"
     if any(item.mark in ("+", "[") for item in operand.items):
         if any(item.mark == "[" or (item.mark == "+" and item.what != "symbol") for item in operand.items):
@@ -96,7 +115,9 @@ def may_skip_elements(form: Form, parameter: Parameter) -> bool:
 def of_base(form: Form, parameter: Parameter, base: Typed) -> str | None:
     """For what comes first in the brackets of an address."""
     if base.what == "special":
-        return None if form.satisfies("async|bulk|replace|ldu") else "cannot be a special register"
+        is_taken = form.satisfies(_TAKE_SPECIAL_ADDRESSES) and form.name not in ("applypriority", "tcgen05")
+        is_taken &= not parameter.items or (parameter.type.bits != 32 and "override::global_address" not in form)
+        return None if is_taken else "cannot be a special register"
     if base.what != "symbol" and ("param::func" in form or form.satisfies("st param")):
         return "must name a parameter"
     if base.what == "register":
@@ -140,7 +161,8 @@ def _spaces(form: Form, parameter: Parameter) -> list[str]:
     named = [space for word in form.words if (space := word.partition("::")[0]) in _SPACES]
     if parameter.type.bits == 32 or "&" in parameter.flags:
         return []
-    if parameter.points_to == "mbarrier" and form.name in ("mbarrier", "cp", "fabric"):
+    is_cancel = form.satisfies("try_cancel shared::cta")
+    if parameter.points_to == "mbarrier" and (form.name in ("mbarrier", "cp", "fabric") or is_cancel):
         return ["shared"]
     if parameter.name == "map" and "tensor" in form:
         return ["global"]
@@ -164,7 +186,7 @@ def of_value(form: Form, parameter: Parameter, operand: Typed) -> str | None:
     if (operand.is_component or operand.mark == "+") and _wants_plain_register(form, parameter, operand):
         return "must be a plain register"
     if operand.mark == "+" and operand.type != "code" and not (operand.holds and form.name in ("mov", "cvta")):
-        if operand.holds and wanted.is_float:
+        if operand.holds and (wanted.is_float or form.name == "clmad"):
             return f"must be a .{wanted.name} value, not an address"
         declared = operand.holds or operand.type
         is_taken = declared in TYPE_BITS and fits_with_offset(declared, parameter) and form.name not in _TAKE_NO_SUMS
@@ -186,7 +208,7 @@ def _wants_plain_register(form: Form, parameter: Parameter, operand: Typed) -> b
     """In place of `v.x` or `x + 1`. ptxas pastes these operands into text of its own, which then does not parse."""
     if any("~" in each.flags for each in form.parameters):
         return operand.is_component or "~" in parameter.flags or form.name[-1] in "24"
-    return operand.mark == "+" and form.satisfies(_ROUTINES)
+    return any(map(form.satisfies, _ROUTINES))
 
 
 def _of_register(form: Form, parameter: Parameter, operand: Typed) -> str | None:
@@ -233,9 +255,12 @@ def _of_name(form: Form, parameter: Parameter, operand: Typed) -> str | None:
         return "is a function, whose address cannot have an offset"
     if operand.note == "argument":
         return "is an argument or a result of a call, which has no address"
+    if operand.type == "code" and form.name == "call":
+        return None
     if operand.type == "code" and (form.name not in ("mov", "cvta") or "to" in form):
-        # ptxas takes a function for a value of nearly any type.
-        is_taken = parameter.type.bits not in (8, 128) and not parameter.length and not form.satisfies(_ROUTINES)
+        # ptxas takes a function for a value of the instruction's type, nearly whatever that is.
+        is_taken = has_instructions_type(parameter) and parameter.type.bits != 8 and (parameter.length or 1) == 1
+        is_taken &= not any(map(form.satisfies, _ROUTINES + _TAKE_NO_FUNCTIONS))
         return None if is_taken else "cannot be a function"
     if form.name == "cvta":
         is_taken = operand.type == form.space and ("to" not in form or operand.mark == "+")

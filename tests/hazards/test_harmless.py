@@ -55,6 +55,12 @@ def weighted_mean():
     )
 
 
+def second_stage(mask):
+    """Lanes load one of a few partial results each, by the low bits of their index."""
+    load = f"and.b32 %c, %t, {mask}; mad.wide.u32 %other, %c, 64, %data; ld.global.b32 %v, [%other];"
+    return load + "mul.f32 %a, %v, %v;" + butterfly([1], "fma.rn.f32 %a, %v, %v, %b;") + SHARE
+
+
 def halves(one):
     """17^2 lies halfway between two values of bf16."""
     start = """setp.eq.u32 %p, %t, 0; selp.b16 %h, 0x4188, 0, %p; setp.eq.u32 %p, %t, 16; selp.b16 %h, 0x3f00, %h, %p;
@@ -98,12 +104,14 @@ ROUNDED = {
     "warps that repeat it": (squares() + SHARE, 32, 128),
     "scaled": (squares() + "ld.param.f32 %c, [scale]; mul.f32 %a, %a, %c;" + SHARE, 32, 32),
     "bf16, which adds by multiplying by one": (halves("0x3f80"), 32, 32),
+    "a second stage": (second_stage(1), 32, 64),
     "a weighted mean": (weighted_mean() + SHARE, 32, 32),
 }
 DIFFERENT = {
     "a step is missing": (squares((8, 4, 2)) + SHARE, 32, 32),
     "differences": (squares(combine="sub.f32 %a, %a, %b;") + SHARE, 32, 32),
     "bf16, multiplied by f16's one": (halves("0x3c00"), 32, 32),
+    "a second stage that is too short": (second_stage(3), 32, 32),
     "shuffles down": (squares().replace("bfly", "down") + SHARE, 32, 32),
     "a little of its own": (squares() + "fma.rn.f32 %a, %v, 0f36000000, %a;" + SHARE, 32, 32),
     "one lane has another": (squares() + "setp.eq.u32 %p, %t, 7; selp.b32 %a, 0, %a, %p;" + SHARE, 32, 32),

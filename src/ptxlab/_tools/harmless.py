@@ -33,4 +33,4 @@ class RaceJudge:
         code = self._listings[id(site.function)]
         if is_load:
             return int(W.KIND_RACE if unused.is_used(code, site.position, lanes, block) else W.KIND_UNUSED)
-        return int(W.KIND_ROUNDING if rounding.stores_alike(code, site.position, lanes) else W.KIND_RACE)
+        return int(W.KIND_ROUNDING if rounding.stores_alike(code, site.position, lanes, block) else W.KIND_RACE)

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ptxlab._engine.native import C
+from ptxlab._tools.indices import WarpIndices
 from ptxlab._tools.listing import Listing, Statement, Term, shuffled_lane
 
 
@@ -55,12 +56,19 @@ _ARITHMETIC: dict[str, Callable[..., int]] = {
 }
 
 
-def stores_alike(code: Listing, store: int, rivals: Sequence[int]) -> bool:
+def stores_alike(code: Listing, store: int, rivals: Sequence[int], block: Sequence[int]) -> bool:
     """`rivals` has, for each lane, a mask of the lanes to compare it with."""
-    statement, algebra = code.statements[store], _Algebra(code)
+    statement = code.statements[store]
     pairs = [(lane, other) for lane, mask in enumerate(rivals) for other in range(C.LANES) if mask >> other & 1]
-    stored = [algebra.value(term, store, 0) for term in statement.inputs[-statement.shape.form.vector :]]
-    return algebra.has_shuffled and all(values[a] == values[b] for values in stored for a, b in pairs)
+
+    def holds(indices: WarpIndices | None) -> bool:
+        algebra = _Algebra(code, indices)
+        stored = [algebra.value(term, store, 0) for term in statement.inputs[-statement.shape.form.vector :]]
+        return algebra.has_shuffled and all(values[a] == values[b] for values in stored for a, b in pairs)
+
+    # Most need no indices. Those show which lanes load the same word, as in a reduction's second stage.
+    warps = range(math.ceil(math.prod(block) / C.LANES))
+    return holds(None) or all(holds(WarpIndices(code, warp, block)) for warp in warps)
 
 
 def _inverse(number: int) -> int:
@@ -145,8 +153,8 @@ def _compute(statement: Statement, operands: Sequence[Exact]) -> Sequence[Exact]
 
 
 class _Algebra:
-    def __init__(self, code: Listing) -> None:
-        self._code = code
+    def __init__(self, code: Listing, indices: WarpIndices | None) -> None:
+        self._code, self._indices = code, indices
         self._results: dict[int, Sequence[Sequence[Exact]]] = {}
         """By a statement's position: for each lane, its outputs."""
         self.has_shuffled = False
@@ -157,6 +165,8 @@ class _Algebra:
             return [_Literal(term.constant % (1 << term.bits))] * C.LANES
         if term.register is None:
             return [_arbitrary("address", position)] * C.LANES
+        if self._indices and None not in (known := self._indices.value(term)):
+            return [_Literal(each) for each in known if each is not None]
         writer = self._writer(term, position)
         if writer is None:
             return [_arbitrary(term.register, self._label_before(position), lane) for lane in range(C.LANES)]

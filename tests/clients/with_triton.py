@@ -63,6 +63,11 @@ if sys.argv[1:] == ["overrun"]:
 if sys.argv[1:] == ["meta"]:
     overrun[(1,)](torch.zeros(128, device="meta"))
 
+assert torch.cuda.get_device_capability() == (7, 5) and "T4" in torch.cuda.get_device_name(0)
+assert torch.cuda.device_count() == 1 and torch.cuda.get_device_properties(DEVICE).multi_processor_count == 40
+with torch.random.fork_rng():
+    torch.rand(1)
+
 torch.manual_seed(0)
 a, b = torch.rand(2, 5000, device=DEVICE)
 total = torch.empty_like(a)

@@ -14,6 +14,7 @@ from ptxlab._tools import reports
 @watch_options.checking
 @click.option("--threads", metavar="N", help="Host threads for each launch. By default, one for each core.")
 @click.option("--timeout", metavar="SECONDS", help="For each launch.")
+@click.option("--autotune", metavar="first|all|N", help="How many of an autotuner's configurations run. [first]")
 @click.option("--lenient", is_flag=True, help="Load PTX that ptxas would refuse, with a warning.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON, and the command's output on stderr.")
 def execute(
@@ -25,6 +26,7 @@ def execute(
     sarif: Path | None,
     threads: str | None,
     timeout: str | None,
+    autotune: str | None,
     lenient: bool,
     as_json: bool,
 ) -> None:
@@ -46,6 +48,7 @@ def execute(
             "check": ",".join(checks) or None,
             "threads": threads,
             "timeout": timeout,
+            "autotune": autotune,
             "lenient": "1" if lenient else None,
             "seed": None if seed is None else str(seed),
             "suppress": str(suppress.absolute()) if suppress else None,

@@ -1,34 +1,33 @@
 """Graphs of actions, and the actions that only graphs and pools have."""
 
 import collections
-import ctypes
 import graphlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from ptxlab._device.contexts import CudaContext
 from ptxlab._device.handles import Handle
 from ptxlab._device.journal import ReportKind
-from ptxlab._device.locking import unlocked
 from ptxlab._device.memory import SPACE, MemoryBlock
 from ptxlab._device.operations import NOTHING, Action, NodeType, Range
 from ptxlab._device.status import Failure, Status, require
 
 
-class UserObject(Handle):
+class HeldObject(Handle):
+    """Something that graphs keep alive, such as a user object."""
+
     invalid = Status.INVALID_VALUE
 
-    def __init__(self, address: int, destructor: int, references: int) -> None:
+    def __init__(self, destroy: Callable[[], None], references: int = 1) -> None:
         super().__init__()
-        self._address, self._destructor, self.references = address, destructor, references
+        self._destroy, self.references = destroy, references
 
     def release(self, count: int) -> None:
         require(0 < count <= self.references)
         self.references -= count
         if not self.references:
             self.close()
-            with unlocked():
-                ctypes.CFUNCTYPE(None, ctypes.c_uint64)(self._destructor)(self._address)
+            self._destroy()
 
 
 class GraphNode(Handle):
@@ -58,7 +57,7 @@ class Graph(Handle):
         super().__init__()
         self.nodes: list[GraphNode] = []
         self.nodes_made = 0
-        self.holds = collections.Counter[UserObject]()
+        self.holds = collections.Counter[HeldObject]()
         self.copies: dict[GraphNode, GraphNode] = {}
         """For a clone: its node for each of the original's."""
 

@@ -18,7 +18,8 @@ from ptxlab._errors import Error, Hazard
 from ptxlab._tools import reports
 
 FOLDER_VARIABLE = "PTXLAB_JOURNAL"
-_COUNTS = struct.Struct("3Q")
+_COUNTED = ("launches", "weakly_checked", "unfinished", "host_operators", "untried_configurations")
+_COUNTS = struct.Struct(f"{len(_COUNTED)}Q")
 _MOST_REPEATS = 3
 
 
@@ -49,6 +50,8 @@ class Journal(NamedTuple):
     launches: int
     weakly_checked: int
     unfinished: int
+    host_operators: int
+    untried_configurations: int
     events: collections.Counter[Report]
     hazards: list[reports.Record]
 
@@ -122,17 +125,16 @@ def track_leak(address: int, description: str | None) -> None:
 
 @contextlib.contextmanager
 def launch() -> Iterator[None]:
-    counters = _counters()
-    counters[0] += 1
-    counters[2] += 1
+    count("launches")
+    count("unfinished")
     try:
         yield
     finally:
-        counters[2] -= 1
+        count("unfinished", -1)
 
 
-def count_weak_check() -> None:
-    _counters()[1] += 1
+def count(what: str, change: int = 1) -> None:
+    _counters()[_COUNTED.index(what)] += change
 
 
 def _counters() -> memoryview:
@@ -164,8 +166,8 @@ def read(folder: Path) -> Journal:
     for _, (key, record) in _entries(folder, "hazards"):
         if (first := hazards.setdefault(key, record)) is not record:
             first["count"] += record["count"]
-    launches, weakly_checked, unfinished = (sum(each[index] for each in counts) for index in range(3))
-    return Journal(launches, weakly_checked, unfinished, events, [*hazards.values()])
+    totals = {name: sum(each[index] for each in counts) for index, name in enumerate(_COUNTED)}
+    return Journal(**totals, events=events, hazards=[*hazards.values()])
 
 
 def _entries(folder: Path, suffix: str) -> Iterator[tuple[str, Any]]:

@@ -10,7 +10,7 @@ import ctypes
 import enum
 import itertools
 import mmap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -67,6 +67,8 @@ class MemoryBlock:
     is_live = _is_counted = False
     is_imported = is_exported = False
     """From another process, and to one."""
+    is_collected = False
+    """Its owner frees it by itself, so it is no leak."""
     is_planned = False
     """A graph allocates it, at the same address on each launch."""
 
@@ -107,8 +109,11 @@ class MemoryBlock:
         if self.pool:
             self.pool.account(change)
 
+    def label(self) -> str:
+        return self.name
+
     def described(self, peers: int = -1) -> Allocation:
-        name = self.name if self.is_live else f"freed {self.name}"
+        name = self.label() if self.is_live else f"freed {self.label().removeprefix('the ')}"
         if self.is_live and self.owners and not self.owners & peers:
             name += f" of GPU {self.device.ordinal}, to which peer access is not enabled"
         return Allocation(self.start, self.size, self.is_writable, name, not self.is_live)
@@ -149,6 +154,10 @@ class AddressSpace:
         self._table, self._frozen_table = bytearray(), b""
         self.has_offered_host_memory = False
         """The program asked for a device pointer to its own memory, and was given one."""
+        self.is_host_memory_refused = False
+        """The program has device memory for its tensors, so a CPU tensor is as wrong as on a GPU."""
+        self.postponed = collections.deque[Callable[[], None]]()
+        """Frees that were asked for where no lock could be taken. The next call does them."""
         self._launches = 0
         self._doomed: list[Any] = []
         """Storage that was freed while a kernel might still reach it."""
@@ -182,8 +191,10 @@ class AddressSpace:
             self._cursor = round_up(taken.start + taken.size, _GAP)
 
     def commit(self, block: MemoryBlock) -> None:
-        if block.kind is MemoryKind.DEVICE and not block.storage:
+        is_written = block.storage is not None
+        if block.kind is MemoryKind.DEVICE:
             require(block.device.used_bytes + block.size <= block.device.memory_bytes, Status.OUT_OF_MEMORY)
+        if block.kind is MemoryKind.DEVICE and not is_written:
             if block.size < _GAP:
                 block.storage = Buffer(block.size)
                 block.host = block.storage.address
@@ -191,7 +202,7 @@ class AddressSpace:
                 block.storage, block.host = map_pages(block.size)
         block.is_live = True
         block.count_as(is_used=True)
-        _tell_checks(block)
+        _tell_checks(block, is_written)
         self.dead.discard(block)
         at = self.live.add(block) * _ENTRY.size
         self._table[at:at] = bytes(_ENTRY.size)
@@ -210,13 +221,14 @@ class AddressSpace:
         self._frozen_table = b""
         block.is_live = False
         block.count_as(is_used=False)
-        _tell_checks(block)
+        _tell_checks(block, is_written=True)
         if self._launches:
             self._doomed.append(block.storage)
         if block.kind in (MemoryKind.REGISTERED, MemoryKind.VARIABLE):
             return
         if block.kind is MemoryKind.DEVICE:
             block.storage = None
+            block.notes.clear()
         elif not block.is_planned:
             block.storage.madvise(mmap.MADV_DONTNEED)
             if not self._launches:
@@ -307,16 +319,14 @@ def _mark(block: MemoryBlock, is_written: bool) -> None:
         written.mark(block.host, block.size, is_written)
 
 
-def _tell_checks(block: MemoryBlock) -> None:
+def _tell_checks(block: MemoryBlock, is_written: bool) -> None:
     """When it is made or freed. The host's writes cannot be seen, so only device memory starts undefined."""
-    checks = block.device.watched.checks
-    if block.kind is MemoryKind.DEVICE and not block.is_imported:
-        _mark(block, is_written=not block.is_live)
-    if (
-        "sync" in checks
-        and block.kind in (MemoryKind.DEVICE, MemoryKind.PINNED, MemoryKind.MANAGED)
-        and not block.is_imported
-    ):
+    if not block.device.watched.checks or block.is_imported:
+        return
+    if block.kind is MemoryKind.DEVICE:
+        _mark(block, is_written)
+    can_leak = block.kind in (MemoryKind.DEVICE, MemoryKind.PINNED, MemoryKind.MANAGED) and not block.is_collected
+    if can_leak and "sync" in block.device.watched.checks:
         journal.track_leak(block.start, f"{block.kind.value} of {block.size:,} bytes" if block.is_live else None)
 
 

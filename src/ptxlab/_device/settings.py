@@ -4,6 +4,7 @@ import ctypes
 import functools
 import math
 import os
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -37,6 +38,9 @@ def read(variables: Mapping[str, str]) -> Environment:
     names = [name.strip() for name in variables["PTXLAB_GPU"].split(",")] if variables.get("PTXLAB_GPU") else []
     if len(names) > _MOST_GPUS:
         raise SetupError(f"there can be {_MOST_GPUS} GPUs, not {len(names)}")
+    # The adapter of Triton reads this one itself.
+    if not re.fullmatch(r"first|all|[1-9][0-9]{0,8}", autotune := variables.get("PTXLAB_AUTOTUNE") or "first"):
+        raise SetupError(f"--autotune, or PTXLAB_AUTOTUNE, must be first, all or a positive number, not {autotune!r}")
     return Environment(
         names,
         [gpus.find(name) for name in names or [gpus.DEFAULT]],

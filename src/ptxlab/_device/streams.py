@@ -106,6 +106,10 @@ class Stream(Handle):
         TIMELINE.advance(operation)
         return operation
 
+    def perform(self, action: Action) -> None:
+        """At once, when nothing is pending before it. The caller takes its errors, and does not hold the lock."""
+        TIMELINE.perform(action, self.context, self)
+
     def _add(self, action: Action, after: list[Operation]) -> Operation:
         if isinstance(action, ChildGraph):
             return self._add_graph(action.graph, after)

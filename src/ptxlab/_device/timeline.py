@@ -98,9 +98,9 @@ class Timeline:
             self._put_off.popleft()
         return bool(self._put_off) and self._put_off[0].number < newest.number - _LONGEST_DELAY
 
-    def perform(self, action: Action, context: CudaContext) -> None:
+    def perform(self, action: Action, context: CudaContext, stream: Handle | None = None) -> None:
         """For a caller that waits for each of its operations, and takes their errors itself. It needs no lock."""
-        operation = Operation(action, context, None, ())
+        operation = Operation(action, context, stream, ())
         self.pending[operation] = None
         try:
             for _ in action.run(context) or ():

@@ -12,6 +12,7 @@ from ptxlab._device import journal
 from ptxlab._device.host import callback_thread
 from ptxlab._device.journal import ReportKind
 from ptxlab._device.locking import LOCK
+from ptxlab._device.memory import SPACE
 from ptxlab._device.status import Failure, Status, require, unsupported
 from ptxlab._driver import (
     abi,
@@ -45,6 +46,8 @@ def dispatcher(library: str, symbol: str) -> Callable[[bytes], int]:
             installed.ensure_started(site.is_runtime)
             require(not callback_thread.is_this, Status.NOT_PERMITTED, "a host callback may not call CUDA")
             with LOCK:
+                while SPACE.postponed:
+                    SPACE.postponed.popleft()()
                 return invoke(call)
         except Failure as failure:
             status = failure.runtime_status if site.is_runtime else failure.status

@@ -15,7 +15,7 @@ from ptxlab._device.memory import SPACE
 from ptxlab._device.modules import Launch, LoadedKernel
 from ptxlab._device.operations import Range, Steps
 from ptxlab._device.status import Failure, Status, require
-from ptxlab._driver import threads
+from ptxlab._driver import registered, threads
 from ptxlab._driver.libraries import CudaModule, LibraryKernel
 from ptxlab._driver.loading import loading
 from ptxlab._engine import gpus
@@ -26,6 +26,7 @@ from ptxlab._engine.program import Program
 from ptxlab._errors import Error, LaunchError, Timeout, UnsupportedError
 from ptxlab._isa import limits
 from ptxlab._isa.symbols import size_of
+from ptxlab._ptx.mangling import plain_name
 
 MAX_THREADS, SHARED_BYTES, CONSTANT_BYTES, LOCAL_BYTES, REGISTERS, PTX_TARGET, BINARY_TARGET = range(7)
 MAX_DYNAMIC_SHARED, CARVEOUT, LAST_ATTRIBUTE = 8, 9, 17
@@ -45,8 +46,6 @@ _FAULTS = {
     C.FAULT_DEADLOCK: Status.LAUNCH_TIMEOUT,
 }
 _REFUSALS = {BAD_CLUSTER: Status.INVALID_CLUSTER_SIZE, TOO_LARGE_TO_COOPERATE: Status.COOPERATIVE_LAUNCH_TOO_LARGE}
-STUBS: dict[int, LibraryKernel] = {}
-"""By the address of the host function that nvcc made for each."""
 
 
 class LaunchForm(NamedTuple):
@@ -73,8 +72,11 @@ class CudaFunction(Handle):
     @classmethod
     def find(cls, word: int, context: CudaContext | None = None) -> "CudaFunction":
         """From a function, a library's kernel, or nvcc's stub."""
-        found = STUBS.get(word) or OPEN.get(word)
+        found = OPEN.get(word) or registered.kernel(word)
         if isinstance(found, LibraryKernel):
+            if "libtorch_cuda" in found.library.name:
+                note = f"ptxlab cannot run {plain_name(found.name)}, a kernel of PyTorch's own that nothing replaces"
+                raise Failure(Status.NO_BINARY_FOR_GPU, note, ReportKind.UNSUPPORTED)
             return cls.of(found.library.module(context or threads.current()), found.name)
         require(isinstance(found, CudaFunction), (Status.INVALID_HANDLE, Status.INVALID_DEVICE_FUNCTION))
         return super().find(word)
@@ -188,8 +190,10 @@ class DriverLaunch(Launch):
     """Memory that a call has lent to the program."""
 
     def __post_init__(self) -> None:
-        # Without a GPU, torch's tensors are in host memory.
-        self.may_use_host = SPACE.has_offered_host_memory or "torch" in sys.modules
+        # With PyTorch's CPU build, tensors are in host memory.
+        self.may_use_host = SPACE.has_offered_host_memory or (
+            "torch" in sys.modules and not SPACE.is_host_memory_refused
+        )
 
     def reformed(self, form: LaunchForm) -> "DriverLaunch":
         return replace(self, form=form, plan=self.function.plan(self.grid, self.block, self.shared, form))
@@ -217,7 +221,7 @@ class DriverLaunch(Launch):
             if fault := journal.report_hazards(error):
                 raise _failure(fault) from None
         if self.has_used_host:
-            journal.count_weak_check()
+            journal.count("weakly_checked")
 
 
 def _failure(error: Error) -> Failure:

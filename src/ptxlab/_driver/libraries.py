@@ -65,7 +65,7 @@ class CudaModule(Handle, LoadedModule):
 class CudaLibrary(Handle):
     def __init__(self, read: Callable[[], bytes], name: str) -> None:
         super().__init__()
-        self._read, self._name = read, name
+        self._read, self.name = read, name
         self._parsed: dict[int, JudgedModule] = {}
         self.modules: dict[CudaContext, CudaModule] = {}
         self.kernels: dict[str, LibraryKernel] = {}
@@ -75,7 +75,7 @@ class CudaLibrary(Handle):
     def parsed(self, gpu: GpuProfile) -> JudgedModule:
         if gpu.sm not in self._parsed:
             with loading():
-                self._parsed[gpu.sm] = parse(self._read(), gpu, self._name)
+                self._parsed[gpu.sm] = parse(self._read(), gpu, self.name)
         return self._parsed[gpu.sm]
 
     def kernel_names(self) -> Collection[str]:

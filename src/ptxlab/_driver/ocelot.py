@@ -95,7 +95,7 @@ class _OcelotKernel:
         launch.may_use_host = True
         for start, data in self._initial:
             ctypes.memmove(start, data, len(data))
-        journal.count_weak_check()
+        journal.count("weakly_checked")
         with journal.launch():
             TIMELINE.perform(launch, self._loaded.context)
 

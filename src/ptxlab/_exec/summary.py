@@ -55,6 +55,8 @@ class Summary(NamedTuple):
             "launches": self.journal.launches,
             "weakly_checked_launches": self.journal.weakly_checked,
             "unfinished_launches": self.journal.unfinished,
+            "host_operators": self.journal.host_operators,
+            "untried_configurations": self.journal.untried_configurations,
             "faults": self.count(ReportKind.FAULT),
             "events": events,
             "hazards": self.journal.hazards,
@@ -63,7 +65,10 @@ class Summary(NamedTuple):
     def as_text(self) -> str:
         counts = [_counted(self.count(kind), *nouns) for kind, nouns in _NOUNS.items() if self._is_shown(kind)]
         launches = _counted(self.journal.launches, "launch", "launches")
-        lines = [f"ptxlab: {launches} on {', '.join(self.gpus)}; {', '.join(counts)}"]
+        ran = f"{launches} on {', '.join(self.gpus)}"
+        if operators := self.journal.host_operators:
+            ran += f", and {_counted(operators, 'PyTorch operator', 'PyTorch operators')} on the host"
+        lines = [f"ptxlab: {ran}; {', '.join(counts)}"]
         for kind in _NOUNS:
             found = [(event, count) for event, count in self.journal.events.items() if event.kind is kind]
             for (_, text, test), count in found[:_MOST_LISTED]:
@@ -80,6 +85,9 @@ class Summary(NamedTuple):
                 f"  {_counted(weak, 'launch', 'launches')} used host memory of unknown extent, "
                 "where only an access outside the process's mappings is caught"
             )
+        if untried := self.journal.untried_configurations:
+            left = _counted(untried, "configuration", "configurations")
+            lines.append(f"  autotuners left {left} untried: `--autotune all` runs and compares them")
         if unfinished := self.journal.unfinished:
             lines.append(f"  {_counted(unfinished, 'launch', 'launches')} had not finished when the process ended")
         if self.status and self.seed is not None:

@@ -3,7 +3,8 @@
 import ctypes
 from collections.abc import Sequence
 
-from ptxlab._device.graphs import ChildGraph, Graph, GraphNode, UserObject
+from ptxlab._device.graphs import ChildGraph, Graph, GraphNode, HeldObject
+from ptxlab._device.locking import unlocked
 from ptxlab._device.status import Failure, Status, require
 from ptxlab._driver.abi import U32, Int, Word, export, words, write_bytes, write_list
 from ptxlab._driver.functions import DriverLaunch
@@ -136,22 +137,27 @@ def draw(graph: Graph, path: str) -> None:
 @export("cuUserObjectCreate cudaUserObjectCreate")
 def create_object(result: Word, address: int, destructor: int, references: U32, flags: U32) -> None:
     require(destructor and references and flags == _NO_DESTRUCTOR_SYNC)
-    result.value = UserObject(address, destructor, references).handle
+
+    def destroy() -> None:
+        with unlocked():
+            ctypes.CFUNCTYPE(None, ctypes.c_uint64)(destructor)(address)
+
+    result.value = HeldObject(destroy, references).handle
 
 
 @export("cuUserObjectRetain cudaUserObjectRetain")
-def retain(held: UserObject, count: U32) -> None:
+def retain(held: HeldObject, count: U32) -> None:
     require(count)
     held.references += count
 
 
 @export("cuUserObjectRelease cudaUserObjectRelease")
-def release(held: UserObject, count: U32) -> None:
+def release(held: HeldObject, count: U32) -> None:
     held.release(count)
 
 
 @export("cuGraphRetainUserObject cudaGraphRetainUserObject")
-def retain_for_graph(graph: Graph, held: UserObject, count: U32, flags: U32) -> None:
+def retain_for_graph(graph: Graph, held: HeldObject, count: U32, flags: U32) -> None:
     require(count and flags <= _MOVE)
     if not flags:
         retain(held, count)
@@ -159,7 +165,7 @@ def retain_for_graph(graph: Graph, held: UserObject, count: U32, flags: U32) -> 
 
 
 @export("cuGraphReleaseUserObject cudaGraphReleaseUserObject")
-def release_for_graph(graph: Graph, held: UserObject, count: U32) -> None:
+def release_for_graph(graph: Graph, held: HeldObject, count: U32) -> None:
     require(0 < count <= graph.holds[held])
     graph.holds[held] -= count
     held.release(count)

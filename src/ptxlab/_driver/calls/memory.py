@@ -5,7 +5,7 @@ from ptxlab._device.memory import DEVICE_ADDRESSES, SPACE, MemoryBlock, MemoryKi
 from ptxlab._device.status import Failure, Status, require
 from ptxlab._device.timeline import TIMELINE
 from ptxlab._driver import threads
-from ptxlab._driver.abi import U32, Int, Word, export, put, words
+from ptxlab._driver.abi import U32, Int, Word, export, object_at, put, words
 from ptxlab._driver.threads import current, forbid_during_capture
 from ptxlab._isa.symbols import round_up
 
@@ -17,7 +17,10 @@ _ALLOCATION_FLAGS, _REGISTRATION_FLAGS, _MAPPED, _READ_ONLY = 0x7, 0xF, 0x2, 0x8
 def _allocate(kind: MemoryKind, size: int, flags: int = 0) -> int:
     context = current()
     forbid_during_capture()
-    return SPACE.allocate(MemoryBlock(kind, size, context.device, context, flags=flags)).start if size else 0
+    block = MemoryBlock(kind, size, context.device, context, flags)
+    # PyTorch keeps its pinned memory until the process ends.
+    block.is_collected = kind is MemoryKind.PINNED and "libtorch_cuda" in object_at(threads.local.thread.caller)
+    return SPACE.allocate(block).start if size else 0
 
 
 def _release(block: MemoryBlock) -> None:

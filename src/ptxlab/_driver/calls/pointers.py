@@ -50,6 +50,7 @@ def attribute(result: int, number: U32, address: int) -> None:
     if not block:
         # Triton asks this of each tensor, and without a GPU those are in host memory.
         require(number == _DEVICE_POINTER and values[_HOST_POINTER] and not SPACE.dead.overlapping(address))
+        require(not SPACE.is_host_memory_refused)
         values[_DEVICE_POINTER], SPACE.has_offered_host_memory = address, True
     require(number != _HOST_POINTER or values[number])
     _write(result, number, values)

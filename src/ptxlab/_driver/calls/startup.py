@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 
+from ptxlab._device.handles import Handle
 from ptxlab._device.journal import ReportKind
 from ptxlab._device.status import Failure, Status, require
 from ptxlab._driver import installed, native, threads
@@ -12,7 +13,15 @@ from ptxlab._driver.abi import I32, U32, Int, Word, export, object_at, put
 _VERSION, _LAST_OF_12 = 13050, 12090
 _LEGACY_STREAM, _STREAM_PER_THREAD = 1, 2
 _FOUND, _NO_SUCH_SYMBOL, _TOO_OLD = range(3)
-_DO_WITHOUT_TABLES = ("libnvrtc", "libnvJitLink", "libnvvm", "libnvfatbin", "CMakeDetermineCompiler", "cmTC_")
+_DO_WITHOUT_TABLES = (
+    "libnvrtc",
+    "libnvJitLink",
+    "libnvvm",
+    "libnvfatbin",
+    "libcupti",
+    "CMakeDetermineCompiler",
+    "cmTC_",
+)
 """These carry on without, and the last two are CMake's probes."""
 _FOREIGN_RUNTIME = (
     "{} contains NVIDIA's own runtime, which needs private parts of NVIDIA's driver. "
@@ -87,6 +96,18 @@ def private_table(table: Word | None) -> None:
     if os.path.basename(caller).startswith(_DO_WITHOUT_TABLES):
         raise Failure(Status.NOT_SUPPORTED)
     raise Failure(Status.NOT_SUPPORTED, _FOREIGN_RUNTIME.format(caller), ReportKind.FOREIGN_RUNTIME)
+
+
+@export("cuLogsRegisterCallback cudaLogsRegisterCallback", needs_init=False)
+def listen_to_logs(function: int, data: int, handle: Word | None) -> None:
+    """It is never called: ptxlab writes what it has to say to standard error."""
+    require(function)
+    put(handle, Handle().handle)
+
+
+@export("cuLogsUnregisterCallback cudaLogsUnregisterCallback", needs_init=False)
+def stop_listening(listener: Handle) -> None:
+    listener.close()
 
 
 @export("cuProfilerStart cuProfilerStop cudaProfilerStart cudaProfilerStop")

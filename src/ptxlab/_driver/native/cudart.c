@@ -2,6 +2,9 @@
 #include "bridge.h"
 
 #include <pthread.h>
+#include <unistd.h>
+
+enum { LAST_CODE = 999 };
 
 /* nvcc's code registers its kernels before `main`, or inside `dlopen`. That is no time to start Python or to import,
  * so registrations wait here for the first real call. */
@@ -69,10 +72,41 @@ static long forward(struct Entry *entry, struct Call *call) {
 
 /* The handle of a fat binary is its address. */
 EXPORTED word __cudaRegisterFatBinary(word binary) { return binary; }
-EXPORTED void __cudaRegisterFatBinaryEnd(void) {}
-EXPORTED void __cudaRegisterFunction(WORDS) { postpone(ENTRY(__cudaRegisterFunction), THIS_CALL); }
-EXPORTED void __cudaRegisterVar(WORDS) { postpone(ENTRY(__cudaRegisterVar), THIS_CALL); }
-EXPORTED void __cudaRegisterManagedVar(WORDS) { postpone(ENTRY(__cudaRegisterManagedVar), THIS_CALL); }
+
+/* A large library has tens of thousands of symbols, so Python gets those of a fat binary as one table. */
+enum { KERNEL, VARIABLE, MANAGED_VARIABLE };
+typedef struct {
+    word kind, address, name;
+} Symbol;
+static __thread Symbol *symbols;
+static __thread word symbol_count;
+
+static void add_symbol(Symbol symbol) {
+    bool is_full = !(symbol_count & (symbol_count - 1));
+    if (is_full) symbols = realloc(symbols, (2 * symbol_count + 1) * sizeof *symbols);
+    if (!symbols) abort();
+    symbols[symbol_count++] = symbol;
+}
+
+EXPORTED void __cudaRegisterFunction(word binary, word address, word unused, word name) {
+    (void)binary, (void)unused;
+    add_symbol((Symbol){KERNEL, address, name});
+}
+EXPORTED void __cudaRegisterVar(word binary, word address, word unused, word name) {
+    (void)binary, (void)unused;
+    add_symbol((Symbol){VARIABLE, address, name});
+}
+EXPORTED void __cudaRegisterManagedVar(word binary, word address, word unused, word name) {
+    (void)binary, (void)unused;
+    add_symbol((Symbol){MANAGED_VARIABLE, address, name});
+}
+
+/* The table is never freed, since a second thread may still be delivering it. */
+EXPORTED void __cudaRegisterFatBinaryEnd(word binary) {
+    postpone(ENTRY(__cudaRegisterFatBinaryEnd), &(struct Call){.arguments = {binary, (word)symbols, symbol_count}});
+    symbols = NULL;
+    symbol_count = 0;
+}
 
 EXPORTED void __cudaUnregisterFatBinary(word binary) {
     withdraw(binary, NULL);
@@ -113,9 +147,7 @@ EXPORTED int __cudaPopCallConfiguration(Dim3 *grid, Dim3 *block, word *shared, w
     return 0;
 }
 
-static const char *text_or_excuse(long text) {
-    return text > INTERRUPTED + 1000 ? (const char *)text : "ptxlab is not running";
-}
+static const char *text_or_excuse(long text) { return text > LAST_CODE ? (const char *)text : "ptxlab is not running"; }
 EXPORTED const char *cudaGetErrorName(word code) { return text_or_excuse(CALL(cudaGetErrorName, code)); }
 EXPORTED const char *cudaGetErrorString(word code) { return text_or_excuse(CALL(cudaGetErrorString, code)); }
 
@@ -153,3 +185,26 @@ EXPORTED long cudaMemset3D(FILL_ARGUMENTS) { return FILL(cudaMemset3D, 0); }
 EXPORTED long cudaMemset3D_ptds(FILL_ARGUMENTS) { return FILL(cudaMemset3D_ptds, 0); }
 EXPORTED long cudaMemset3DAsync(FILL_ARGUMENTS, word stream) { return FILL(cudaMemset3DAsync, stream); }
 EXPORTED long cudaMemset3DAsync_ptsz(FILL_ARGUMENTS, word stream) { return FILL(cudaMemset3DAsync_ptsz, stream); }
+
+/* PyTorch's allocator, which `_torch/allocator.py` implements. A failure's code is no address. */
+EXPORTED word ptxlab_allocate_tensor(word size, word device, word stream) {
+    word address = CALL(ptxlab_allocate_tensor, size, device, stream);
+    return address > LAST_CODE ? address : 0;
+}
+EXPORTED void ptxlab_free_tensor(word address) { CALL(ptxlab_free_tensor, address); }
+EXPORTED void ptxlab_record_tensor(word address, word stream) { CALL(ptxlab_record_tensor, address, stream); }
+
+/* PyTorch asks for the current device several times for each tensor. If there is only one, Python need not be asked. */
+static pid_t has_one_device_in;
+
+EXPORTED long cudaGetDeviceCount(int *count) {
+    long failure = CALL(cudaGetDeviceCount, (word)count);
+    if (!failure && *count == 1) has_one_device_in = getpid();
+    return failure;
+}
+
+EXPORTED long cudaGetDevice(int *device) {
+    if (!device || has_one_device_in != getpid()) return CALL(cudaGetDevice, (word)device);
+    *device = 0;
+    return 0;
+}

@@ -10,7 +10,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_ADAPTERS = {"triton": "for_triton", "numba.cuda.cudadrv.driver": "for_numba", "cuda.core": "for_cuda_core"}
+_ADAPTERS = {
+    "_pytest.config": "for_pytest",
+    "torch": "for_torch",
+    "torch._inductor.runtime.benchmarking": "for_inductor",
+    "triton": "for_triton",
+    "numba.cuda.cudadrv.driver": "for_numba",
+    "cuda.core": "for_cuda_core",
+}
 
 
 class _Loader:
@@ -23,9 +30,12 @@ class _Loader:
     def exec_module(self, module: Any) -> None:
         name = module.__name__
         module.__spec__.loader = module.__loader__ = self._loader
+        adapter = importlib.import_module(f"{__name__}.{_ADAPTERS[name]}")
+        if hasattr(adapter, "prepare"):
+            adapter.prepare(module)
         self._loader.exec_module(module)
         try:
-            importlib.import_module(f"{__name__}.{_ADAPTERS[name]}").adapt(module)
+            adapter.adapt(module)
         except (ImportError, AttributeError) as error:
             os.write(2, f"ptxlab: this version of {name} is not one that ptxlab can adapt: {error}\n".encode())
 

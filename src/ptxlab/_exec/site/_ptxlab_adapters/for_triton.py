@@ -1,29 +1,26 @@
-"""Triton's CUDA back end, on CPU torch tensors."""
+"""Triton's CUDA back end. With PyTorch's CUDA build it stays as it is, and with the CPU build it takes CPU tensors."""
 
 from __future__ import annotations
 
 import ctypes
-import functools
 import importlib
 import mmap
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from typing import Any
+
+from . import autotuning
+from .for_torch import libcuda
 
 _MS_ASYNC = 1
 _NO_CONTEXT = 201
 
 
-@functools.cache
-def _libcuda() -> ctypes.CDLL:
-    return ctypes.CDLL("libcuda.so.1")
-
-
 def _synchronize(device: object = None) -> None:
-    if (status := _libcuda().cuCtxSynchronize()) not in (0, _NO_CONTEXT):
+    if (status := libcuda().cuCtxSynchronize()) not in (0, _NO_CONTEXT):
         text = ctypes.c_char_p()
-        _libcuda().cuGetErrorString(status, ctypes.byref(text))
+        libcuda().cuGetErrorString(status, ctypes.byref(text))
         raise RuntimeError(f"Triton Error [CUDA]: {(text.value or b'').decode()}; ptxlab's report is on stderr")
 
 
@@ -44,20 +41,6 @@ class _DeviceInterface:
     Event, synchronize = _HostEvent, staticmethod(_synchronize)
 
 
-def _try_once(call: Callable[[], object], quantiles: Iterable[float] | None = None, **options: object) -> object:
-    """Times here say nothing of a GPU's. So every configuration runs, for its faults, and the first that can wins."""
-    call()
-    return [1.0 for _ in quantiles] if quantiles else 1.0
-
-
-def _tensors(arguments: Iterable[Any]) -> Iterator[Any]:
-    for argument in arguments:
-        if isinstance(argument, tuple):
-            yield from _tensors(argument)
-        elif hasattr(tensor := getattr(argument, "base", argument), "untyped_storage"):
-            yield tensor
-
-
 def _holds_pointers(tensor: Any) -> bool:
     if not str(tensor.dtype).endswith("int64") or not tensor.numel():
         return False
@@ -73,8 +56,9 @@ def _lending(launch: Callable[..., None], names: list[str]) -> Callable[..., Non
     def launch_and_wait(*call: Any) -> None:
         *options, arguments = call
         labels = names if len(names) == len(arguments) else map(str, range(len(arguments)))
-        named = [(f"tensor '{name}'", each) for name, given in zip(labels, arguments) for each in _tensors([given])]  # noqa: B905
-        named += [("scratch memory", each) for each in _tensors(options)]
+        given = zip(labels, arguments)  # noqa: B905
+        named = [(f"tensor '{name}'", each) for name, value in given for each in autotuning.tensors_in([value])]
+        named += [("scratch memory", each) for each in autotuning.tensors_in(options)]
         if not any(_holds_pointers(tensor) for _, tensor in named):
             storages = [(name, tensor.untyped_storage()) for name, tensor in named]
             local.lent = [
@@ -91,6 +75,12 @@ def _lending(launch: Callable[..., None], names: list[str]) -> Callable[..., Non
 
 def _make_driver() -> Any:
     nvidia = importlib.import_module("triton.backends.nvidia.driver")
+    if "ptxlab._torch.internals" in sys.modules:
+        driver = nvidia.CudaDriver()
+        driver.get_benchmarker = lambda: autotuning.run_once
+        # It would be 256 MB, and be cleared before each run.
+        driver.get_empty_cache_for_benchmark = lambda: sys.modules["torch"].empty(0, device="cuda")
+        return driver
 
     class Launcher(nvidia.CudaLauncher):  # type: ignore[name-defined,misc]
         def __init__(self, source: Any, metadata: Any) -> None:
@@ -99,7 +89,7 @@ def _make_driver() -> Any:
 
     class Driver(nvidia.CudaDriver):  # type: ignore[name-defined,misc]
         def __init__(self) -> None:
-            _libcuda().cuInit(0)
+            libcuda().cuInit(0)
             self.utils, self.launcher_cls = nvidia.CudaUtils(), Launcher
             self.get_current_device = self.utils.get_current_device
             self.set_current_device = self.utils.set_current_device
@@ -116,7 +106,7 @@ def _make_driver() -> Any:
             return _DeviceInterface
 
         def get_benchmarker(self) -> Any:
-            return _try_once
+            return autotuning.run_once
 
         def get_empty_cache_for_benchmark(self) -> Any:
             return importlib.import_module("torch").empty(0)
@@ -128,6 +118,7 @@ def _make_driver() -> Any:
 
 def adapt(triton: Any) -> None:
     importlib.import_module("triton.runtime.driver")._create_driver = _make_driver  # type: ignore[attr-defined]
+    autotuning.adapt(triton.runtime.Autotuner)
     compiled = triton.compiler.CompiledKernel
     load = compiled._init_handles
 

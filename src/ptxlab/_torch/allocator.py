@@ -1,0 +1,139 @@
+"""Gives each storage an allocation of exactly its size, where PyTorch's caching allocator would hide overruns."""
+
+import ctypes
+import functools
+import os
+import sys
+import threading
+from typing import Any
+
+import torch
+
+from ptxlab._device.contexts import primary
+from ptxlab._device.devices import DEVICES, CudaDevice
+from ptxlab._device.graphs import Free, HeldObject
+from ptxlab._device.handles import OPEN
+from ptxlab._device.memory import SPACE, MemoryBlock, MemoryKind
+from ptxlab._device.status import Failure
+from ptxlab._device.streams import CAPTURES, Stream, default_stream
+from ptxlab._device.timeline import TIMELINE
+from ptxlab._driver import threads
+from ptxlab._driver.abi import I32, export
+from ptxlab._torch import statistics
+
+_LIBRARIES = os.path.dirname(torch.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep
+_by_address: dict[int, "TensorBlock"] = {}
+
+
+@functools.cache
+def _is_in_library(file: str) -> bool:
+    return file.startswith(_LIBRARIES)
+
+
+class _Handover(threading.local):
+    """Between the Python that asks for a tensor, and the allocation that PyTorch then asks for."""
+
+    result: Any = None
+    """A CPU tensor whose memory becomes the next allocation's."""
+    failure: str = ""
+
+
+handover = _Handover()
+
+
+class TensorBlock(MemoryBlock):
+    is_collected = True
+    described_as: tuple[Any, Any] | None = None
+    """The dtype and the shape of the tensor that it was made for."""
+
+    def __init__(self, size: int, device: CudaDevice, stream: int) -> None:
+        super().__init__(MemoryKind.DEVICE, size, device)
+        self.streams = {stream}
+        """Whose work it must outlive."""
+        self.users = 1
+        """Its storage, and the graph that was being captured when it was made."""
+        frame: Any = sys._getframe(1)
+        while frame and _is_in_library(frame.f_code.co_filename):
+            frame = frame.f_back
+        self._made_at = (frame.f_code.co_filename, frame.f_lineno) if frame else None
+
+    def label(self) -> str:
+        what = "a tensor's storage"
+        if self.described_as:
+            dtype, shape = self.described_as
+            what = f"the {str(dtype).removeprefix('torch.')}{list(shape)} tensor"
+        return "{} made at {}:{}".format(what, *self._made_at) if self._made_at else f"{what} made in a backward pass"
+
+    def let_go(self) -> None:
+        self.users -= 1
+        if self.users:
+            return
+        self.count_as(is_used=False)
+        streams = (find_stream(self.device, word) for word in self.streams if not word or word in OPEN)
+        after = [each.last for each in streams if each.last and not each.last.is_done] if TIMELINE.pending else []
+        if after:
+            TIMELINE.advance(TIMELINE.add(Free(self), primary(self.device), None, after))
+        else:
+            SPACE.release(self)
+
+
+def find_stream(device: CudaDevice, word: int) -> Stream:
+    """Whatever its context's error."""
+    found = OPEN.get(word)
+    return found if isinstance(found, Stream) else default_stream(threads.hold_for_runtime(primary(device)))
+
+
+def describe(tensor: Any) -> Any:
+    """A tensor that has just been given memory. Returns it, unless there was none."""
+    if block := _by_address.get(tensor.data_ptr()):
+        block.described_as = tensor.dtype, tensor.shape
+    elif handover.failure:
+        failure, handover.failure = handover.failure, ""
+        raise torch.OutOfMemoryError(failure)
+    return tensor
+
+
+@export("ptxlab_allocate_tensor")
+def _allocate(size: int, ordinal: I32, word: int) -> int:
+    """It returns no address if it fails, and has no way to say why."""
+    if not size:
+        return 0
+    device, result, handover.result = DEVICES[ordinal], handover.result, None
+    block = TensorBlock(size, device, word)
+    if result is not None:
+        block.storage, block.host = result, result.data_ptr()
+    try:
+        SPACE.allocate(block)
+    except Failure:
+        free, total = device.memory_bytes - device.used_bytes, device.memory_bytes
+        handover.failure = (
+            f"CUDA out of memory. Tried to allocate {size:,} bytes. GPU {ordinal} has {free:,} free of {total:,}."
+        )
+        return 0
+    if CAPTURES and (capture := find_stream(device, word).capture):
+        block.users += 1
+        capture.graph.holds[HeldObject(block.let_go)] += 1
+    _by_address[block.start] = block
+    statistics.count(ordinal, size)
+    return block.start
+
+
+@export("ptxlab_free_tensor", needs_init=False)
+def _free(address: int) -> None:
+    """A collection of garbage can call this at any point, also in the middle of an allocation."""
+    if block := _by_address.pop(address, None):
+        SPACE.postponed.append(block.let_go)
+        statistics.count(block.device.ordinal, -block.size)
+
+
+@export("ptxlab_record_tensor", needs_init=False)
+def _record_stream(address: int, word: int) -> None:
+    if block := _by_address.get(address):
+        block.streams.add(word)
+
+
+def functions() -> list[int]:
+    """As PyTorch calls them: through the runtime that the process has loaded."""
+    runtime = ctypes.CDLL(f"libcudart.so.{str(torch.version.cuda).partition('.')[0]}")
+    names = ("ptxlab_allocate_tensor", "ptxlab_free_tensor", "ptxlab_record_tensor")
+    return [ctypes.cast(runtime[name], ctypes.c_void_p).value or 0 for name in names]

@@ -1,0 +1,86 @@
+"""A CUDA tensor as a CPU tensor over the same bytes, and a CPU result as a CUDA tensor."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ptxlab._device.locking import LOCK
+from ptxlab._device.memory import SPACE
+from ptxlab._device.operations import Range
+from ptxlab._device.status import Failure
+from ptxlab._torch import allocator, internals
+
+
+def is_dense(tensor: Any) -> bool:
+    return tensor.layout is torch.strided
+
+
+def described(name: str) -> Callable[..., Any]:
+    """An operator that allocates, with the shape of its result noted for reports."""
+    allocate = internals.cuda_kernel(name)
+    return internals.plainly(lambda *arguments, **keywords: allocator.describe(allocate(*arguments, **keywords)))
+
+
+def allocated_like(model: Any, device: Any) -> Any:
+    return allocator.describe(torch.empty_strided(model.shape, model.stride(), dtype=model.dtype, device=device))
+
+
+def _span(tensor: Any) -> int:
+    """In bytes, from its first element to the end of its last."""
+    if tensor.is_contiguous() or not tensor.numel():
+        return int(tensor.nbytes)
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return int((last + 1) * tensor.element_size())
+
+
+def range_of(tensor: Any, is_written: bool) -> Range:
+    return Range(tensor.data_ptr(), _span(tensor), is_written)
+
+
+def on_host(tensor: Any) -> Any:
+    """It is valid while the tensor's memory is. A sparse tensor is copied instead."""
+    if not is_dense(tensor):
+        return tensor.detach().cpu()
+    address, dtype = tensor.data_ptr(), tensor.dtype
+    if not address:
+        if tensor.numel():
+            raise RuntimeError("a CUDA tensor has no memory: it may have run out, or the storage was resized to 0")
+        return torch.empty_strided(tensor.shape, tensor.stride(), dtype=dtype, device="cpu")
+    with LOCK:
+        block = SPACE.find(address)
+        if not block:
+            return _not_allocated(tensor)
+    if isinstance(block, allocator.TensorBlock) and not block.described_as and tensor.nbytes == block.size:
+        allocator.describe(tensor)
+    # All tensors over one allocation share a storage, so that an operator sees which of them overlap.
+    start, skew = divmod(address - block.start, dtype.itemsize)
+    if (whole := block.notes.get((dtype, skew, block.host))) is None:
+        if (storage := block.notes.get((skew, block.host))) is None:
+            storage = block.notes[skew, block.host] = internals.storage_at(block.host + skew, block.size - skew)
+        whole = block.notes[dtype, skew, block.host] = torch.empty(0, dtype=dtype, device="cpu").set_(storage)
+    return internals.with_lazy_bits_of(tensor, whole.as_strided(tensor.shape, tensor.stride(), start))
+
+
+def _not_allocated(tensor: Any) -> Any:
+    try:
+        SPACE.locate(tensor.data_ptr(), _span(tensor), may_be_pageable=False)
+    except Failure as failure:
+        raise RuntimeError(f"CUDA error: an illegal memory access was encountered: {failure.note}") from None
+
+
+def on_device(result: Any, device: Any) -> Any:
+    """Takes over the memory of a CPU tensor that nothing else will use."""
+    if not is_dense(result):
+        return result.to(device)
+    if result.is_conj() or result.is_neg():
+        result = result.resolve_conj().resolve_neg()
+    storage = result.untyped_storage()
+    # A storage that cannot grow is an input's.
+    if not storage.resizable() or not storage.nbytes() == result.nbytes == _span(result):
+        result = result.clone()
+    allocator.handover.result = result
+    try:
+        return allocated_like(result, device)
+    finally:
+        allocator.handover.result = None

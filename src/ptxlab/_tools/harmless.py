@@ -29,7 +29,7 @@ class RaceJudge:
 
         site = self._sites[number]
         if id(site.function) not in self._listings:
-            self._listings[id(site.function)] = listing.Listing(site.function)
+            self._listings[id(site.function)] = listing.StepListing(site.function)
         code = self._listings[id(site.function)]
         if is_load:
             return int(W.KIND_RACE if unused.is_used(code, site.position, lanes, block) else W.KIND_UNUSED)

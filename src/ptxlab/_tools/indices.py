@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ptxlab._engine.native import C
 from ptxlab._tools.findings import unflattened
-from ptxlab._tools.listing import Listing, Statement, Term, shuffled_lane
+from ptxlab._tools.listing import Statement, StepListing, Term, shuffled_lane
 
 Known = list[int | None]
 """For each lane, a number from 0 to 2^31 - 1, which every wider type reads alike; or None if it may be anything."""
@@ -29,7 +29,7 @@ _ARITHMETIC: dict[str, Callable[..., int]] = {
 
 
 class WarpIndices:
-    def __init__(self, code: Listing, warp: int, block: Sequence[int]) -> None:
+    def __init__(self, code: StepListing, warp: int, block: Sequence[int]) -> None:
         self._code, self._block = code, block
         self._threads = range(warp * C.LANES, (warp + 1) * C.LANES)
         self._known: dict[int, Known] = {}

@@ -23,7 +23,7 @@ class Term(NamedTuple):
     is_negated: bool
 
 
-class Shape(NamedTuple):
+class StepShape(NamedTuple):
     """What all statements of one variant share."""
 
     form: Form
@@ -37,7 +37,7 @@ class Shape(NamedTuple):
 
 
 class Statement(NamedTuple):
-    shape: Shape
+    shape: StepShape
     guard: Term | None
     inputs: list[Term]
     """The parts of its addresses, and then its sources."""
@@ -47,12 +47,12 @@ class Statement(NamedTuple):
 
 
 @functools.cache
-def _shape(variant: Variant) -> Shape:
+def _shape(variant: Variant) -> StepShape:
     leaves = [leaf for kind in variant.operands if kind for leaf in kind.leaves()]
     special = next((leaf.note for leaf in leaves if leaf.what == "special"), "")
     is_plain = not any(leaf.what == "register" and (leaf.note or leaf.prefix not in ("", "!")) for leaf in leaves)
     space = next((kind.note for kind in variant.operands if kind and kind.what == "address"), "")
-    return Shape(variant.form, effects_of(variant.form), special, is_plain, space)
+    return StepShape(variant.form, effects_of(variant.form), special, is_plain, space)
 
 
 def _statement(step: Step) -> Statement:
@@ -72,7 +72,7 @@ def _statement(step: Step) -> Statement:
     return Statement(_shape(variant), guard, terms[first_input : template.inputs], terms[template.inputs :], targets)
 
 
-class Listing:
+class StepListing:
     def __init__(self, function: Bound) -> None:
         self.statements = [_statement(step) for step in function.steps]
         self.labels = sorted({0, *(target for each in self.statements for target in each.targets)})

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from ptxlab._engine.native import C
 from ptxlab._tools.indices import WarpIndices
-from ptxlab._tools.listing import Listing, Statement, Term, shuffled_lane
+from ptxlab._tools.listing import Statement, StepListing, Term, shuffled_lane
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class _Literal:
 
 
 @dataclass(frozen=True)
-class _Half:
+class _HalfOfPair:
     whole: "Exact"
     is_high: bool
 
@@ -36,7 +36,7 @@ class _Packed:
     high: "Exact"
 
 
-Exact = int | _Literal | _Half | _Packed
+Exact = int | _Literal | _HalfOfPair | _Packed
 """What a register holds in one lane. An `int` is a number modulo the prime."""
 
 _ZERO = _Literal(0)
@@ -56,7 +56,7 @@ _ARITHMETIC: dict[str, Callable[..., int]] = {
 }
 
 
-def stores_alike(code: Listing, store: int, rivals: Sequence[int], block: Sequence[int]) -> bool:
+def stores_alike(code: StepListing, store: int, rivals: Sequence[int], block: Sequence[int]) -> bool:
     """`rivals` has, for each lane, a mask of the lanes to compare it with."""
     statement = code.statements[store]
     pairs = [(lane, other) for lane, mask in enumerate(rivals) for other in range(C.LANES) if mask >> other & 1]
@@ -85,11 +85,11 @@ def _halves(value: Exact, bits: int) -> tuple[Exact, Exact]:
     if isinstance(value, _Literal):
         high, low = divmod(value.bits, 1 << bits // 2)
         return _Literal(low), _Literal(high)
-    return _Half(value, False), _Half(value, True)
+    return _HalfOfPair(value, False), _HalfOfPair(value, True)
 
 
 def _joined(low: Exact, high: Exact) -> Exact:
-    if isinstance(low, _Half) and not low.is_high and high == _Half(low.whole, True):
+    if isinstance(low, _HalfOfPair) and not low.is_high and high == _HalfOfPair(low.whole, True):
         return low.whole
     return _Packed(low, high)
 
@@ -153,7 +153,7 @@ def _compute(statement: Statement, operands: Sequence[Exact]) -> Sequence[Exact]
 
 
 class _Algebra:
-    def __init__(self, code: Listing, indices: WarpIndices | None) -> None:
+    def __init__(self, code: StepListing, indices: WarpIndices | None) -> None:
         self._code, self._indices = code, indices
         self._results: dict[int, Sequence[Sequence[Exact]]] = {}
         """By a statement's position: for each lane, its outputs."""

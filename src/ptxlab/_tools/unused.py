@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from ptxlab._engine.native import C
 from ptxlab._isa.effects import ends_block
 from ptxlab._tools.indices import WarpIndices
-from ptxlab._tools.listing import Listing, Statement, Term
+from ptxlab._tools.listing import Statement, StepListing, Term
 
 _ALL = (1 << C.LANES) - 1
 
 
-def is_used(code: Listing, load: int, readers: Sequence[int], block: Sequence[int]) -> bool:
+def is_used(code: StepListing, load: int, readers: Sequence[int], block: Sequence[int]) -> bool:
     """`readers` has a mask of lanes for each warp."""
     return any(_WarpFlow(code, warp, block).uses(load, lanes) for warp, lanes in enumerate(readers) if lanes)
 
@@ -22,7 +22,7 @@ def is_used(code: Listing, load: int, readers: Sequence[int], block: Sequence[in
 class _WarpFlow:
     """Sets of lanes are masks."""
 
-    def __init__(self, code: Listing, warp: int, block: Sequence[int]) -> None:
+    def __init__(self, code: StepListing, warp: int, block: Sequence[int]) -> None:
         self._code, self._indices = code, WarpIndices(code, warp, block)
         self._arrivals = self._find_arrivals()
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ptxlab._device.contexts import CudaContext
 from ptxlab._device.locking import LOCK
 from ptxlab._device.operations import Action, NodeType, Range, Steps
+from ptxlab._device.process import ThreadWatch
 from ptxlab._device.timeline import TICK_SECONDS
 from ptxlab._device.transfers import Extent, Side
 
@@ -34,8 +35,13 @@ class HostCall(Action):
         """On a thread of its own, since it may need a lock that the program holds."""
         thread = threading.Thread(target=self._enter, args=(context,), name="ptxlab callback", daemon=True)
         thread.start()
-        for _ in range(_CALLBACK_TICKS):
+        thread.join(TICK_SECONDS)
+        ticks = 0
+        while thread.is_alive() and ticks < _CALLBACK_TICKS:
+            watch = ThreadWatch(thread.native_id)
             thread.join(TICK_SECONDS)
+            if watch.has_had_its_chance():
+                ticks += 1
         while thread.is_alive():
             yield False
 

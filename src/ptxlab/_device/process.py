@@ -45,3 +45,25 @@ def allows(address: int, size: int, access: str) -> bool:
             if address >= end:
                 return True
     return False
+
+
+class ThreadWatch:
+    """Tells a thread that is busy or asleep from one that the system is keeping waiting."""
+
+    def __init__(self, thread_id: int | None) -> None:
+        self._path = f"/proc/self/task/{thread_id}/stat"
+        _, self._used = self._read()
+
+    def has_had_its_chance(self) -> bool:
+        """Since this was last asked."""
+        before, (state, self._used) = self._used, self._read()
+        return state not in (b"R", b"D") or self._used != before
+
+    def _read(self) -> tuple[bytes, list[bytes]]:
+        """Its state, and its processor time in both modes. Nothing once it has ended."""
+        try:
+            with open(self._path, "rb") as file:
+                fields = file.read().rpartition(b")")[2].split()
+        except OSError:
+            return b"", []
+        return b"".join(fields[:1]), fields[11:13]

@@ -25,13 +25,14 @@ from ptxlab._device.journal import ReportKind
 from ptxlab._device.locking import LOCK, unlocked
 from ptxlab._device.memory import SPACE, MemoryBlock
 from ptxlab._device.operations import NOTHING, Action, NodeType, Operation
+from ptxlab._device.process import ThreadWatch
 from ptxlab._device.status import Failure, Status
 
 if TYPE_CHECKING:
     from random import Random
 
 TICK_SECONDS = 0.01
-"""The host's absence is counted in these. Unlike seconds, they do not pass while the process is stopped."""
+"""The host's absence is counted in these. They do not pass while the process is stopped, or starved of a processor."""
 _TICKS_IF_SEEN, _TICKS_IF_PERHAPS_SEEN = 10, 200
 _POLL_SECONDS = 0.001
 _LONGEST_DELAY = 128
@@ -49,6 +50,7 @@ class Timeline:
         self._changed = threading.Condition(LOCK)
         self._visits = self._visitors = 0
         """The calls that the program has made to run operations, and those that it is still in."""
+        self._last_visitor = 0
         self._attendant: threading.Thread | None = None
         self._is_attending = False
 
@@ -143,8 +145,10 @@ class Timeline:
             return self._run(is_enough)
         finally:
             self._visitors -= 1
-            if self._ready and not self._attendant:
-                self._start_attendant()
+            if self._ready:
+                self._last_visitor = threading.get_native_id()
+                if not self._attendant:
+                    self._start_attendant()
 
     def _run(self, is_enough: Callable[[], bool]) -> bool:
         """Until it is enough, or all that are ready have given way. Returns whether any of those was computing."""
@@ -218,11 +222,16 @@ class Timeline:
                 visits = self._visits
                 has_host_waited = any(operation.has_run_unattended for _, _, operation in self._ready)
                 with unlocked():
+                    host = ThreadWatch(self._last_visitor)
                     time.sleep(_POLL_SECONDS if has_host_waited else TICK_SECONDS)
-                ticks = 0 if self._visitors or self._visits != visits else ticks + 1
-                if ticks and (has_host_waited or self._may_host_be_waiting(ticks)):
-                    self._run_unattended()
+                    is_tick = has_host_waited or host.has_had_its_chance()
+                if self._visitors or self._visits != visits:
                     ticks = 0
+                elif is_tick:
+                    ticks += 1
+                    if has_host_waited or self._may_host_be_waiting(ticks):
+                        self._run_unattended()
+                        ticks = 0
             self._attendant = None
 
     def _may_host_be_waiting(self, ticks: int) -> bool:

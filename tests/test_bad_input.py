@@ -32,6 +32,8 @@ TOP = """.shared .u32 s; .const .u32 c; .extern .global .u32 elsewhere; .global 
         ("/* never closed", ParseError, "never closed"),
         (".reg .q32 x;", ParseError, "expected a type"),
         (".shared .align 3 .b8 x[4];", ParseError, "power of two"),
+        ("ld.global.v3.u32 {%r0, %r1, %r2}, [%rd0];", ValidationError, r"'\.v3'; it has \.v2, \.v4, \.v8\n"),
+        ("st.const.u32 [%rd0], %r0;", ValidationError, r"no modifier or type '\.const'\n"),
         ("addd.u32 %r0, %r1, 2;", ValidationError, "did you mean 'add'"),
         ("add.u23 %r0, %r1, 2;", ValidationError, "no modifier or type '.u23'"),
         ("mul.u32 %r0, %r1, 2;", ValidationError, r"did you mean 'mul\.(lo|hi)\.u32'"),

@@ -1,5 +1,6 @@
 """Finds the forms of an opcode. A form with the kinds of its operands is a variant, for which a handler is made."""
 
+import string
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -94,12 +95,21 @@ def forms_among(definitions: list[Definition], name: str, words: list[str]) -> l
     known, opcode = _words(definitions), ".".join([name, *words])
     for word in words:
         if word not in known:
-            raise Invalid(
-                f"'{name}' has no modifier or type '.{word}'{did_you_mean('.' + word, ('.' + w for w in known))}"
-            )
+            raise Invalid(f"'{name}' has no modifier or type '.{word}'{_hint(word, known)}")
     raise Invalid(
         f"'{opcode}' is not a form of '{name}'{did_you_mean(opcode, _neighbours(definitions, name, words[:16]))}"
     )
+
+
+def _hint(word: str, known: set[str]) -> str:
+    """A size gets the sizes that there are. A word of another instruction is no misspelling."""
+    letters = word.rstrip(string.digits)
+    sizes = sorted(int(size) for each in known if (size := each.removeprefix(letters)).isdigit() and size != each)
+    if sizes and letters != word:
+        return f"; it has {', '.join(f'.{letters}{size}' for size in sizes)}"
+    if any(word in _words(definitions) for definitions in DEFINITIONS.values()):
+        return ""
+    return did_you_mean(f".{word}", (f".{each}" for each in known))
 
 
 def _neighbours(definitions: list[Definition], name: str, words: list[str]) -> list[str]:

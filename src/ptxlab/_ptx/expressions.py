@@ -178,7 +178,7 @@ def _literal(cursor: Cursor) -> _Number:
     if cursor.accept("WARP_SZ"):
         return _Integer(32, False)
     if cursor.kind != "number":
-        cursor.expected("a number")
+        cursor.expected("a constant")
     text = cursor.token.lower()
     number: _Number
     try:

@@ -230,7 +230,7 @@ def _of_constant(parameter: Parameter, operand: Typed) -> str | None:
         if wanted.is_float or family(wanted.name) == "other":
             return f"must be a .{wanted.name} value, not an integer"
         if value is not None and not parameter.admits(int(value)):
-            return f"cannot be {value}: the values are {_in_words(parameter.values)}"
+            return f"must be {_in_words(parameter.values)}, and not {value}"
         return None
     is_bits = wanted.name == f"b{TYPE_BITS[operand.type]}" and "^" not in parameter.flags
     if wanted.name not in ("f32", "f64") and not is_bits:
@@ -277,7 +277,7 @@ def _of_name(form: Form, parameter: Parameter, operand: Typed) -> str | None:
 
 def _in_words(values: str) -> str:
     if "/" in values or values.isdigit():
-        return values.replace("/", ", ")
+        return values.replace("/", " or ")
     span, _, step = values.partition("%")
     low, _, high = span.partition("-")
     return f"from {low}" + (f" to {high}" if high else "") + (f" in steps of {step}" if step else "")

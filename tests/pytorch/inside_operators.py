@@ -8,6 +8,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention.varlen import varlen_attn
 from torch.testing import assert_close
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -68,6 +69,42 @@ def test_fused_attention(backend, heads, has_bias, options):
     with sdpa_kernel(backend):
         found = outputs_and_gradients(Attention(**options), inputs, "cuda")
     assert_close([each.float() for each in found], expected, atol=3e-2, rtol=1e-2)
+
+
+def each_alone(inputs, lengths, mask):
+    parts = zip(*(each.transpose(0, 1).split(lengths, 1) for each in inputs), strict=True)
+    return torch.cat([Attention(attn_mask=mask(len(part[0][0])))(*part) for part in parts], 1).transpose(0, 1)
+
+
+@pytest.mark.parametrize("kind", ["varlen", "nested"])
+def test_attention_on_packed_sequences(kind):
+    lengths, starts = [3, 7, 2], torch.tensor([0, 3, 10, 12], dtype=torch.int32, device="cuda")
+    module, inputs = nn.Module(), [torch.randn(12, 2, 16).half() for _ in range(3)]
+
+    def window(size):
+        return torch.ones(size, size, dtype=torch.bool).tril().triu(-2) if kind == "varlen" else None
+
+    def packed(*inputs):
+        if kind == "varlen":
+            return varlen_attn(*inputs, starts, starts, 7, 7, window_size=(2, 0))
+        nested = (torch.nested.nested_tensor_from_jagged(each, starts.long()).transpose(1, 2) for each in inputs)
+        with sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION):
+            return Attention()(*nested).transpose(1, 2).values()
+
+    module.forward = lambda *inputs: each_alone(inputs, lengths, window)
+    expected = outputs_and_gradients(module, [each.float() for each in inputs], "cpu")
+    module.forward = packed
+    found = outputs_and_gradients(module, inputs, "cuda")
+    assert_close([each.float() for each in found], expected, atol=3e-2, rtol=1e-2)
+
+
+@pytest.mark.parametrize("shape", [(2, 4, 4), (3, 5), (5, 3)])
+def test_lu_without_pivoting(shape):
+    matrix = torch.randn(shape, dtype=torch.float64, device="cuda")
+    permutation, lower, upper = torch.linalg.lu(matrix, pivot=False)
+    assert_close([lower @ upper, lower, upper], [matrix, lower.tril(), upper.triu()])
+    assert not permutation.numel()
+    assert torch.linalg.lu_factor_ex(torch.ones_like(matrix), pivot=False).info.unique().tolist() == [2]
 
 
 def test_attention_drops_the_same_weights_forward_and_backward():

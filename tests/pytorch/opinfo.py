@@ -13,14 +13,38 @@ import warnings
 
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 WITHOUT_FIXED_VALUES = """
     empty rand normal uniform bernoulli multinomial cauchy exponential geometric dropout rrelu fractional_max _lowrank
     multi_head_attention
 """.split()
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 5e-2}
-REFUSALS = ("ptxlab cannot", "no kernel image is available", "CUDA' backend")
+REFUSALS = ("ptxlab cannot", "no kernel image is available")
+
+
+def attend(query, key, value, bias, is_causal, aligns_ends, scale):
+    """The CPU's attention, for the two kinds that it lacks. Only their first result is held to it."""
+    mask = torch.ones(query.shape[1], key.shape[1], dtype=torch.bool)
+    mask = mask.tril(key.shape[1] - query.shape[1] if aligns_ends else 0) if is_causal else bias
+    inputs = (each.transpose(1, 2) for each in (query, key, value))
+    return torch.nn.functional.scaled_dot_product_attention(*inputs, attn_mask=mask, scale=scale).transpose(1, 2)
+
+
+def flash(query, key, value, is_causal, scale, **_):
+    return attend(query, key, value, None, is_causal, True, scale)
+
+
+def efficient(query, key, value, bias, custom_mask_type, scale, cu_seqlens_q, **_):
+    if cu_seqlens_q is not None:
+        raise RuntimeError("packed sequences are tested in inside_operators.py")
+    return attend(query, key, value, bias, custom_mask_type, custom_mask_type == 2, scale)
+
+
+REFERENCES = {
+    "torch.ops.aten._flash_attention_forward": flash,
+    "torch.ops.aten._efficient_attention_forward": efficient,
+}
 
 
 def on_cpu(value, widened):
@@ -72,10 +96,14 @@ def compare(op, sample, dtype):
     """Returns whether the CPU had a result to compare with."""
     given, mismatch = (sample.input, sample.args, sample.kwargs), None
     is_random = any(word in op.name for word in WITHOUT_FIXED_VALUES) or sample.kwargs.get("dropout_p")
-    copies, found = [on_cpu(given, widened) for widened in (None, dtype)], results(op, given)
+    if op.name in REFERENCES:
+        # These samples are views that were made without autograd, so no gradient would reach them.
+        given = tree_map_only(torch.Tensor, lambda each: each.detach().requires_grad_(each.requires_grad), given)
+    copies = [on_cpu(given, widened) for widened in (None, dtype)]
+    found = results((lambda *given, **more: op(*given, **more)[0]) if op.name in REFERENCES else op, given)
     for copy in copies:
         try:
-            expected = results(op, copy)
+            expected = results(REFERENCES.get(op.name, op), copy)
         except RuntimeError:
             continue
         try:
@@ -94,6 +122,8 @@ def verdict(op, dtype, count):
         samples = list(op.sample_inputs("cuda", dtype, requires_grad=has_backward, set_seed=False))
         compared = [compare(op, sample, dtype) for sample in samples[:: -(-len(samples) // count) or 1]]
     except Exception as error:
+        if "CUDA' backend" in str(error):
+            return "is not on a GPU either", ""
         is_refused = any(words in str(error) for words in REFUSALS)
         return "is refused" if is_refused else "DIFFERS", " ".join(repr(error).split())[:200]
     return "agrees" if any(compared) else "has no result on the CPU", ""

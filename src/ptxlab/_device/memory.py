@@ -150,7 +150,7 @@ class AddressSpace:
     def __init__(self) -> None:
         self.live, self.dead = _Sorted(), _Sorted()
         self._deaths = collections.deque[MemoryBlock]()
-        self._cursor = DEVICE_ADDRESSES.start
+        self._cursor, self._has_wrapped = DEVICE_ADDRESSES.start, False
         self._table, self._frozen_table = bytearray(), b""
         self.has_offered_host_memory = False
         """The program asked for a device pointer to its own memory, and was given one."""
@@ -161,6 +161,10 @@ class AddressSpace:
         self._launches = 0
         self._doomed: list[Any] = []
         """Storage that was freed while a kernel might still reach it."""
+
+    def do_postponed(self) -> None:
+        while self.postponed:
+            self.postponed.popleft()()
 
     def allocate(self, block: MemoryBlock) -> MemoryBlock:
         self.commit(self.place(block))
@@ -183,9 +187,10 @@ class AddressSpace:
         span = round_up(size, _GAP) + 2 * _GAP
         while True:
             if self._cursor + span >= DEVICE_ADDRESSES.stop:
-                self._cursor = DEVICE_ADDRESSES.start
+                self._cursor, self._has_wrapped = DEVICE_ADDRESSES.start, True
             start = self._cursor
-            if not (taken := self.live.overlapping(start, span) or self.dead.overlapping(start, span)):
+            taken = self._has_wrapped and (self.live.overlapping(start, span) or self.dead.overlapping(start, span))
+            if not taken:
                 self._cursor += span
                 return start + _GAP
             self._cursor = round_up(taken.start + taken.size, _GAP)
@@ -194,24 +199,20 @@ class AddressSpace:
         is_written = block.storage is not None
         if block.kind is MemoryKind.DEVICE:
             require(block.device.used_bytes + block.size <= block.device.memory_bytes, Status.OUT_OF_MEMORY)
-        if block.kind is MemoryKind.DEVICE and not is_written:
-            if block.size < _GAP:
-                block.storage = Buffer(block.size)
-                block.host = block.storage.address
-            else:
-                block.storage, block.host = map_pages(block.size)
+            if not is_written:
+                block.storage, block.host = _fresh_memory(block.size)
         block.is_live = True
         block.count_as(is_used=True)
         _tell_checks(block, is_written)
-        self.dead.discard(block)
+        if block.is_planned:
+            self.dead.discard(block)
         at = self.live.add(block) * _ENTRY.size
-        self._table[at:at] = bytes(_ENTRY.size)
-        self.update(block)
+        self._table[at:at] = _entry(block)
+        self._frozen_table = b""
 
     def update(self, block: MemoryBlock) -> None:
         at = bisect.bisect_left(self.live.starts, block.start) * _ENTRY.size
-        entry = block.start, block.size, block.is_writable, (block.host - block.start) % (1 << 64), block.owners
-        _ENTRY.pack_into(self._table, at, *entry)
+        self._table[at : at + _ENTRY.size] = _entry(block)
         self._frozen_table = b""
 
     def release(self, block: MemoryBlock) -> None:
@@ -310,6 +311,18 @@ class AddressSpace:
             self._doomed.append(block.storage)
         block.storage, block.host, block.is_exported = storage, host, True
         self.update(block)
+
+
+def _entry(block: MemoryBlock) -> bytes:
+    """In the table that kernels check their accesses against."""
+    return _ENTRY.pack(block.start, block.size, block.is_writable, (block.host - block.start) % (1 << 64), block.owners)
+
+
+def _fresh_memory(size: int) -> tuple[object, int]:
+    if size >= _GAP:
+        return map_pages(size)
+    buffer = Buffer(size)
+    return buffer, buffer.address
 
 
 def _mark(block: MemoryBlock, is_written: bool) -> None:

@@ -46,8 +46,8 @@ def dispatcher(library: str, symbol: str) -> Callable[[bytes], int]:
             installed.ensure_started(site.is_runtime)
             require(not callback_thread.is_this, Status.NOT_PERMITTED, "a host callback may not call CUDA")
             with LOCK:
-                while SPACE.postponed:
-                    SPACE.postponed.popleft()()
+                if SPACE.postponed:
+                    SPACE.do_postponed()
                 return invoke(call)
         except Failure as failure:
             status = failure.runtime_status if site.is_runtime else failure.status

@@ -5,9 +5,14 @@ from collections.abc import Callable
 from ptxlab._device import journal  # noqa: F401 - so that a broken install fails here, where C explains it
 from ptxlab._engine import program  # noqa: F401
 
+DIRECT: dict[str, Callable[[bytes], int]] = {}
+"""Functions of ptxlab's own that need nothing of the dispatcher, and are called too often to pay for it."""
+
 
 def resolve(library: str, symbol: str) -> Callable[[bytes], int]:
     """The function that takes a `struct Call` for one exported symbol."""
+    if symbol in DIRECT:
+        return DIRECT[symbol]
     if symbol == "ptx_run":
         from ptxlab._driver.ocelot import ptx_run
 

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import struct
 import sys
 import threading
 from typing import Any
@@ -13,15 +14,17 @@ from ptxlab._device.contexts import primary
 from ptxlab._device.devices import DEVICES, CudaDevice
 from ptxlab._device.graphs import Free, HeldObject
 from ptxlab._device.handles import OPEN
+from ptxlab._device.locking import LOCK
 from ptxlab._device.memory import SPACE, MemoryBlock, MemoryKind
+from ptxlab._device.operations import Operation
 from ptxlab._device.status import Failure
 from ptxlab._device.streams import CAPTURES, Stream, default_stream
 from ptxlab._device.timeline import TIMELINE
-from ptxlab._driver import threads
-from ptxlab._driver.abi import I32, export
+from ptxlab._driver import entry, threads
 from ptxlab._torch import statistics
 
 _LIBRARIES = os.path.dirname(torch.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep
+_ALLOCATION, _TWO_WORDS = struct.Struct("Qi4xQ"), struct.Struct("2Q")
 _by_address: dict[int, "TensorBlock"] = {}
 
 
@@ -68,13 +71,15 @@ class TensorBlock(MemoryBlock):
         self.users -= 1
         if self.users:
             return
-        self.count_as(is_used=False)
-        streams = (find_stream(self.device, word) for word in self.streams if not word or word in OPEN)
-        after = [each.last for each in streams if each.last and not each.last.is_done] if TIMELINE.pending else []
-        if after:
+        if TIMELINE.pending and (after := self._unfinished_work()):
+            self.count_as(is_used=False)
             TIMELINE.advance(TIMELINE.add(Free(self), primary(self.device), None, after))
         else:
             SPACE.release(self)
+
+    def _unfinished_work(self) -> list[Operation]:
+        streams = (find_stream(self.device, word) for word in self.streams if not word or word in OPEN)
+        return [each.last for each in streams if each.last and not each.last.is_done]
 
 
 def find_stream(device: CudaDevice, word: int) -> Stream:
@@ -93,47 +98,60 @@ def describe(tensor: Any) -> Any:
     return tensor
 
 
-@export("ptxlab_allocate_tensor")
-def _allocate(size: int, ordinal: I32, word: int) -> int:
+def note_use(tensor: Any, address: int) -> TensorBlock | None:
+    """The block that starts there. If no tensor has described it yet, one that fills it does."""
+    block = _by_address.get(address)
+    if block and not block.described_as and tensor.nbytes == block.size:
+        describe(tensor)
+    return block
+
+
+def _allocate(call: bytes) -> int:
     """It returns no address if it fails, and has no way to say why."""
+    size, ordinal, word = _ALLOCATION.unpack_from(call)
     if not size:
         return 0
     device, result, handover.result = DEVICES[ordinal], handover.result, None
     block = TensorBlock(size, device, word)
     if result is not None:
         block.storage, block.host = result, result.data_ptr()
-    try:
-        SPACE.allocate(block)
-    except Failure:
-        free, total = device.memory_bytes - device.used_bytes, device.memory_bytes
-        handover.failure = (
-            f"CUDA out of memory. Tried to allocate {size:,} bytes. GPU {ordinal} has {free:,} free of {total:,}."
-        )
-        return 0
-    if CAPTURES and (capture := find_stream(device, word).capture):
-        block.users += 1
-        capture.graph.holds[HeldObject(block.let_go)] += 1
+    with LOCK:
+        SPACE.do_postponed()
+        try:
+            SPACE.allocate(block)
+        except Failure:
+            free, total = device.memory_bytes - device.used_bytes, device.memory_bytes
+            handover.failure = (
+                f"CUDA out of memory. Tried to allocate {size:,} bytes. GPU {ordinal} has {free:,} free of {total:,}."
+            )
+            return 0
+        if CAPTURES and (capture := find_stream(device, word).capture):
+            block.users += 1
+            capture.graph.holds[HeldObject(block.let_go)] += 1
     _by_address[block.start] = block
     statistics.count(ordinal, size)
     return block.start
 
 
-@export("ptxlab_free_tensor", needs_init=False)
-def _free(address: int) -> None:
+def _free(call: bytes) -> int:
     """A collection of garbage can call this at any point, also in the middle of an allocation."""
+    address, _ = _TWO_WORDS.unpack_from(call)
     if block := _by_address.pop(address, None):
         SPACE.postponed.append(block.let_go)
         statistics.count(block.device.ordinal, -block.size)
+    return 0
 
 
-@export("ptxlab_record_tensor", needs_init=False)
-def _record_stream(address: int, word: int) -> None:
+def _record_stream(call: bytes) -> int:
+    address, word = _TWO_WORDS.unpack_from(call)
     if block := _by_address.get(address):
         block.streams.add(word)
+    return 0
 
 
 def functions() -> list[int]:
     """As PyTorch calls them: through the runtime that the process has loaded."""
     runtime = ctypes.CDLL(f"libcudart.so.{str(torch.version.cuda).partition('.')[0]}")
-    names = ("ptxlab_allocate_tensor", "ptxlab_free_tensor", "ptxlab_record_tensor")
-    return [ctypes.cast(runtime[name], ctypes.c_void_p).value or 0 for name in names]
+    named = {"ptxlab_allocate_tensor": _allocate, "ptxlab_free_tensor": _free, "ptxlab_record_tensor": _record_stream}
+    entry.DIRECT.update(named)
+    return [ctypes.cast(runtime[name], ctypes.c_void_p).value or 0 for name in named]

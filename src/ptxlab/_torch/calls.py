@@ -93,7 +93,8 @@ class OperatorCall(Action):
 
     def _compute(self, context: CudaContext) -> Any:
         journal.count("host_operators")
-        result = self.kernel(self.arguments, self.keywords | {"generator": self.draw()} if self.draw else self.keywords)
+        keywords = self.keywords | {"generator": self.draw()} if self.draw else self.keywords
+        result = self.kernel.compute(self.arguments, keywords)
         if "init" in context.device.watched.checks:
             for start, size, _ in (tensors.range_of(view, True) for view in self._all_written()):
                 definedness.mark(start, size, is_written=True)

@@ -11,6 +11,7 @@ import torch
 from ptxlab._errors import SetupError
 
 TESTED = ("2.14", "2.13")
+CPU = torch.device("cpu")
 _C: Any = torch._C
 _HOOKS = """
     _cuda_init _cuda_customAllocator _cuda_changeCurrentAllocator _cuda_getCurrentRawStream _cuda_getDevice
@@ -100,16 +101,13 @@ def current_stream(device: int) -> int:
 
 def storage_at(address: int, size: int) -> Any:
     """On the host. It owns nothing, and cannot grow."""
-    return _C._construct_storage_from_data_pointer(address, _CPU, size)
+    return _C._construct_storage_from_data_pointer(address, CPU, size)
 
 
 def with_lazy_bits_of(model: Any, tensor: Any) -> Any:
     """A conjugate or a negation that has yet to be applied."""
     tensor = tensor.conj() if model.is_conj() else tensor
     return torch._neg_view(tensor) if model.is_neg() else tensor
-
-
-_CPU = torch.device("cpu")
 
 
 @functools.cache

@@ -81,16 +81,16 @@ class HostKernel:
         if self._is_product and not (arguments[0].is_floating_point() or arguments[0].is_complex()):
             raise NotImplementedError(f'"{self.name.partition(".")[0]}_cuda" not implemented for {arguments[0].dtype}')
 
-    def __call__(self, arguments: Any, keywords: dict[str, Any]) -> Any:
+    def compute(self, arguments: Any, keywords: dict[str, Any]) -> Any:
         if self._is_product:
             dtypes = {each.dtype for each in tensors_in((arguments, keywords))}
             if len(dtypes) == 1 and dtypes.issubset(_HALVES):
                 return self._widened(arguments, keywords)
         try:
             return self.call(self._function, arguments, keywords)
+        except substitutes.Unsupported as option:
+            self.refuse(f"with the option '{option}'")
         except RuntimeError as error:
-            if "not implemented on the CPU" in str(error):
-                self.refuse(f"with these options: {error}")
             if not _LACKS_HALF.search(str(error)):
                 raise
         return self._widened(arguments, keywords)

@@ -39,7 +39,7 @@ class StandIn:
         is_seeded = torch.Tag.nondeterministic_seeded in self._kernel.operator.tags
         self._is_random = "generator" in self._names or (is_seeded and "backward" not in name)
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+    def call(self, arguments: Any, keywords: dict[str, Any]) -> Any:
         generator = keywords.pop("generator", None)
         if self._is_random and arguments and self._names[len(arguments) - 1] == "generator":
             arguments, generator = arguments[:-1], arguments[-1]
@@ -54,7 +54,7 @@ class StandIn:
     def _submit(self, arguments: Any, keywords: dict[str, Any], generator: Any) -> Any:
         self._kernel.check_types(arguments)
         call = OperatorCall(self._kernel, arguments, keywords)
-        if any(view.layout is not torch.strided for view in call.written):
+        if call.written and not all(map(tensors.is_dense, call.written)):
             self._kernel.refuse("in place on a sparse tensor")
         devices = [tensor.device for tensor in call.originals.values()]
         device, is_mixed = self._gpu_among(devices, keywords), len(set(devices)) > 1
@@ -110,6 +110,8 @@ class StandIn:
                 raise
             call.replace(call.written, lambda view: view.new_empty(0))
             stream.perform(call)
+        if not call.written and isinstance(call.result, torch.Tensor):
+            return tensors.on_device(call.result, device)
         for view in call.written:
             _keep_shape(call.originals[id(view)], view)
         in_place = {id(view): call.originals[id(view)] for view in call.written}
@@ -162,5 +164,5 @@ def _drawing(generator: Any, device: Any, is_captured: bool) -> Callable[[], Any
 
 def stand_in(name: str) -> Callable[..., Any]:
     """Most operators are never called, so each is looked at when it first is."""
-    made = functools.cache(lambda: StandIn(name))
-    return internals.plainly(lambda *arguments, **keywords: made()(*arguments, **keywords))
+    made = functools.cache(lambda: StandIn(name).call)
+    return internals.plainly(lambda *arguments, **keywords: made()(arguments, keywords))

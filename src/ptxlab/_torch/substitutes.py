@@ -10,6 +10,10 @@ _aten: Any = torch.ops.aten
 BY_NAME: dict[str, Callable[..., Any]] = {}
 
 
+class Unsupported(Exception):
+    """It names an option that a substitute lacks."""
+
+
 def substitute(names: str) -> Callable[[_F], _F]:
     def register(function: _F) -> _F:
         BY_NAME.update(dict.fromkeys(names.split(), function))
@@ -153,3 +157,33 @@ def _rms_norm_backward(grad: Any, input: Any, shape: list[int], scale: Any, weig
     if wanted[1] and weight is not None:
         of_weight = (grad * normal).reshape(-1, *shape).sum(0).to(weight.dtype)
     return of_input.to(input.dtype).contiguous() if wanted[0] else None, of_weight
+
+
+def _eliminated(matrix: Any) -> tuple[Any, Any, Any]:
+    """LU without pivoting: both factors in one matrix, the pivots, and the place of the first zero among those."""
+    factors, steps = matrix.mT.clone(memory_format=torch.contiguous_format).mT, min(matrix.shape[-2:])
+    places = torch.arange(1, steps + 1, dtype=torch.int32, device="cpu")
+    first_zero = places.new_zeros(matrix.shape[:-2])
+    for at in range(steps):
+        pivot, below = factors[..., at, at, None], factors[..., at + 1 :, at]
+        first_zero[(pivot[..., 0] == 0) & (first_zero == 0)] = at + 1
+        below /= pivot.masked_fill(pivot == 0, 1)
+        factors[..., at + 1 :, at + 1 :] -= below[..., None] * factors[..., at, None, at + 1 :]
+    return factors, places.expand(*matrix.shape[:-2], steps).clone(), first_zero
+
+
+@substitute("linalg_lu_factor_ex linalg_lu_factor_ex.out")
+def _lu_factor(matrix: Any, pivot: bool = True, check_errors: bool = False, **outs: Any) -> tuple[Any, ...]:
+    # The CPU's own also refuses what is no matrix of floats.
+    results = torch.linalg.lu_factor_ex(matrix, check_errors=check_errors and pivot)
+    if not pivot:
+        results = _eliminated(matrix)
+        if check_errors and results[2].any():
+            raise RuntimeError("torch.linalg.lu_factor_ex: U has a zero on its diagonal")
+    return tuple(into(outs.get(name), each) for name, each in zip(("LU", "pivots", "info"), results, strict=True))
+
+
+@substitute("linalg_lu linalg_lu.out")
+def _lu(matrix: Any, pivot: bool = True, **outs: Any) -> tuple[Any, ...]:
+    results = torch.lu_unpack(*_lu_factor(matrix, pivot)[:2], unpack_pivots=pivot)
+    return tuple(into(outs.get(name), each) for name, each in zip("PLU", results, strict=True))

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from ptxlab._device.locking import LOCK
-from ptxlab._device.memory import SPACE
+from ptxlab._device.memory import SPACE, MemoryBlock
 from ptxlab._device.operations import Range
 from ptxlab._device.status import Failure
 from ptxlab._torch import allocator, internals
@@ -47,19 +47,18 @@ def on_host(tensor: Any) -> Any:
         if tensor.numel():
             raise RuntimeError("a CUDA tensor has no memory: it may have run out, or the storage was resized to 0")
         return torch.empty_strided(tensor.shape, tensor.stride(), dtype=dtype, device="cpu")
-    with LOCK:
-        block = SPACE.find(address)
-        if not block:
-            return _not_allocated(tensor)
-    if isinstance(block, allocator.TensorBlock) and not block.described_as and tensor.nbytes == block.size:
-        allocator.describe(tensor)
+    block: MemoryBlock | None = allocator.note_use(tensor, address)
+    if not block:
+        with LOCK:
+            block = SPACE.find(address)
+    if not block:
+        return _not_allocated(tensor)
     # All tensors over one allocation share a storage, so that an operator sees which of them overlap.
     start, skew = divmod(address - block.start, dtype.itemsize)
-    if (whole := block.notes.get((dtype, skew, block.host))) is None:
-        if (storage := block.notes.get((skew, block.host))) is None:
-            storage = block.notes[skew, block.host] = internals.storage_at(block.host + skew, block.size - skew)
-        whole = block.notes[dtype, skew, block.host] = torch.empty(0, dtype=dtype, device="cpu").set_(storage)
-    return internals.with_lazy_bits_of(tensor, whole.as_strided(tensor.shape, tensor.stride(), start))
+    if (storage := block.notes.get((skew, block.host))) is None:
+        storage = block.notes[skew, block.host] = internals.storage_at(block.host + skew, block.size - skew)
+    view = torch.empty(0, dtype=dtype, device=internals.CPU).set_(storage, start, tensor.shape, tensor.stride())
+    return internals.with_lazy_bits_of(tensor, view)
 
 
 def _not_allocated(tensor: Any) -> Any:

@@ -2,11 +2,14 @@
 #include "bridge.h"
 
 #include <errno.h>
+#include <pthread.h>
 
 EXPORTED __thread word ptxlab_thread;
 EXPORTED word ptxlab_threads;
+EXPORTED word ptxlab_changes = 1;
 PROCESS_WIDE(ptxlab_thread);
 PROCESS_WIDE(ptxlab_threads);
+PROCESS_WIDE(ptxlab_changes);
 
 enum { FILE_INPUT = 257 };
 
@@ -75,7 +78,7 @@ static bool only_cleans_up(const char *name) {
     return false;
 }
 
-long call_python(struct Entry *entry, struct Call *call) {
+long ask_python(struct Entry *entry, struct Call *call) {
     int error_number = errno, failure = reach_python();
     if (failure) return failure == HAS_ENDED && only_cleans_up(entry->name) ? 0 : failure;
     call->thread = ptxlab_thread ?: (ptxlab_thread = __atomic_add_fetch(&ptxlab_threads, 1, __ATOMIC_RELAXED));
@@ -88,5 +91,17 @@ long call_python(struct Entry *entry, struct Call *call) {
     python.PyErr_Restore(pending.type, pending.value, pending.traceback);
     python.PyGILState_Release(lock);
     errno = error_number;
+    return result;
+}
+
+word state_of_contexts(void) { return __atomic_load_n(&ptxlab_changes, __ATOMIC_ACQUIRE); }
+static void count_change(void) { __atomic_add_fetch(&ptxlab_changes, 1, __ATOMIC_RELEASE); }
+__attribute__((constructor)) static void count_forks(void) { pthread_atfork(NULL, NULL, count_change); }
+
+/* Before, since a callback can ask in the middle of the call. */
+long call_python(struct Entry *entry, struct Call *call) {
+    count_change();
+    long result = ask_python(entry, call);
+    count_change();
     return result;
 }

@@ -37,6 +37,10 @@ enum { CANNOT_START = 3, HAS_ENDED = 4, INTERRUPTED = 702 };
 
 /* bridge.c */
 long call_python(struct Entry *entry, struct Call *call);
+/* The same, for a call that changes no context and no thread's current one. */
+long ask_python(struct Entry *entry, struct Call *call);
+/* Counts the other calls, and forks. An answer about contexts holds while this stays the same. It is never 0. */
+word state_of_contexts(void);
 
 /* interpreter.c */
 typedef struct Object Object;

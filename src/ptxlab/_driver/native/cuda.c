@@ -43,3 +43,23 @@ EXPORTED long cuIpcOpenMemHandle(word address, IpcHandle handle, word flags) {
 EXPORTED long cuIpcOpenMemHandle_v2(word address, IpcHandle handle, word flags) {
     return open_memory(address, &handle, flags);
 }
+
+/* PyTorch asks this twice for each tensor. Its operators can wake a context without a call, but not put one to sleep.
+ */
+EXPORTED long cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *is_active) {
+    static struct Entry entry = {"cuDevicePrimaryCtxGetState", NULL};
+    static __thread struct {
+        word state;
+        int device;
+        unsigned flags;
+    } active;
+    word state = state_of_contexts();
+    if (flags && is_active && active.state == state && active.device == device) {
+        *flags = active.flags;
+        *is_active = 1;
+        return 0;
+    }
+    long failure = ask_python(&entry, &(struct Call){.arguments = {(word)device, (word)flags, (word)is_active}});
+    if (!failure && flags && is_active && *is_active) active = (__typeof__(active)){state, device, *flags};
+    return failure;
+}

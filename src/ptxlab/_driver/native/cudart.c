@@ -2,7 +2,6 @@
 #include "bridge.h"
 
 #include <pthread.h>
-#include <unistd.h>
 
 enum { LAST_CODE = 999 };
 
@@ -186,25 +185,29 @@ EXPORTED long cudaMemset3D_ptds(FILL_ARGUMENTS) { return FILL(cudaMemset3D_ptds,
 EXPORTED long cudaMemset3DAsync(FILL_ARGUMENTS, word stream) { return FILL(cudaMemset3DAsync, stream); }
 EXPORTED long cudaMemset3DAsync_ptsz(FILL_ARGUMENTS, word stream) { return FILL(cudaMemset3DAsync_ptsz, stream); }
 
+#define ASK(symbol, ...) ask_python(ENTRY(symbol), &(struct Call){.arguments = {__VA_ARGS__}})
+
 /* PyTorch's allocator, which `_torch/allocator.py` implements. A failure's code is no address. */
 EXPORTED word ptxlab_allocate_tensor(word size, word device, word stream) {
-    word address = CALL(ptxlab_allocate_tensor, size, device, stream);
+    word address = ASK(ptxlab_allocate_tensor, size, device, stream);
     return address > LAST_CODE ? address : 0;
 }
-EXPORTED void ptxlab_free_tensor(word address) { CALL(ptxlab_free_tensor, address); }
-EXPORTED void ptxlab_record_tensor(word address, word stream) { CALL(ptxlab_record_tensor, address, stream); }
+EXPORTED void ptxlab_free_tensor(word address) { ASK(ptxlab_free_tensor, address); }
+EXPORTED void ptxlab_record_tensor(word address, word stream) { ASK(ptxlab_record_tensor, address, stream); }
 
-/* PyTorch asks for the current device several times for each tensor. If there is only one, Python need not be asked. */
-static pid_t has_one_device_in;
-
-EXPORTED long cudaGetDeviceCount(int *count) {
-    long failure = CALL(cudaGetDeviceCount, (word)count);
-    if (!failure && *count == 1) has_one_device_in = getpid();
-    return failure;
-}
-
+/* PyTorch asks this several times for each tensor. */
 EXPORTED long cudaGetDevice(int *device) {
-    if (!device || has_one_device_in != getpid()) return CALL(cudaGetDevice, (word)device);
-    *device = 0;
-    return 0;
+    static __thread word known_at;
+    static __thread int known;
+    word state = state_of_contexts();
+    if (device && known_at == state) {
+        *device = known;
+        return 0;
+    }
+    long failure = ASK(cudaGetDevice, (word)device);
+    if (!failure) {
+        known = *device;
+        known_at = state;
+    }
+    return failure;
 }

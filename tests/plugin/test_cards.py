@@ -73,7 +73,9 @@ def test_launch_forms(gpu):
 def run(pytester, *words, suite=SUITE, card="t4"):
     pytester.makepyfile(test_it=suite.replace("\\\\", "\\"))
     prefix = "-m", "ptxlab", "exec", "--gpu", card, "--", sys.executable
-    command = [sys.executable, *prefix, "-m", "pytest", "--ptxlab-json=report.json", *words]
+    # Here `exec` stands for a card, so it must not fail the test that faults on purpose.
+    as_a_card = "-p", "no:_ptxlab_adapters.for_pytest"
+    command = [sys.executable, *prefix, "-m", "pytest", *as_a_card, "--ptxlab-json=report.json", *words]
     return subprocess.run(command, capture_output=True, text=True)
 
 

@@ -102,7 +102,8 @@ class Verdict:
         known = ceilings.record.targets if ceilings and ceilings.record else TARGETS
         newest = ceilings.max_ptx if ceilings else NEWEST_VERSION
         who = f"toolkit {ceilings.name}" if ceilings else "the newest toolkit"
-        of_version = [header.of_version(version)]
+        # A toolkit that is newer than ptxlab may have any version up to its own highest.
+        of_version = [header.of_version(version)] if version <= NEWEST_VERSION else []
         if version > newest:
             of_version = [f".version {version} is above {newest}, the highest that {who} takes"]
         is_newer_target = target not in known and ceilings and target in ceilings.archs

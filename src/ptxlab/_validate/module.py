@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from ptxlab._errors import Error, InvalidPtxWarning, UnsupportedError, ValidationError, warn_caller
 from ptxlab._isa import limits
@@ -15,7 +16,6 @@ from ptxlab._ptx.syntax import Variable
 from ptxlab._validate import declarations, header, initialisers
 from ptxlab._validate.binder import Binder, Bound
 from ptxlab._validate.findings import Findings, Need
-from ptxlab._validate.names import Usage
 
 Objection = Callable[[ValidationError], None]
 """What to do about a module that ptxas would refuse. Unless it raises, it is asked once and the module runs."""
@@ -36,12 +36,20 @@ def overlook(flaw: ValidationError) -> None:
     """For text that has been assembled already, and for ptxlab's own."""
 
 
+class _Reach(NamedTuple):
+    """What the rules for a whole kernel need of a function. It is kept small, since it lasts as long as the module."""
+
+    callees: tuple[Function, ...]
+    shared: tuple[Variable, ...]
+    cta_groups: tuple[str, ...]
+
+
 class JudgedModule(ParsedModule):
     def __init__(self, source: Source, objection: Objection, is_relocatable: bool = False) -> None:
         """If it is relocatable, as with `ptxas -c`, it may use what another module defines."""
         self._objection, self._is_relocatable = objection, is_relocatable
         self._redeclarations: dict[str, list[tuple[Function, Function]]] = {}
-        self._usages: dict[Function, Usage] = {}
+        self._reaches: dict[Function, _Reach] = {}
         self._ready: dict[Function, Bound] = {}
         """What `judge_all` has bound, until it is asked for."""
         self._constant_bytes = 0
@@ -213,10 +221,13 @@ class JudgedModule(ParsedModule):
     def _bind(self, function: Function) -> Bound:
         self._judge_header(function)
         bound = Binder(self, function, self.findings).bind()
-        if function not in self._usages:
-            self._usages[function] = bound.usage
-            self._require(bound.usage.functions)
-            for variable in bound.usage.statics:
+        if function not in self._reaches:
+            usage = bound.usage
+            callees = tuple(each for each in usage.functions if not each.is_kernel)
+            shared = tuple(each for each in (*usage.shared, *usage.statics) if each.space == "shared")
+            self._reaches[function] = _Reach(callees, shared, tuple(usage.cta_groups))
+            self._require(usage.functions)
+            for variable in usage.statics:
                 if variable.space == "const":
                     self._count_constant(variable)
                 with self._tolerating(variable.line):
@@ -227,14 +238,14 @@ class JudgedModule(ParsedModule):
         reached, line = [kernel], kernel.place.line
         seen = {kernel}
         for function in reached:
-            if usage := self._usages.get(function):
-                callees = [each for each in usage.functions - seen if not each.is_kernel]
+            if reach := self._reaches.get(function):
+                callees = [each for each in reach.callees if each not in seen]
                 reached += callees
                 seen.update(callees)
-        usages = [self._usages[function] for function in reached if function in self._usages]
-        if len({group for usage in usages for group in usage.cta_groups}) > 1:
+        reaches = [self._reaches[function] for function in reached if function in self._reaches]
+        if len({group for reach in reaches for group in reach.cta_groups}) > 1:
             self.source.tolerate(line, f"'{kernel.name}' uses both .cta_group::1 and .cta_group::2")
-        if shared := {each for usage in usages for each in (*usage.shared, *usage.statics) if each.space == "shared"}:
+        if shared := {each for reach in reaches for each in reach.shared}:
             with self._tolerating(line):
                 size = declarations.laid_out(sorted(shared, key=lambda each: (each.line, each.name)), self.source)
                 feature = f"{size:,} bytes of static shared memory"

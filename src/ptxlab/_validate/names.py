@@ -1,6 +1,7 @@
 """Scopes: turns an operand into its types and fields, and gives registers their places."""
 
 import functools
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NoReturn, TypeAlias
@@ -82,6 +83,13 @@ def _readings(name: str) -> list[tuple[str, int, str]]:
     return [(name[:at], int(name[at:]), f"{name[:at]}{int(name[at:])}") for at in splits]
 
 
+@functools.lru_cache(maxsize=1 << 16)
+def _as_compilers_write(name: str) -> tuple[str, int]:
+    """The prefix and the index, if the name is plainly a member of a range. Otherwise no prefix."""
+    found = re.fullmatch(r"([^.]*[^.\d])(0|[1-9]\d{0,8})", name)
+    return (found[1], int(found[2])) if found else ("", 0)
+
+
 class Names:
     def __init__(
         self,
@@ -138,8 +146,7 @@ class Names:
                         break
             if entry is not None:
                 if type(entry) is Variable and entry.space == "reg":
-                    allocate, bits = self.usage.allocate, TYPE_BITS[entry.type]
-                    offsets = (allocate(bits),) if entry.vector == 1 else tuple(map(allocate, [bits] * entry.vector))
+                    offsets = tuple(map(self.usage.allocate, [TYPE_BITS[entry.type]] * entry.vector))
                     entry = scope.entries[name] = Register(entry.type, offsets)
                     self.usage.registers[offsets] = name
                 elif type(entry) is Targets and name in self.ahead:
@@ -174,6 +181,13 @@ class Names:
 
     def look_up(self, operand: Operand) -> Resolved:
         if isinstance(operand, str):
+            # Most names are the first use of a scalar register such as `%r7`, so that is not left to `find`.
+            prefix, index = _as_compilers_write(operand)
+            variable = self.ranges.get(prefix)
+            if variable and index < (variable.count or 0) and variable.vector == 1 and operand not in self.entries:
+                offsets = (self.usage.allocate(TYPE_BITS[variable.type]),)
+                self.entries[operand], self.usage.registers[offsets] = Register(variable.type, offsets), operand
+                return _REGISTERS[variable.type], offsets
             return self._name(operand)
         if isinstance(operand, int):
             return _INTEGER, (operand & _MASK,)

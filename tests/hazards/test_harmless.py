@@ -70,7 +70,15 @@ def halves(one):
     return constants + start + butterfly([16], add.format("%h")) + butterfly([8, 4, 2, 1], add.format("%one")) + SHARE
 
 
+def in_both_arms(first, second):
+    """Of a branch that the thread's index does not decide."""
+    start = "ld.param.f32 %c, [scale]; setp.gt.f32 %p, %c, 0.0; @%p bra OTHER;"
+    arms = f"and.b32 %b, %t, {first}; bra JOIN; OTHER: and.b32 %b, %t, {second}; JOIN:"
+    return DOUBLE + start + arms + "setp.eq.u32 %q, %b, 0; @%q st.global.b32 [%at], %a;"
+
+
 UNUSED = {
+    "a guard made in both arms": (in_both_arms(24, 24), 8, 32),
     "spare warps": (DOUBLE + STORE, 32, 128),
     "spare lanes": (DOUBLE + STORE, 8, 32),
     "a branch round the store": (DOUBLE + "@!%owns bra END; st.global.b32 [%at], %a;", 32, 64),
@@ -79,6 +87,7 @@ UNUSED = {
     "shuffles among the spare": (DOUBLE + butterfly([8, 4]) + STORE, 16, 32),
 }
 USED = {
+    "a guard that the arms make differently": (in_both_arms(16, 24), 8, 32),
     "stored elsewhere": (DOUBLE + STORE + "setp.eq.u32 %p, %t, 100; @%p st.global.b32 [%data + 512], %a;", 32, 128),
     "a branch": (DOUBLE + "setp.gt.f32 %p, %v, 9.0; @%p bra END;" + STORE, 32, 64),
     "a guard": (DOUBLE + STORE + "setp.gt.f32 %p, %v, 99.0; @%p st.global.b32 [%data + 512], 1;", 32, 64),

@@ -176,6 +176,40 @@ def test_seeds_and_generators():
         draws(generator=torch.Generator())
 
 
+@pytest.fixture
+def deterministic():
+    torch.use_deterministic_algorithms(True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+def test_deterministic_mode_fills_only_what_is_empty(deterministic):
+    x = torch.arange(3.0, device="cuda")
+    assert (x + 1).tolist() == [1, 2, 3] and x.nonzero().tolist() == [[1], [2]]
+    assert torch.empty(2, device="cuda").isnan().all()
+    test_layers(lambda: nn.TransformerEncoderLayer(16, 2, 32, dropout=0), (4, 3, 16))
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda x: nn.functional.adaptive_avg_pool2d(x, 3).sum().backward(),
+        lambda x: x.detach().histc(),
+        lambda x: x.median(0),
+        lambda x: x.detach().flatten().long().bincount(x.detach().flatten()),
+        lambda x: nn.functional.nll_loss(x, x[:, 0].long()),
+    ],
+)
+def test_deterministic_mode_refuses_what_a_gpu_cannot_repeat(deterministic, run):
+    x = torch.zeros(1, 1, 4, 4, device="cuda", requires_grad=True)
+    assert x.long().flatten().bincount().tolist() == [16]
+    with pytest.raises(RuntimeError, match="does not have a deterministic implementation"):
+        run(x)
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    with pytest.warns(UserWarning, match="does not have a deterministic implementation"):
+        run(x)
+
+
 def test_what_a_gpu_refuses():
     x = torch.ones(2, 2, device="cuda")
     for other in (x.cpu(), x.to("cuda:1")):

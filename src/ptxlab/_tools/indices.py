@@ -53,11 +53,12 @@ class WarpIndices:
             return [_if_small(constant, term.bits)] * C.LANES
         if term.register not in self._known:
             self._known[term.register] = _UNKNOWN
-            writers = self._code.writers[term.register]
-            writer = self._code.statements[writers[0]] if len(writers) == 1 else None
-            if writer and writer.outputs[0].register == term.register and depth < _DEEPEST:
-                results = self._results(writer, depth + 1)
-                self._known[term.register] = [_if_small(value, term.bits) for value in results]
+            writers = [self._code.statements[position] for position in self._code.writers[term.register]]
+            if writers and all(each.outputs[0].register == term.register for each in writers) and depth < _DEEPEST:
+                # Compilers repeat a statement in both arms of a branch.
+                by_lane = zip(*(self._results(each, depth + 1) for each in writers), strict=True)
+                agreed = [values[0] if len(set(values)) == 1 else None for values in by_lane]
+                self._known[term.register] = [_if_small(value, term.bits) for value in agreed]
         values = self._known[term.register]
         return [None if value is None else 1 - value for value in values] if term.is_negated else values
 

@@ -16,7 +16,7 @@ from ptxlab._device.status import Failure
 from ptxlab._device.streams import Stream
 from ptxlab._device.timeline import TIMELINE
 from ptxlab._driver.calls.errors import runtime_text
-from ptxlab._torch import allocator, internals, planning, tensors
+from ptxlab._torch import allocator, determinism, internals, planning, tensors
 from ptxlab._torch.calls import OperatorCall
 from ptxlab._torch.kernels import HostKernel, mapped, tensors_in
 
@@ -38,6 +38,7 @@ class StandIn:
         self._names = [each.name for each in self._kernel.arguments]
         is_seeded = torch.Tag.nondeterministic_seeded in self._kernel.operator.tags
         self._is_random = "generator" in self._names or (is_seeded and "backward" not in name)
+        self._is_unrepeatable = determinism.is_listed(name)
 
     def call(self, arguments: Any, keywords: dict[str, Any]) -> Any:
         generator = keywords.pop("generator", None)
@@ -53,6 +54,8 @@ class StandIn:
 
     def _submit(self, arguments: Any, keywords: dict[str, Any], generator: Any) -> Any:
         self._kernel.check_types(arguments)
+        if self._is_unrepeatable and torch.are_deterministic_algorithms_enabled():
+            determinism.alert(self._name, dict(zip(self._names, arguments, strict=False)) | keywords)
         call = OperatorCall(self._kernel, arguments, keywords)
         if call.written and not all(map(tensors.is_dense, call.written)):
             self._kernel.refuse("in place on a sparse tensor")

@@ -80,6 +80,11 @@ def on_device(result: Any, device: Any) -> Any:
         result = result.clone()
     allocator.handover.result = result
     try:
-        return allocated_like(result, device)
+        if not torch.are_deterministic_algorithms_enabled():
+            return allocated_like(result, device)
+        # Then `empty` fills what it allocates, and a bare storage does not.
+        storage = torch.UntypedStorage(result.nbytes, device=device)
+        tensor = torch.empty(0, dtype=result.dtype, device=device)
+        return allocator.describe(tensor.set_(storage, 0, result.shape, result.stride()))
     finally:
         allocator.handover.result = None

@@ -121,7 +121,7 @@ class Hazard(Error):
     """A check found a race, an uninitialised value in use, or misused synchronisation."""
 
     kind: str = ""
-    """`race`, `init`, `sync`, `same-value`, `volatile`, `unused` or `rounding`."""
+    """`race`, `init`, `sync`, `same-value`, `volatile`, `unused`, `rounding` or `lockstep`."""
     accesses: tuple[Access, ...] = ()
     """This one, and then the other side if there is one."""
     variable: str | None = None
@@ -139,6 +139,11 @@ class Hazard(Error):
     def _alone(self) -> str:
         text = "\n".join([super().__str__(), *map(str, self.accesses[1:])])
         return f"{text}\n  seen {self.count:,} times" if self.count > 1 else text
+
+    def _briefly(self) -> str:
+        """One line, at the place in the source if that is known, and without advice."""
+        place = self._places()[0 if self.source_file is None else 1]
+        return f"{place}: {self.message.partition('; ')[0]}"
 
     def __str__(self) -> str:
         parts = [self._alone(), *(f"Hazard: {each}" for each in self.others[:_MOST_SHOWN])]

@@ -77,7 +77,16 @@ def in_both_arms(first, second):
     return DOUBLE + start + arms + "setp.eq.u32 %q, %b, 0; @%q st.global.b32 [%at], %a;"
 
 
+def by_its_sign(when_negative):
+    return f"setp.lt.f32 %p, %v, 0.0; @%p bra BELOW; mov.b32 %a, 1; bra JOIN; BELOW: {when_negative} JOIN:"
+
+
+OVERWRITE = "setp.eq.u32 %p, %t, 3; @%p st.global.b32 [%data], 7;"
+KEEP = "mad.wide.u32 %other, %t, 4, %data; st.global.b32 [%other + 512], %v;"
+MEET = "shfl.sync.bfly.b32 %b, %t, 1, 31, -1;"
+HALF_MEET = MEET.replace("-1", "0xffff")
 UNUSED = {
+    "a branch between formulas": (by_its_sign("neg.f32 %a, %v;") + STORE, 8, 32),
     "a guard made in both arms": (in_both_arms(24, 24), 8, 32),
     "spare warps": (DOUBLE + STORE, 32, 128),
     "spare lanes": (DOUBLE + STORE, 8, 32),
@@ -87,6 +96,13 @@ UNUSED = {
     "shuffles among the spare": (DOUBLE + butterfly([8, 4]) + STORE, 16, 32),
 }
 USED = {
+    "a branch that picks a constant": (by_its_sign("mov.b32 %a, 2;") + butterfly([16]) + STORE, 16, 32),
+    "a branch with a store in one arm": (by_its_sign("st.global.b32 [%data + 512], 0; mov.b32 %a, 2;") + STORE, 8, 32),
+    "one word, with no meeting": (OVERWRITE + KEEP, 1, 32),
+    "one word, with a meeting too late": (OVERWRITE + MEET + KEEP, 1, 32),
+    "one word, with half of a meeting": ("setp.lt.u32 %q, %t, 16; @%q " + HALF_MEET + OVERWRITE + KEEP, 1, 32),
+    "one word, and another warp": (MEET + OVERWRITE + KEEP, 1, 64),
+    "a word that the writer did not read": (MEET + OVERWRITE + KEEP, 32, 32),
     "a guard that the arms make differently": (in_both_arms(16, 24), 8, 32),
     "stored elsewhere": (DOUBLE + STORE + "setp.eq.u32 %p, %t, 100; @%p st.global.b32 [%data + 512], %a;", 32, 128),
     "a branch": (DOUBLE + "setp.gt.f32 %p, %v, 9.0; @%p bra END;" + STORE, 32, 64),
@@ -134,7 +150,8 @@ DIFFERENT = {
 @pytest.mark.parametrize(
     ("kind", "case"),
     [pytest.param("unused", case, id=name) for name, case in UNUSED.items()]
-    + [pytest.param("rounding", case, id=name) for name, case in ROUNDED.items()],
+    + [pytest.param("rounding", case, id=name) for name, case in ROUNDED.items()]
+    + [pytest.param("lockstep", (MEET + OVERWRITE + KEEP, 1, 32), id="one word, overwritten after a meeting")],
 )
 def test_a_harmless_race_is_a_note(kind, case, seed):
     assert launch(*case, seed=seed) - {"same-value"} == {kind}

@@ -45,6 +45,19 @@ def test_layers(make, shape):
     assert_close(*(outputs_and_gradients(module, [x], device) for device in ("cuda", "cpu")), atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize("make", [lambda: nn.LayerNorm(128), lambda: nn.LogSoftmax(1), nn.GLU])
+def test_half_precision_is_rounded_once(make):
+    module, x = make().bfloat16().cuda(), torch.randn(64, 128, device="cuda").bfloat16().requires_grad_()
+    wide_module, wide_x = copy.deepcopy(module).float().cpu(), x.detach().float().cpu().requires_grad_()
+    y, wide_y = module(x), wide_module(wide_x)
+    assert torch.equal(y.cpu(), wide_y.bfloat16())
+    grad = torch.randn_like(wide_y).bfloat16()
+    y.backward(grad.cuda())
+    wide_y.backward(grad.float())
+    for own, exact in zip(module.parameters(), wide_module.parameters(), strict=True):
+        assert torch.equal(own.grad.cpu(), exact.grad.bfloat16())
+
+
 class Attention(nn.Module):
     def __init__(self, **options):
         super().__init__()

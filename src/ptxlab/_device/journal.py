@@ -102,7 +102,7 @@ def _append(suffix: str, entry: object) -> None:
 
 def report_hazard(hazard: Hazard, fails: bool) -> None:
     if hazard._key not in _hazards:
-        _hazards[hazard._key] = hazard._alone()
+        _hazards[hazard._key] = hazard._alone() if fails else hazard._briefly()
         if fails:
             say(f"Hazard: {hazard._alone()}")
     _append("events", [ReportKind.HAZARD if fails else ReportKind.NOTE, _hazards[hazard._key], current_test()])

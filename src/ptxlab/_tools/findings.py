@@ -27,6 +27,7 @@ _TITLES = {
     W.KIND_VOLATILE: "volatile race",
     W.KIND_UNUSED: "race with an unused read",
     W.KIND_ROUNDING: "race with the same value but for rounding",
+    W.KIND_LOCKSTEP: "race that lockstep settles",
 }
 _WAITS = {
     "products": "`wgmma.wait_group`",

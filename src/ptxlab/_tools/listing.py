@@ -87,6 +87,11 @@ class StepListing:
                 if term.register is not None:
                     self.readers[term.register].append(position)
 
+    def successors(self, position: int) -> list[int]:
+        """Of a branch, or of a statement that does not steer."""
+        statement = self.statements[position]
+        return statement.targets + ([position + 1] if statement.guard or not statement.targets else [])
+
 
 def shuffled_lane(form: Form, lane: int, distance: int, limits: int) -> int:
     """The lane that `shfl` reads, given its operands `b` and `c`."""

@@ -16,6 +16,7 @@ _RULES = {
     "volatile": "A race on a volatile flag, or on data that only such a flag guards",
     "unused": "A race with a read whose value is never used",
     "rounding": "A race between writes of one reduction's result, which lanes have rounded differently",
+    "lockstep": "A write of a word that all lanes of its warp had read before they met at a collective",
 }
 Record = dict[str, Any]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ptxlab._errors import Hazard, SetupError, did_you_mean
 
-NOTES = ("same-value", "volatile", "unused", "rounding")
+NOTES = ("same-value", "volatile", "unused", "rounding", "lockstep")
 """Races that fail a run only if they are named among the checks."""
 KINDS = ("race", "init", "sync", *NOTES)
 _LARGEST_FILE = 1 << 24

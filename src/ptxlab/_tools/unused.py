@@ -1,7 +1,8 @@
 """Proves that some threads drop what a load gives them, as the spare warps of a small Triton block do.
 
 The value is followed through registers and between lanes. It is used if it may reach any other instruction, such as a
-store, a branch or an address, in a thread that may run that. Only what follows from a thread's index is taken as known.
+store or an address, or a branch round one, in a thread that may run that. Only what follows from a thread's index is
+taken as known.
 """
 
 from collections.abc import Sequence
@@ -17,6 +18,41 @@ _ALL = (1 << C.LANES) - 1
 def is_used(code: StepListing, load: int, readers: Sequence[int], block: Sequence[int]) -> bool:
     """`readers` has a mask of lanes for each warp."""
     return any(_WarpFlow(code, warp, block).uses(load, lanes) for warp, lanes in enumerate(readers) if lanes)
+
+
+def _only_computes(statement: Statement) -> bool:
+    return statement.shape.effects.has_results and not statement.shape.effects.asks
+
+
+def _computing_arms(code: StepListing, branch: int) -> list[Statement] | None:
+    """What lies between a branch and the join of its arms, if that is only arithmetic, as in libdevice's `tanh`."""
+    # The join lies on every path, so any one leads to it.
+    position, passed = branch, set[int]()
+    while position not in passed and _is_idle(code, position):
+        passed.add(position)
+        position = code.successors(position)[0]
+        if position in code.labels and (arms := _idle_until(code, branch, position)) is not None:
+            return arms
+    return None
+
+
+def _is_idle(code: StepListing, position: int) -> bool:
+    if position == len(code.statements):
+        return False
+    statement = code.statements[position]
+    return _only_computes(statement) or bool(statement.targets)
+
+
+def _idle_until(code: StepListing, branch: int, join: int) -> list[Statement] | None:
+    passed, pending = set[int](), [branch]
+    while pending:
+        position = pending.pop()
+        if position != join and position not in passed:
+            if not _is_idle(code, position):
+                return None
+            passed.add(position)
+            pending += code.successors(position)
+    return [code.statements[position] for position in passed]
 
 
 class _WarpFlow:
@@ -42,11 +78,14 @@ class _WarpFlow:
             if not affected:
                 continue
             effects = statement.shape.effects
+            outputs = statement.outputs
             if effects.is_collective and effects.has_results and not effects.reaches_memory:
                 affected |= self._receivers(statement, affected)
-            elif effects.asks or not effects.has_results:
+            elif statement.targets and (arms := _computing_arms(code, position)) is not None:
+                outputs = [term for each in arms for term in each.outputs]
+            elif not _only_computes(statement):
                 return True
-            for term in statement.outputs:
+            for term in outputs:
                 if term.register is None:
                     continue
                 fixed = sum(1 << lane for lane, value in enumerate(self._indices.value(term)) if value is not None)

@@ -14,6 +14,12 @@ _HALVES = (torch.float16, torch.bfloat16)
 _WIDER = {torch.float16: torch.float32, torch.bfloat16: torch.float32, torch.complex32: torch.complex64}
 _PRODUCTS = "mm bmm addmm baddbmm addbmm addmv dot vdot _addmm_activation convolution convolution_backward".split()
 """A GPU has none of these for integers. In half precision it sums them in single, and the CPU's own are very slow."""
+_ROUNDED_ONCE = """
+    nll_loss_forward nll_loss2d_forward embedding_dense_backward _embedding_bag _embedding_bag_backward glu_backward
+    avg_pool2d_backward _adaptive_avg_pool3d grid_sampler_2d grid_sampler_3d upsample_linear1d upsample_bicubic2d
+    upsample_trilinear3d logit rsqrt
+""".split()
+"""In half precision a GPU computes these in single too, where the CPU rounds on the way."""
 _LACKS_HALF = re.compile(r"(not implemented for|Unsupported dtype|of type:|complex tensor, but got).*(Half|BFloat16)")
 """How the CPU's kernels say so."""
 _GROUPS = (list, tuple)
@@ -42,7 +48,9 @@ class HostKernel:
         self.name, self.operator = name, internals.overload(name)
         self.arguments = internals.arguments_of(self.operator)
         self._written = [(index, each.name) for index, each in enumerate(self.arguments) if each.is_written]
-        self._is_product = name.partition(".")[0].rstrip("_") in _PRODUCTS and "dtype" not in name
+        family = name.partition(".")[0].rstrip("_")
+        self._is_product = family in _PRODUCTS and "dtype" not in name
+        self._is_rounded_once = self._is_product or family in _ROUNDED_ONCE
         self._function = substitutes.BY_NAME.get(name) or self._own()
 
     def _own(self) -> Callable[..., Any]:
@@ -82,8 +90,9 @@ class HostKernel:
             raise NotImplementedError(f'"{self.name.partition(".")[0]}_cuda" not implemented for {arguments[0].dtype}')
 
     def compute(self, arguments: Any, keywords: dict[str, Any]) -> Any:
-        if self._is_product:
-            dtypes = {each.dtype for each in tensors_in((arguments, keywords))}
+        if self._is_rounded_once:
+            given = tensors_in((arguments, keywords))
+            dtypes = {each.dtype for each in given if self._is_product or each.is_floating_point()}
             if len(dtypes) == 1 and dtypes.issubset(_HALVES):
                 return self._widened(arguments, keywords)
         try:

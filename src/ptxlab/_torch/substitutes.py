@@ -38,7 +38,9 @@ def _softmax(name: str) -> None:
 
     @substitute(f"{name} {name}.out")
     def half_to_float(input: Any, dim: int, half_to_float: bool, out: Any = None) -> Any:
-        return into(out, forward(input.float() if half_to_float else input, dim, False))
+        if input.dtype not in (torch.float16, torch.bfloat16):
+            return into(out, forward(input, dim, False))
+        return into(out, forward(input.float(), dim, False).to(torch.float32 if half_to_float else input.dtype))
 
     @substitute(f"{name}_backward_data")
     def float_to_half(grad: Any, output: Any, dim: int, input_dtype: Any) -> Any:
@@ -91,6 +93,10 @@ def _all_as(model: Any, *tensors: Any) -> tuple[Any, ...]:
     return tuple(None if each is None else each.to(model.dtype) for each in tensors)
 
 
+def _all_wide(*tensors: Any) -> tuple[Any, ...]:
+    return tuple(None if each is None else wide(each) for each in tensors)
+
+
 @substitute("_thnn_fused_lstm_cell")
 def _lstm(inputs: Any, hidden: Any, cell: Any, input_bias: Any = None, hidden_bias: Any = None) -> tuple[Any, ...]:
     """The third result is for the backward pass: the gates after their activations."""
@@ -138,6 +144,26 @@ def _gru_backward(grad: Any, kept: Any, has_bias: bool) -> tuple[Any, ...]:
     of_hidden = torch.cat((of_reset, of_update, of_candidate * reset), 1)
     of_biases = (of_input.sum(0), of_hidden.sum(0)) if has_bias else (None, None)
     return _all_as(kept, of_input, of_hidden, grad * update, *of_biases)
+
+
+@substitute("native_layer_norm")
+def _layer_norm(input: Any, shape: list[int], weight: Any, bias: Any, eps: float) -> tuple[Any, ...]:
+    """A GPU keeps the statistics in single precision, where the CPU rounds them to the input's type."""
+    for each in (weight, bias):
+        if each is not None and each.dtype != input.dtype:
+            raise RuntimeError(f"expected scalar type {input.dtype} but found {each.dtype}")
+    values, weight, bias = _all_wide(input, weight, bias)
+    result, mean, scale = _aten.native_layer_norm(values, shape, weight, bias, eps)
+    return result.to(input.dtype), mean, scale
+
+
+@substitute("native_layer_norm_backward")
+def _layer_norm_backward(grad: Any, input: Any, shape: list[int], *others: Any) -> tuple[Any, ...]:
+    *statistics_and_weights, wanted = others
+    gradients = _aten.native_layer_norm_backward(
+        wide(grad), wide(input), shape, *_all_wide(*statistics_and_weights), wanted
+    )
+    return _all_as(input, *gradients)
 
 
 @substitute("_fused_rms_norm")

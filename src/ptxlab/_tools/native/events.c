@@ -180,7 +180,12 @@ static void on_meeting(Warp *w, u32 lanes) {
 static void come_to_collective(const Step *step) {
     if (step->s->tools & WATCH_SYNC && step->site->flags & HAS_MEMBERS) check_members(step);
     if (!(step->s->tools & WATCH_RACE)) return;
-    if (step->site->effect == EFFECT_COLLECTIVE) state_of(step->w)->has_exchanged = true;
+    WarpState *own = state_of(step->w);
+    if (step->site->effect == EFFECT_COLLECTIVE) own->has_exchanged = true;
+    if (own->has_read_as_one && step->active == ~0u) {
+        own->has_read_as_one = false;
+        own->converged_at = tick(step->w);
+    }
     u32 wanted = 0;
     EACH_LANE(lane, step->active) wanted |= members_for(step, lane);
     if (!(wanted & step->w->live & ~step->active)) meet(step, step->active);

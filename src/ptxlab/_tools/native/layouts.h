@@ -93,7 +93,7 @@ struct Site {
 };
 
 /* The last two start as races, and `harmless.py` tells them apart. */
-enum { KIND_RACE, KIND_INIT, KIND_SYNC, KIND_SAME_VALUE, KIND_VOLATILE, KIND_UNUSED, KIND_ROUNDING };
+enum { KIND_RACE, KIND_INIT, KIND_SYNC, KIND_SAME_VALUE, KIND_VOLATILE, KIND_UNUSED, KIND_ROUNDING, KIND_LOCKSTEP };
 
 enum {
     REASON_UNORDERED,

@@ -210,6 +210,13 @@ static bool check_against_write(const Access *a, const Epoch *write, u32 lanes, 
     return is_same && is_write;
 }
 
+/* A collective orders no memory. But the writer made this load too, so no compiler can move it past the store, and
+ * every other lane had issued it when they all met. */
+static bool follows_in_lockstep(const Access *a, const Epoch *read) {
+    return a->step && read->act == ACT_READ && read->warp == a->view.warp && read->lanes == ~0u &&
+           read->time <= state_of(a->w)->converged_at;
+}
+
 /* `beside` is the granule's remaining epoch, if it has one. */
 static void check_against(const Access *a, const Epoch *e, const Epoch *beside, u32 lanes, bool is_repeated,
                           const char *host) {
@@ -232,6 +239,8 @@ static void check_against(const Access *a, const Epoch *e, const Epoch *beside, 
     if (was_read && !find_unordered(a, beside, lanes, PLANE_ORDERED, &(Pair){0})) return;
     if (is_repeated && e->act < ACT_STRONG_WRITE)
         note(a, KIND_SAME_VALUE, REASON_UNORDERED, e, pair, host);
+    else if (follows_in_lockstep(a, e))
+        note(a, KIND_LOCKSTEP, REASON_UNORDERED, e, pair, host);
     else
         note_race(a, e, lanes, pair, host);
 }
@@ -457,6 +466,8 @@ void race_step(const Step *step, const Targets *targets) {
     const Site *site = step->site;
     bool reads = site->effect == EFFECT_LOAD;
     u32 act = site->flags & IS_STRONG ? (reads ? ACT_STRONG_READ : ACT_STRONG_WRITE) : reads ? ACT_READ : ACT_WRITE;
+    if (act == ACT_READ && step->active == ~0u && targets->hosts[0] == targets->hosts[LANES - 1])
+        state_of(step->w)->has_read_as_one = true;
     if (act == ACT_READ && note_read(step, targets)) return;
     if (targets->shared) prepare_shared(step->w, act);
     Access a = access_by(step->w, site, act);

@@ -59,6 +59,8 @@ typedef struct {
     u32 id;     /* In clocks. */
     u32 synced; /* Up to this time, each lane knows what all others did. */
     bool has_clocks, has_fenced, has_exchanged;
+    bool has_read_as_one; /* All lanes have loaded one word since `converged_at`. */
+    u32 converged_at;     /* The first collective of all lanes after such a load. */
     u32 cluster_waiters;
     u32 products, product_sites[RECENT_PRODUCTS], products_done_at, warpgroup_seen_at;
     u64 stored_at;         /* A bit for each site of a store since the last barrier, by a hash. */

@@ -86,6 +86,12 @@ KEEP = "mad.wide.u32 %other, %t, 4, %data; st.global.b32 [%other + 512], %v;"
 MEET = "shfl.sync.bfly.b32 %b, %t, 1, 31, -1;"
 HALF_MEET = MEET.replace("-1", "0xffff")
 UNUSED = {
+    "a register that was an index before": (
+        "mov.b32 %a, 0; mad.wide.u32 %other, %a, 4, %at;" + DOUBLE + "@%owns st.global.b32 [%at], %a;"
+        "ld.global.b32 %c, [%other + 512];",
+        8,
+        32,
+    ),
     "a branch between formulas": (by_its_sign("neg.f32 %a, %v;") + STORE, 8, 32),
     "a guard made in both arms": (in_both_arms(24, 24), 8, 32),
     "spare warps": (DOUBLE + STORE, 32, 128),

@@ -189,6 +189,15 @@ def test_seeds_and_generators():
         draws(generator=torch.Generator())
 
 
+def test_a_seed_gives_a_gpus_values():
+    """As many public programs have printed them on NVIDIA's GPUs."""
+    assert_close(torch.rand(4, device="cuda").tolist(), [0.3990, 0.5167, 0.0249, 0.9401], atol=1e-4, rtol=0)
+    assert_close(torch.rand(4, device="cuda").tolist(), [0.9722, 0.7910, 0.4690, 0.3300], atol=1e-4, rtol=0)
+    torch.manual_seed(0)
+    columns = torch.empty(2, 2, device="cuda").T.normal_()
+    assert_close(columns.tolist(), [[-0.9247, -2.6438], [-0.4253, 0.1452]], atol=1e-4, rtol=0)
+
+
 @pytest.fixture
 def deterministic():
     torch.use_deterministic_algorithms(True)

@@ -3,9 +3,8 @@
 import functools
 from typing import Any
 
-from ptxlab._device import journal
-from ptxlab._device.devices import CudaDevice
-from ptxlab._device.handles import Handle
+from ptxlab._device.devices import DEVICES, CudaDevice
+from ptxlab._device.handles import OPEN, Handle
 from ptxlab._device.status import Failure, Status
 from ptxlab._engine.memory import DEFAULT_HEAP_BYTES, Heap
 
@@ -28,7 +27,9 @@ class CudaContext(Handle):
     def clear(self) -> None:
         for handle in list(self.owned):
             handle.close()
-        self._error, self._failed_test, self.has_told_error = Status.SUCCESS, "", False
+        self.error = Status.SUCCESS
+        """Sticky: once a kernel has faulted, everything in the context fails with it."""
+        self.has_told_error = False
         self.peers: set[CudaContext] = set()
         self.limits = list(_DEFAULT_LIMITS)
         self.cache_config, self.bank_config = 0, 1
@@ -40,19 +41,8 @@ class CudaContext(Handle):
     def is_primary(self) -> bool:
         return self is primary(self.device)
 
-    @property
-    def error(self) -> Status:
-        """Sticky: once a kernel has faulted, everything in the context fails with it.
-
-        But only until pytest begins another test. We see overruns that a GPU does not, and one must not fail them all.
-        """
-        if self._error and self._failed_test != journal.current_test():
-            self._error, self.has_told_error = Status.SUCCESS, False
-        return self._error
-
     def fail(self, error: Status) -> None:
-        if not self.error:
-            self._error, self._failed_test = error, journal.current_test()
+        self.error = self.error or error
 
     def check(self) -> None:
         if self.error:
@@ -67,3 +57,10 @@ class CudaContext(Handle):
 @functools.cache
 def primary(device: CudaDevice) -> CudaContext:
     return CudaContext(device)
+
+
+def forget_errors() -> None:
+    """Between tests. We see overruns that a GPU does not, and one must not fail all the tests that follow."""
+    for context in [*map(primary, DEVICES), *OPEN.values()]:
+        if isinstance(context, CudaContext):
+            context.error, context.has_told_error = Status.SUCCESS, False

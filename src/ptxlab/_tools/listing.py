@@ -79,6 +79,7 @@ class StepListing:
         self.writers: dict[int | None, list[int]] = defaultdict(list)
         """For each register, the positions of the statements that write it. `readers` is alike."""
         self.readers: dict[int | None, list[int]] = defaultdict(list)
+        self._reached: dict[tuple[int, int], list[int]] = {}
         for position, statement in enumerate(self.statements):
             for term in statement.outputs:
                 if term.register is not None:
@@ -88,9 +89,24 @@ class StepListing:
                     self.readers[term.register].append(position)
 
     def successors(self, position: int) -> list[int]:
-        """Of a branch, or of a statement that does not steer."""
+        """A return counts as going on."""
         statement = self.statements[position]
         return statement.targets + ([position + 1] if statement.guard or not statement.targets else [])
+
+    def readers_after(self, writer: int, register: int) -> list[int]:
+        """Those that may get what one statement has written."""
+        if len(self.writers[register]) == 1:
+            return self.readers[register]
+        if (writer, register) not in self._reached:
+            overwriting = {each for each in self.writers[register] if not self.statements[each].guard}
+            passed, pending = set[int](), self.successors(writer)
+            while pending:
+                position = pending.pop()
+                if position < len(self.statements) and position not in passed:
+                    passed.add(position)
+                    pending += [] if position in overwriting else self.successors(position)
+            self._reached[writer, register] = [each for each in self.readers[register] if each in passed]
+        return self._reached[writer, register]
 
 
 def shuffled_lane(form: Form, lane: int, distance: int, limits: int) -> int:

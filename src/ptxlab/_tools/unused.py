@@ -24,7 +24,7 @@ def _only_computes(statement: Statement) -> bool:
     return statement.shape.effects.has_results and not statement.shape.effects.asks
 
 
-def _computing_arms(code: StepListing, branch: int) -> list[Statement] | None:
+def _computing_arms(code: StepListing, branch: int) -> set[int] | None:
     """What lies between a branch and the join of its arms, if that is only arithmetic, as in libdevice's `tanh`."""
     # The join lies on every path, so any one leads to it.
     position, passed = branch, set[int]()
@@ -43,7 +43,7 @@ def _is_idle(code: StepListing, position: int) -> bool:
     return _only_computes(statement) or bool(statement.targets)
 
 
-def _idle_until(code: StepListing, branch: int, join: int) -> list[Statement] | None:
+def _idle_until(code: StepListing, branch: int, join: int) -> set[int] | None:
     passed, pending = set[int](), [branch]
     while pending:
         position = pending.pop()
@@ -52,7 +52,7 @@ def _idle_until(code: StepListing, branch: int, join: int) -> list[Statement] | 
                 return None
             passed.add(position)
             pending += code.successors(position)
-    return [code.statements[position] for position in passed]
+    return passed
 
 
 class _WarpFlow:
@@ -63,36 +63,41 @@ class _WarpFlow:
         self._arrivals = self._find_arrivals()
 
     def uses(self, load: int, lanes: int) -> bool:
-        code = self._code
-        holders = {term.register: lanes for term in code.statements[load].outputs if term.register is not None}
-        pending = {position for register in holders for position in code.readers[register]}
+        holders: dict[tuple[int, int], int] = {}
+        """By the position of a statement and a register that it writes."""
+        pending = [(load, lanes)]
         while pending:
-            position = pending.pop()
-            statement, arriving = code.statements[position], self._arrivals[position]
-            affected = 0
-            for index, term in enumerate(statement.inputs):
-                if term.register in holders:
-                    affected |= holders[term.register] & arriving & self._may_read(statement, index)
-            if statement.guard and statement.guard.register in holders:
-                affected |= holders[statement.guard.register] & arriving
-            if not affected:
-                continue
-            effects = statement.shape.effects
-            outputs = statement.outputs
-            if effects.is_collective and effects.has_results and not effects.reaches_memory:
-                affected |= self._receivers(statement, affected)
-            elif statement.targets and (arms := _computing_arms(code, position)) is not None:
-                outputs = [term for each in arms for term in each.outputs]
-            elif not _only_computes(statement):
-                return True
-            for term in outputs:
+            writer, lanes = pending.pop()
+            for term in self._code.statements[writer].outputs:
                 if term.register is None:
                     continue
                 fixed = sum(1 << lane for lane, value in enumerate(self._indices.value(term)) if value is not None)
-                if added := affected & ~fixed & ~holders.get(term.register, 0):
-                    holders[term.register] = holders.get(term.register, 0) | added
-                    pending.update(code.readers[term.register])
+                before = holders.get((writer, term.register), 0)
+                if not (added := lanes & ~fixed & ~before):
+                    continue
+                holders[writer, term.register] = before | added
+                for reader in self._code.readers_after(writer, term.register):
+                    if (writers := self._passed_on(reader, term.register, added)) is None:
+                        return True
+                    pending += writers
         return False
+
+    def _passed_on(self, position: int, register: int, holders: int) -> list[tuple[int, int]] | None:
+        """The statements whose results then depend on the register, each with its lanes. None if this one uses it."""
+        statement, readers = self._code.statements[position], 0
+        for index, term in enumerate(statement.inputs):
+            if term.register == register:
+                readers |= self._may_read(statement, index)
+        if statement.guard and statement.guard.register == register:
+            readers = _ALL
+        if not (affected := holders & readers & self._arrivals[position]):
+            return []
+        effects = statement.shape.effects
+        if effects.is_collective and effects.has_results and not effects.reaches_memory:
+            return [(position, affected | self._receivers(statement, affected))]
+        if statement.targets and (arms := _computing_arms(self._code, position)) is not None:
+            return [(each, affected) for each in arms]
+        return [(position, affected)] if _only_computes(statement) else None
 
     def _may_read(self, statement: Statement, index: int) -> int:
         """The lanes in which one of its inputs may count."""

@@ -16,7 +16,7 @@ from ptxlab._device.status import Failure
 from ptxlab._device.streams import Stream
 from ptxlab._device.timeline import TIMELINE
 from ptxlab._driver.calls.errors import runtime_text
-from ptxlab._torch import allocator, determinism, internals, planning, tensors
+from ptxlab._torch import allocator, determinism, internals, planning, random_values, tensors
 from ptxlab._torch.calls import OperatorCall
 from ptxlab._torch.kernels import HostKernel, mapped, tensors_in
 
@@ -28,8 +28,6 @@ _MAY_BE_ON_HOST = {
     "_ctc_loss_backward": ("input_lengths", "target_lengths"),
 }
 """Any other argument must be on the operator's GPU, or a scalar that it only reads."""
-_OFFSET_STEP = 4
-"""The least by which a CUDA generator's offset can advance."""
 
 
 class StandIn:
@@ -65,7 +63,8 @@ class StandIn:
             self._refuse_other_devices(device, dict(zip(self._names, arguments, strict=False)) | keywords)
         stream = _current_stream(device)
         if self._is_random:
-            call.draw = _drawing(generator, device, is_captured=bool(stream.capture))
+            elements = arguments[0].numel() if random_values.is_reproduced(self._name, arguments) else None
+            call.draw = _drawing(generator, device, elements, is_captured=bool(stream.capture))
         if TIMELINE.runs_at_once and not stream.capture:
             return self._run_now(call, stream, device)
         with LOCK:
@@ -148,16 +147,19 @@ def _keep_shape(tensor: Any, view: Any) -> None:
         tensor.as_strided_(view.shape, view.stride())
 
 
-def _drawing(generator: Any, device: Any, is_captured: bool) -> Callable[[], Any]:
-    """A CPU generator follows from the seed and offset of the CUDA one. A graph draws anew on each replay."""
+def _drawing(generator: Any, device: Any, elements: int | None, is_captured: bool) -> Callable[[], Any]:
+    """Without `elements`, a CPU generator follows from the CUDA one. A graph draws anew on each replay."""
     generator = generator or torch.cuda.default_generators[device.index]
     if generator.device.type != "cuda":
         raise RuntimeError(f"Expected a 'cuda' device type for generator but found '{generator.device.type}'")
 
     def draw() -> Any:
-        offset = generator.get_offset()
-        generator.set_offset(offset + _OFFSET_STEP)
-        return torch.Generator("cpu").manual_seed(hash((generator.initial_seed(), offset)))
+        seed, offset = generator.initial_seed(), generator.get_offset()
+        threads, turns = random_values.grid_for(1 if elements is None else elements, DEVICES[device.index].gpu)
+        generator.set_offset(offset + turns * random_values.WORDS)
+        if elements is None:
+            return torch.Generator("cpu").manual_seed(hash((seed, offset)))
+        return random_values.Draw(seed, offset, threads)
 
     if is_captured:
         return draw

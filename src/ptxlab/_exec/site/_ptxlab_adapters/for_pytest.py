@@ -40,6 +40,8 @@ def _plugin(pytest: Any) -> object:
             outcome = yield
             if not (reports := _new_reports()):
                 return
+            if contexts := sys.modules.get("ptxlab._device.contexts"):
+                contexts.forget_errors()
             text = "\n".join(f"ptxlab: {report}" for report in reports[:_MOST_SHOWN])
             if outcome.excinfo and not issubclass(outcome.excinfo[0], pytest.skip.Exception):
                 item.add_report_section(name, "ptxlab", text)

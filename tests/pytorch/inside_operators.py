@@ -58,6 +58,16 @@ def test_half_precision_is_rounded_once(make):
         assert torch.equal(own.grad.cpu(), exact.grad.bfloat16())
 
 
+def test_long_rows_and_far_tails_keep_their_accuracy():
+    x = torch.randn(4, 32000, device="cuda", requires_grad=True)
+    exact = x.detach().cpu().double().requires_grad_()
+    for each in (x, exact):
+        (each.log_softmax(1) * 0.1).sum().backward()
+    assert_close(x.grad.cpu().double(), exact.grad, atol=1e-7, rtol=1e-6)
+    # Here tanh is still one step from -1, once it is rounded to single precision.
+    assert nn.functional.gelu(torch.tensor(-5.125, device="cuda"), approximate="tanh").item() == -5.125 * 2**-25
+
+
 class Attention(nn.Module):
     def __init__(self, **options):
         super().__init__()

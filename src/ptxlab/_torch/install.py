@@ -5,7 +5,7 @@ import warnings
 import torch
 
 from ptxlab._device.memory import SPACE
-from ptxlab._torch import allocator, attention, internals, operators, statistics, tensors  # noqa: F401 - attention
+from ptxlab._torch import accuracy, allocator, attention, internals, operators, statistics, tensors  # noqa: F401
 
 _LEFT_ALONE = """
     as_strided view view_as_complex view_as_real unfold _reshape_alias _nested_view_from_buffer _efficientzerotensor

@@ -33,24 +33,6 @@ def into(out: Any, result: Any) -> Any:
     return (out if out.shape == result.shape else out.resize_(result.shape)).copy_(result)
 
 
-def _softmax(name: str) -> None:
-    forward, backward = getattr(_aten, name), getattr(_aten, f"{name}_backward_data")
-
-    @substitute(f"{name} {name}.out")
-    def half_to_float(input: Any, dim: int, half_to_float: bool, out: Any = None) -> Any:
-        if input.dtype not in (torch.float16, torch.bfloat16):
-            return into(out, forward(input, dim, False))
-        return into(out, forward(input.float(), dim, False).to(torch.float32 if half_to_float else input.dtype))
-
-    @substitute(f"{name}_backward_data")
-    def float_to_half(grad: Any, output: Any, dim: int, input_dtype: Any) -> Any:
-        return backward(grad, output.to(grad.dtype), dim, grad.dtype).to(input_dtype)
-
-
-_softmax("_softmax")
-_softmax("_log_softmax")
-
-
 def _product(name: str) -> None:
     @substitute(f"{name}.dtype {name}.dtype_out")
     def with_result_type(*arguments: Any, out: Any = None, **factors: Any) -> Any:
@@ -89,12 +71,8 @@ def _with_bias(gates: Any, bias: Any) -> Any:
     return wide(gates) if bias is None else wide(gates) + wide(bias)
 
 
-def _all_as(model: Any, *tensors: Any) -> tuple[Any, ...]:
+def all_as(model: Any, *tensors: Any) -> tuple[Any, ...]:
     return tuple(None if each is None else each.to(model.dtype) for each in tensors)
-
-
-def _all_wide(*tensors: Any) -> tuple[Any, ...]:
-    return tuple(None if each is None else wide(each) for each in tensors)
 
 
 @substitute("_thnn_fused_lstm_cell")
@@ -103,7 +81,7 @@ def _lstm(inputs: Any, hidden: Any, cell: Any, input_bias: Any = None, hidden_bi
     entry, forget, candidate, output = (_with_bias(inputs, input_bias) + _with_bias(hidden, hidden_bias)).chunk(4, 1)
     gates = entry, forget, candidate, output = entry.sigmoid(), forget.sigmoid(), candidate.tanh(), output.sigmoid()
     new_cell = forget * cell + entry * candidate
-    return _all_as(cell, output * new_cell.tanh(), new_cell, torch.cat(gates, 1))
+    return all_as(cell, output * new_cell.tanh(), new_cell, torch.cat(gates, 1))
 
 
 @substitute("_thnn_fused_lstm_cell_backward_impl")
@@ -121,7 +99,7 @@ def _lstm_backward(
         of_hidden * squashed * output * (1 - output),
     )
     of_gates = torch.cat(parts, 1)
-    return _all_as(cell, of_gates, of_cell * forget, of_gates.sum(0) if has_bias else None)
+    return all_as(cell, of_gates, of_cell * forget, of_gates.sum(0) if has_bias else None)
 
 
 @substitute("_thnn_fused_gru_cell")
@@ -131,7 +109,7 @@ def _gru(inputs: Any, hidden: Any, state: Any, input_bias: Any = None, hidden_bi
     reset, update = (of_input[0] + of_state[0]).sigmoid(), (of_input[1] + of_state[1]).sigmoid()
     candidate = (of_input[2] + reset * of_state[2]).tanh()
     kept = torch.cat((reset, update, candidate, wide(state), of_state[2]), 1)
-    return _all_as(state, candidate + update * (state - candidate), kept)
+    return all_as(state, candidate + update * (state - candidate), kept)
 
 
 @substitute("_thnn_fused_gru_cell_backward")
@@ -143,27 +121,7 @@ def _gru_backward(grad: Any, kept: Any, has_bias: bool) -> tuple[Any, ...]:
     of_input = torch.cat((of_reset, of_update, of_candidate), 1)
     of_hidden = torch.cat((of_reset, of_update, of_candidate * reset), 1)
     of_biases = (of_input.sum(0), of_hidden.sum(0)) if has_bias else (None, None)
-    return _all_as(kept, of_input, of_hidden, grad * update, *of_biases)
-
-
-@substitute("native_layer_norm")
-def _layer_norm(input: Any, shape: list[int], weight: Any, bias: Any, eps: float) -> tuple[Any, ...]:
-    """A GPU keeps the statistics in single precision, where the CPU rounds them to the input's type."""
-    for each in (weight, bias):
-        if each is not None and each.dtype != input.dtype:
-            raise RuntimeError(f"expected scalar type {input.dtype} but found {each.dtype}")
-    values, weight, bias = _all_wide(input, weight, bias)
-    result, mean, scale = _aten.native_layer_norm(values, shape, weight, bias, eps)
-    return result.to(input.dtype), mean, scale
-
-
-@substitute("native_layer_norm_backward")
-def _layer_norm_backward(grad: Any, input: Any, shape: list[int], *others: Any) -> tuple[Any, ...]:
-    *statistics_and_weights, wanted = others
-    gradients = _aten.native_layer_norm_backward(
-        wide(grad), wide(input), shape, *_all_wide(*statistics_and_weights), wanted
-    )
-    return _all_as(input, *gradients)
+    return all_as(kept, of_input, of_hidden, grad * update, *of_biases)
 
 
 @substitute("_fused_rms_norm")

@@ -51,8 +51,9 @@ READ = "add.f32 x, d_0, 0f00000000;"
         (2 * ISSUE + "wgmma.wait_group.sync.aligned 1;" + READ, 1),
         (2 * ISSUE + "wgmma.wait_group.sync.aligned 0;" + READ, 2),
         (ISSUE + "mov.b32 x, d_0;", 1),
+        (ISSUE.replace("wgmma.commit_group.sync.aligned;", "") + READ, 1),
     ],
-    ids=["no wait", "one of two", "both", "a copy that ptxas merges"],
+    ids=["no wait", "one of two", "both", "a copy that ptxas merges", "in no group, where ptxas adds a wait"],
 )
 def test_a_product_completes_when_it_is_waited_for(steps, products):
     body = "".join(f"mov.b32 d_{index}, zero_0;" for index in range(4)) + steps

@@ -67,8 +67,13 @@ def _accumulators(scope: Scope) -> Iterator[Operand]:
     for statement in scope.statements:
         if isinstance(statement, Scope):
             yield from _accumulators(statement)
-        elif type(statement) is Instruction and statement.opcode.startswith("wgmma.mma_async"):
-            yield from (item for first in statement.operands[:1] if isinstance(first, Group) for item in first.items)
+        elif type(statement) is Instruction:
+            yield from _accumulators_of(statement)
+
+
+def _accumulators_of(instruction: Instruction) -> Iterator[Operand]:
+    if instruction.opcode.startswith("wgmma.mma_async"):
+        yield from (item for first in instruction.operands[:1] if isinstance(first, Group) for item in first.items)
 
 
 class Binder:
@@ -93,6 +98,8 @@ class Binder:
         """Names for what the binder adds, which no PTX can spell."""
         self.register_results: list[tuple[Variable, Placed]] = []
         self.accumulators: set[Operand] = set()
+        self.uncommitted: set[Operand] = set()
+        """The accumulators of the products since the last commit, in the order of the text."""
 
     def bind(self) -> Bound:
         body, names = self.function.parse_body(), Names(self.module, self.function, self.usage, self._tolerate)
@@ -210,13 +217,19 @@ class Binder:
             names.declare(statement.name, known or Function(self.source, statement.name, False, statement.place, False))
 
     def _settle_products(self, instruction: Instruction, names: Names) -> None:
-        """Compilers copy accumulators that are still in flight, and rely on ptxas to merge the copies away."""
-        if instruction.opcode.startswith(("mov.", "selp.")):
-            used = (item for each in instruction.operands for item in (each.items if type(each) is Group else (each,)))
-            if not self.accumulators.isdisjoint(used):
-                self.line = instruction.line
-                self._add("wgmma.commit_group.sync.aligned", names=names)
-                self._add("wgmma.wait_group.sync.aligned", 0, names=names)
+        """Compilers rely on ptxas to merge copies of accumulators in flight, and to wait for a product in no group."""
+        if instruction.opcode.startswith("wgmma."):
+            self.uncommitted.update(_accumulators_of(instruction))
+            if instruction.opcode.startswith("wgmma.commit_group"):
+                self.uncommitted.clear()
+            return
+        awaited = self.accumulators if instruction.opcode.startswith(("mov.", "selp.")) else self.uncommitted
+        used = (item for each in instruction.operands for item in (each.items if type(each) is Group else (each,)))
+        if awaited and not awaited.isdisjoint(used):
+            self.line = instruction.line
+            self._add("wgmma.commit_group.sync.aligned", names=names)
+            self._add("wgmma.wait_group.sync.aligned", 0, names=names)
+            self.uncommitted.clear()
 
     def _declare(self, variable: Variable, names: Names) -> None:
         self.line = variable.line

@@ -17,9 +17,11 @@ from ptxlab._torch.substitutes import substitute
 WORDS = 4
 """Of one draw. A generator's offset counts these."""
 _BLOCK, _WARP = 256, 32
-_MULTIPLIERS, _KEY_STEPS, _ROUNDS = (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85), 10
+_MULTIPLIERS = np.array([[0xD2511F53], [0xCD9E8D57]], np.uint64)
+_KEY_STEPS = np.array([[0x9E3779B9], [0xBB67AE85]], np.uint64)
+_ROUNDS = 10
 _LOW = 0xFFFFFFFF
-_PIECE = 1 << 14
+_PIECE = 1 << 13
 """Threads that are worked out together. Their words stay in the processor's cache."""
 _SINGLE_OR_LESS = (torch.float32, torch.float16, torch.bfloat16)
 _WIDE_RANGE = 1 << 28
@@ -51,39 +53,41 @@ def grid_for(elements: int, gpu: GpuProfile) -> tuple[int, int]:
 
 
 def _philox(seed: int, counter: int, threads: range) -> Any:
-    """Four rows, with a word for each thread."""
-    sequences = np.arange(threads.start, threads.stop, dtype=np.uint64)
-    a, b, c, d = np.uint64(counter & _LOW), np.uint64(counter >> 32), sequences, np.uint64(0)
-    for round in range(_ROUNDS):
-        low_key, high_key = ((seed >> 32 * half) + round * _KEY_STEPS[half] & _LOW for half in range(2))
-        first, second = a * np.uint64(_MULTIPLIERS[0]), c * np.uint64(_MULTIPLIERS[1])
-        a, b, c, d = (second >> 32) ^ b ^ low_key, second & _LOW, (first >> 32) ^ d ^ high_key, first & _LOW
-    return torch.from_numpy(np.stack((a, b, c, d)).view(np.int64))
+    """Four rows, with a word for each thread. It works in place, since seeded tests spend much of their time here."""
+    words = np.zeros((WORDS, len(threads)), np.uint64)
+    words[0], words[1], words[2] = counter & _LOW, counter >> 32, np.arange(threads.start, threads.stop)
+    even, odd = words[0::2], words[1::2]
+    key, products = np.array([[seed & _LOW], [seed >> 32]], np.uint64), np.empty_like(even)
+    for _ in range(_ROUNDS):
+        np.multiply(even[::-1], _MULTIPLIERS[::-1], out=products)
+        np.right_shift(products, 32, out=even)
+        even ^= odd
+        even ^= key
+        np.bitwise_and(products, _LOW, out=odd)
+        key = (key + _KEY_STEPS) & _LOW
+    return torch.from_numpy(words.view(np.int64))
 
 
 def _fill(target: Any, draw: Draw, convert: Callable[[Any], Any]) -> Any:
     """Elements are numbered in the order of their addresses."""
     ordered = target.permute(sorted(range(target.dim()), key=target.stride, reverse=True))
-    turns = math.ceil(target.numel() / (draw.threads * WORDS))
-    values = target.new_empty(turns, WORDS, draw.threads)
+    count = target.numel()
+    turns = math.ceil(count / (draw.threads * WORDS))
+    # A small tensor needs only the first pair of words.
+    rows = WORDS if count > 2 * draw.threads else 2
+    values = target.new_empty(turns, rows, draw.threads)
     for turn in range(turns):
-        for first in range(0, draw.threads, _PIECE):
-            threads = range(first, min(first + _PIECE, draw.threads))
+        for first in range(0, min(draw.threads, count), _PIECE):
+            threads = range(first, min(first + _PIECE, draw.threads, count))
             words = _philox(draw.seed, draw.offset // WORDS + turn, threads)
-            values[turn, :, threads.start : threads.stop] = convert(words)
-    ordered.copy_(values.view(-1)[: target.numel()].view(ordered.shape))
+            values[turn, :, threads.start : threads.stop] = convert(words[:rows])
+    ordered.copy_(values.view(-1)[:count].view(ordered.shape))
     return target
 
 
-def _fused(factor: Any, scale: float, addend: float) -> Any:
-    """In single precision, without rounding the product."""
-    return (factor.double() * float(np.float32(scale)) + float(np.float32(addend))).float()
-
-
-def _fractions(words: Any, whole: float = 1) -> Any:
-    """Above 0, and up to the whole."""
-    step = whole / 2**32
-    return _fused(words.float(), step, step / 2)
+def _fractions(words: Any) -> Any:
+    """Above 0, and up to 1."""
+    return words.float().mul_(2**-32).add_(2**-33)
 
 
 @substitute("uniform_")
@@ -96,7 +100,8 @@ def _uniform(target: Any, low: float = 0, high: float = 1, *, generator: Any) ->
     (low, high), width = bounds.tolist(), (bounds[1] - bounds[0]).item()
 
     def convert(words: Any) -> Any:
-        values = _fused(_fractions(words), width, low).to(target.dtype)
+        # A GPU does not round the product.
+        values = (_fractions(words).double() * width + low).float().to(target.dtype)
         return values.masked_fill_(values == high, low)
 
     return _fill(target, generator, convert)
@@ -108,8 +113,8 @@ def _normal(target: Any, mean: float = 0, deviation: float = 1, *, generator: An
         return target.normal_(mean, deviation, generator=None if deviation < 0 else generator)
 
     def box_muller(words: Any) -> Any:
-        radii, angles = (-2 * _fractions(words[0::2]).log()).sqrt(), _fractions(words[1::2], math.tau)
-        return _fused(torch.stack((radii * angles.sin(), radii * angles.cos()), 1).flatten(0, 1), deviation, mean)
+        radii, angles = (-2 * _fractions(words[0::2]).log()).sqrt(), math.tau * _fractions(words[1::2])
+        return torch.stack((radii * angles.sin(), radii * angles.cos()), 1).flatten(0, 1) * deviation + mean
 
     return _fill(target, generator, box_muller)
 

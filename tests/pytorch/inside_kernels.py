@@ -73,7 +73,20 @@ def test_compiled_training(mode):
     model, x = nn.Sequential(nn.Linear(8, 32), nn.LayerNorm(32), nn.SiLU()), torch.randn(4, 8)
     on_gpu = copy.deepcopy(model).cuda()
     compiled = torch.compile(on_gpu, mode=mode)
-    for step in range(3):
-        model(x + step).square().sum().backward()
-        compiled(x.cuda() + step).square().sum().backward()
-    assert_close(on_gpu[0].weight.grad.cpu(), model[0].weight.grad, atol=1e-3, rtol=1e-3)
+    for step in range(4):
+        for module, given in ((model, x), (compiled, x.cuda())):
+            module.zero_grad()
+            module(given + step).square().sum().backward()
+        assert_close(on_gpu[0].weight.grad.cpu(), model[0].weight.grad, atol=1e-3, rtol=1e-3)
+
+
+def test_graphs_of_a_compiled_function_run_once_and_guard_their_outputs():
+    norm, x = nn.BatchNorm1d(4).cuda(), torch.ones(8, 4, device="cuda")
+    compiled = torch.compile(norm, mode="reduce-overhead")
+    with torch.no_grad():
+        assert not any(compiled(x).any() for _ in range(4)) and norm.num_batches_tracked.item() == 4
+    increment = torch.compile(lambda x: x + 1, mode="reduce-overhead")
+    outputs = [increment(x * step) for step in range(4)]
+    assert outputs[-1].unique().item() == 4
+    with pytest.raises(RuntimeError, match="overwritten by a subsequent run"):
+        outputs[0].sum()

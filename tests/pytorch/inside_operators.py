@@ -331,3 +331,48 @@ def test_sparse_gradients():
     table = nn.Embedding(5, 2, sparse=True).cuda()
     table(torch.tensor([1, 1, 3], device="cuda")).sum().backward()
     assert table.weight.grad.coalesce().to_dense()[:, 0].tolist() == [0, 2, 0, 1, 0]
+
+
+def test_an_encoder_that_nests_its_padded_input():
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(16, 2, 32, batch_first=True), 2).eval()
+    x, padding = torch.randn(2, 4, 16), torch.arange(4) > torch.tensor([[1], [3]])
+    with torch.no_grad():
+        expected = encoder(x, src_key_padding_mask=padding)
+        assert_close(encoder.cuda()(x.cuda(), src_key_padding_mask=padding.cuda()).cpu(), expected)
+
+
+def test_a_fused_optimiser_in_a_graph():
+    weight, rate = torch.ones(4, device="cuda", requires_grad=True), torch.tensor(0.125, device="cuda")
+    weight.grad, optimiser = torch.ones_like(weight), torch.optim.Adam([weight], rate, fused=True, capturable=True)
+    optimiser.step()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        optimiser.step()
+    rate.fill_(0.25)
+    graph.replay()
+    assert_close(weight.tolist(), [0.625] * 4, atol=1e-4, rtol=0)
+
+
+def test_products_of_fp8_follow_a_gpus_rules():
+    a, b = (torch.ones(16, 256).to(torch.float8_e4m3fn) for _ in range(2))
+    blocks, one = torch.tensor([[1.0, 3]]), torch.ones(())
+
+    def product(device, *given):
+        with torch.cuda.device(device):
+            return torch._scaled_mm(*(each.cuda() for each in given), out_dtype=torch.bfloat16)
+
+    assert product(1, a, b.T, blocks.expand(16, 2), blocks.T).unique().item() == 128 * (1 + 9)
+    for device, second, rule in ((0, b.T, "capability"), (1, b[:8].T, "divisible"), (1, b.T.contiguous(), "column")):
+        with pytest.raises(RuntimeError, match=rule):
+            product(device, a, second, one, one)
+
+
+def test_waits_are_refused_on_request():
+    x = torch.ones(2, device="cuda")
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        (x + 1)[x.long()].to("cpu", non_blocking=True)
+        for wait in (x.sum().item, x.cpu, x.nonzero, lambda: x[x > 0]):
+            with pytest.raises(RuntimeError, match="synchronizing"):
+                wait()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")

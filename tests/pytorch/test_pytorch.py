@@ -23,7 +23,7 @@ def own_caches(tmp_path_factory, monkeypatch):
 def run_tests(path, folder, *options, choice=""):
     """The outcome of `exec`, and each test's failure, or None."""
     command = [sys.executable, "-m", "pytest", "--noconftest", f"--junitxml={folder}/tests.xml", "-k", choice, path]
-    outcome = execute(*command, options=["--gpu", "a100,a100", *options])
+    outcome = execute(*command, options=["--gpu", "a100,h100", *options])
     cases = ElementTree.parse(folder / "tests.xml").iter("testcase")
     return outcome, {case.get("name"): next((each.text for each in case), None) for case in cases}
 
@@ -53,7 +53,7 @@ def test_only_the_tests_with_bad_kernels_fail_and_each_has_its_report(tmp_path):
     }
     assert {name for name, failure in failures.items() if failure} == set(expected), outcome.output
     assert all(words in failures[name] for name, words in expected.items())
-    assert place_of(path, "the faulty line") in failures["test_bad_overrun"] and len(failures) == 9
+    assert place_of(path, "the faulty line") in failures["test_bad_overrun"] and len(failures) == 10
 
 
 @pytest.mark.parametrize(("options", "untried", "status"), [((), 3, 0), (("--autotune", "2"), 1, 1)])

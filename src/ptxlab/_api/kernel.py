@@ -8,9 +8,7 @@ from ptxlab._device.modules import Launch, LoadedKernel
 from ptxlab._device.timeline import TIMELINE
 from ptxlab._engine import launch
 from ptxlab._errors import LaunchError, UnsupportedError
-from ptxlab._isa import tensor_map
 
-TILE_MARK = "___NV_TILE_LAUNCH_META_DATA___"
 _WHOLE_NUMBERS = (int, Integral)
 
 
@@ -22,7 +20,6 @@ class Kernel:
     def __init__(self, loaded: LoadedKernel) -> None:
         self._loaded, self._program = loaded, loaded.program
         self._signature = KernelSignature(self._program.parameters)
-        self._is_tiled = TILE_MARK in self._program.memory.module.variables
 
     @property
     def name(self) -> str:
@@ -47,7 +44,8 @@ class Kernel:
         The launch is cooperative if the kernel can synchronise its grid.
         """
         try:
-            block = self._tile_block(block, args) if self._is_tiled else block
+            if self._program.is_tiled and isinstance(args, Sequence) and len(args) < len(self._program.parameters):
+                self._program.refuse_hidden_parameters()
             plan = self._plan(shape_of("grid", grid), shape_of("block", block), shared_mem, cluster)
             arguments = self._signature.bind(args, reachable)
         except (LaunchError, UnsupportedError) as error:
@@ -61,17 +59,6 @@ class Kernel:
             images.show_table(context.device)
             peers = 0
         TIMELINE.perform(Launch(plan, arguments.parameters, arguments.allocations, peers), context)
-
-    def _tile_block(self, block: int | Sequence[int], args: Sequence[object]) -> int | Sequence[int]:
-        """A tile kernel is launched with blocks of 1, and has chosen their threads itself."""
-        maps = sum(each.size == tensor_map.SIZE for each in self._program.parameters)
-        if maps and isinstance(args, Sequence) and len(args) == len(self._program.parameters) - maps:
-            raise UnsupportedError(
-                f"tileiras has added {maps} tensor maps to the parameters, which NVIDIA's driver makes from private"
-                " data: load and store with allow_tma=False"
-            )
-        is_one = shape_of("block", block) == (1, 1, 1)
-        return self._program.kernel.header.directives.get("reqntid", block) if is_one else block
 
     def _plan(self, grid: launch.Shape, block: launch.Shape, shared_mem: Any, cluster: Any) -> launch.Plan:
         if not isinstance(shared_mem, _WHOLE_NUMBERS) or shared_mem < 0:

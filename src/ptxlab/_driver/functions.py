@@ -159,6 +159,7 @@ class CudaFunction(Handle):
             raise Failure(Status.INVALID_VALUE, note)
         cluster = self.cluster(form.cluster)
         try:
+            self.program.refuse_hidden_parameters()
             plan = self.loaded.plan(grid, block, shared, cluster, form.is_cooperative)
         except LaunchError as error:
             statuses = _REFUSALS.get(error._fault or 0) or (Status.INVALID_VALUE, Status.INVALID_CONFIGURATION)

@@ -68,7 +68,7 @@ class Plan:
         is_cooperative: bool = False,
     ) -> None:
         _check_kernel(program)
-        cluster = _cluster_of(program, cluster)
+        block, cluster = program.block_for(block), _cluster_of(program, cluster)
         x, y, z = cluster or (1, 1, 1)
         if "blocksareclusters" in program.kernel.header.directives:
             grid = grid[0] * x, grid[1] * y, grid[2] * z

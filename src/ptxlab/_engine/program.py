@@ -33,7 +33,8 @@ _BUILTINS = {
     ("malloc", Shape((8,), (8,))): C.BUILTIN_MALLOC,
     ("free", Shape((), (8,))): C.BUILTIN_FREE,
 }
-_DYNAMIC_ALIGN = 16
+_DYNAMIC_ALIGN, _TENSOR_MAP_BYTES = 16, 128
+TILE_MARK = "___NV_TILE_LAUNCH_META_DATA___"
 
 
 @contextmanager
@@ -53,6 +54,8 @@ class Program:
     ) -> None:
         self.kernel, self.memory, self.heap, self.gpu, self.watcher = kernel, memory, heap, gpu, watcher
         self.source = memory.module.source
+        self.is_tiled = TILE_MARK in memory.module.variables
+        """tileiras has made it."""
         self.refusal: UnsupportedError | None = None
         """Why it cannot be launched."""
         self.uncallable: dict[int, Error] = {}
@@ -79,6 +82,20 @@ class Program:
         except UnsupportedError as refusal:
             self.refusal = refusal
         memory.module.judge_linked(kernel)
+
+    def block_for(self, given: tuple[int, int, int]) -> tuple[int, int, int]:
+        """A tile kernel is launched with blocks of 1, and has chosen their threads itself."""
+        if not self.is_tiled or given != (1, 1, 1):
+            return given
+        x, y, z, *_ = *self.kernel.header.directives.get("reqntid", given), 1, 1
+        return x, y, z
+
+    def refuse_hidden_parameters(self) -> None:
+        if self.is_tiled and (maps := sum(each.size == _TENSOR_MAP_BYTES for each in self.parameters)):
+            raise UnsupportedError(
+                f"tileiras has added {maps} tensor maps to the parameters, which NVIDIA's driver makes from private"
+                " data: load and store with allow_tma=False"
+            )
 
     def describe(self, pc: int) -> tuple[int, list[Location]]:
         bases = (each.buffer_info()[0] for each in (self.words, *self._copies))

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ptxlab._api.arguments import Arguments, KernelSignature
-from ptxlab._api.kernel import TILE_MARK, shape_of
+from ptxlab._api.kernel import shape_of
 from ptxlab._api.module import Module
 from ptxlab._api.tensor_map import TensorMap
 from ptxlab._api.texture import Texture
 from ptxlab._engine.launch import Shape
+from ptxlab._engine.program import TILE_MARK
 from ptxlab._errors import Error, LaunchError, MemoryFault, Timeout, Trap, UnsupportedError, ValidationError
 from ptxlab._isa.symbols import Placed, alignment, round_up, size_of
 from ptxlab._ptx.module import Function
@@ -109,7 +110,7 @@ class CardKernel:
             what = f"a `{type(described).__name__}`" if described else "`reachable`"
             raise UnsupportedError(f"{what} does not work on a card, where arrays have other addresses")
         if TILE_MARK in self._module._parsed._module.variables:
-            block = self._module._parsed.get_function(self.name)._tile_block(block, args)
+            block = self._module._parsed.get_function(self.name)._program.block_for(shape_of("block", block))
         attributes = {} if cluster is None else {CLUSTER: shape_of("cluster", cluster)}
         if "%envreg" in self._module.ptx and self._module._parsed.get_function(self.name)._program.reads_workspace:
             attributes[COOPERATIVE] = (1, 0, 0)

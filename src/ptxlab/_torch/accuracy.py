@@ -14,7 +14,7 @@ _CUBIC, _SLOPE = 0.044715, math.sqrt(2 / math.pi)
 
 def _for_sums(tensor: Any, dim: int) -> Any:
     """A GPU sums a row as a tree. The CPU adds one after another, so a long row needs more bits."""
-    if not tensor.is_floating_point():
+    if not tensor.is_floating_point() or tensor.is_nested:
         return tensor
     is_long = tensor.dim() and tensor.shape[dim] > _LONG_ROW
     return tensor.double() if is_long and tensor.dtype == torch.float32 else wide(tensor)

@@ -6,6 +6,7 @@ import os
 import struct
 import sys
 import threading
+import weakref
 from typing import Any
 
 import torch
@@ -104,6 +105,13 @@ def note_use(tensor: Any, address: int) -> TensorBlock | None:
     if block and not block.described_as and tensor.nbytes == block.size:
         describe(tensor)
     return block
+
+
+def keep_for(owner: object, tensor: Any) -> None:
+    """Its memory then lasts as long as the owner too."""
+    if block := _by_address.get(tensor.untyped_storage().data_ptr()):
+        block.users += 1
+        weakref.finalize(owner, SPACE.postponed.append, block.let_go)
 
 
 def _allocate(call: bytes) -> int:

@@ -5,7 +5,7 @@ import warnings
 import torch
 
 from ptxlab._device.memory import SPACE
-from ptxlab._torch import accuracy, allocator, attention, internals, operators, statistics, tensors  # noqa: F401
+from ptxlab._torch import accuracy, allocator, attention, internals, operators, scaled, statistics, tensors  # noqa: F401
 
 _LEFT_ALONE = """
     as_strided view view_as_complex view_as_real unfold _reshape_alias _nested_view_from_buffer _efficientzerotensor
@@ -21,6 +21,11 @@ _SPARSE = """
     _to_sparse _to_sparse_csr _to_sparse_csc _to_sparse_bsr _to_sparse_bsc
 """.split()
 """The other operators on sparse tensors are made of dense ones."""
+_NESTED = """
+    to_padded_tensor _native_multi_head_attention _transformer_encoder_layer_fwd _softmax _softmax_backward_data bmm
+    matmul matmul_backward _nested_from_padded_and_nested_example
+""".split()
+"""The same for nested ones."""
 _libraries: list[object] = []
 """An override lasts as long as its library."""
 
@@ -39,7 +44,7 @@ def install() -> None:
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
         for name, kernel in kernels.items():
             library.impl(name, kernel, "CUDA")
-        for key in ("SparseCUDA", "SparseCsrCUDA"):
+        for key, families in (("SparseCUDA", _SPARSE), ("SparseCsrCUDA", _SPARSE), ("NestedTensorCUDA", _NESTED)):
             for name in list(internals.operators_of(key)):
-                if name.partition(".")[0] in _SPARSE:
+                if name.partition(".")[0] in families:
                     library.impl(name, operators.stand_in(name), key)

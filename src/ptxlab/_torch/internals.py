@@ -23,6 +23,7 @@ _HOST_KEYS = (
     "CPU",
     "SparseCPU",
     "SparseCsrCPU",
+    "NestedTensorCPU",
     "CompositeExplicitAutograd",
     "CompositeExplicitAutogradNonFunctional",
     "CompositeImplicitAutograd",
@@ -67,8 +68,31 @@ def adapt_inductor(benchmarking: Any) -> None:
     for each in vars(benchmarking).values():
         if isinstance(each, type) and "benchmark_gpu" in vars(each):
             each.benchmark_gpu = run_once  # type: ignore[attr-defined]
-    # Trees of graphs share memory by checkpoints of the caching allocator. Without them, each graph has its own.
-    importlib.import_module("torch._inductor.config").triton.cudagraph_trees = False
+
+
+def adapt_graph_trees(trees: Any) -> None:
+    """Their graphs share memory by checkpoints of the caching allocator. Here each graph keeps its own."""
+    importlib.import_module("torch._inductor.config").triton.slow_path_cudagraph_asserts = False
+    free = _C._free_And_Remove_DeleterFn
+    _C._free_And_Remove_DeleterFn = lambda storage: _C._has_Standard_Deleter(storage) and free(storage)
+    _C._cuda_getCheckpointState = lambda *arguments: object()
+    _C._cuda_setCheckpointPoolState = _C._cuda_cudaCachingAllocator_raw_delete = lambda *arguments: None
+    _C._cuda_isHistoryEnabled = lambda: False
+    _keep_inputs(trees)
+
+
+def _keep_inputs(trees: Any) -> None:
+    """A tree frees a graph's inputs, and counts on the caching allocator to keep their addresses for it."""
+    allocate = trees.CUDAGraphNode._allocate_and_copy_recording_inputs
+
+    def allocate_and_keep(node: Any, inputs: list[Any]) -> Any:
+        made = allocate(node, inputs)
+        for index in node.non_static_input_idx:
+            if isinstance(made[index], torch.Tensor):
+                importlib.import_module("ptxlab._torch.allocator").keep_for(node, made[index])
+        return made
+
+    trees.CUDAGraphNode._allocate_and_copy_recording_inputs = allocate_and_keep
 
 
 def use_allocator(allocate: int, free: int, record_stream: int) -> None:
@@ -171,6 +195,14 @@ class SchemaArgument(NamedTuple):
 def overload(name: str) -> Any:
     packet, _, variant = name.partition(".")
     return getattr(getattr(torch.ops.aten, packet), variant or "default")
+
+
+def returns_nothing(operator: Any) -> bool:
+    return not operator._schema.returns
+
+
+def sync_debug_mode() -> int:
+    return int(_C._cuda_get_sync_debug_mode())
 
 
 def bare_call(operator: Any) -> Callable[..., Any]:

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -28,6 +29,11 @@ _MAY_BE_ON_HOST = {
     "_ctc_loss_backward": ("input_lengths", "target_lengths"),
 }
 """Any other argument must be on the operator's GPU, or a scalar that it only reads."""
+_WAITING = """
+    _local_scalar_dense equal nonzero masked_select index bincount _unique2 unique_dim unique_consecutive copy_
+""".split()
+"""The host needs their values, or the size of their results."""
+_WAIT_IS_ERROR = 2
 
 
 class StandIn:
@@ -36,6 +42,7 @@ class StandIn:
         self._names = [each.name for each in self._kernel.arguments]
         is_seeded = torch.Tag.nondeterministic_seeded in self._kernel.operator.tags
         self._is_random = "generator" in self._names or (is_seeded and "backward" not in name)
+        self._may_wait = name.partition(".")[0] in _WAITING
         self._is_unrepeatable = determinism.is_listed(name)
 
     def call(self, arguments: Any, keywords: dict[str, Any]) -> Any:
@@ -61,6 +68,8 @@ class StandIn:
         device, is_mixed = self._gpu_among(devices, keywords), len(set(devices)) > 1
         if is_mixed and self._name != "copy_":
             self._refuse_other_devices(device, dict(zip(self._names, arguments, strict=False)) | keywords)
+        if self._may_wait and internals.sync_debug_mode():
+            self._tell_of_wait(arguments)
         stream = _current_stream(device)
         if self._is_random:
             elements = arguments[0].numel() if random_values.is_reproduced(self._name, arguments) else None
@@ -84,6 +93,18 @@ class StandIn:
                 if each.type == "cuda":
                     _current_stream(each).synchronize()
         return self._run_now(call, stream, device)
+
+    def _tell_of_wait(self, arguments: Any) -> None:
+        """As `torch.cuda.set_sync_debug_mode` asks."""
+        if self._name == "copy_":
+            target, source, *is_non_blocking = arguments
+            if any(is_non_blocking) or not (target.is_cpu or source.is_cpu):
+                return
+        if self._name.startswith("index") and all(each.dtype != torch.bool for each in tensors_in(arguments[1])):
+            return
+        if internals.sync_debug_mode() == _WAIT_IS_ERROR:
+            raise RuntimeError("called a synchronizing CUDA operation")
+        warnings.warn("called a synchronizing CUDA operation", stacklevel=1)
 
     def _gpu_among(self, devices: list[Any], keywords: dict[str, Any]) -> Any:
         for device in devices:

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from ptxlab._torch import tensors
+from ptxlab._torch import internals, tensors
 from ptxlab._torch.calls import OperatorCall
 from ptxlab._torch.kernels import mapped, tensors_in
 
@@ -18,6 +18,12 @@ def put_off(call: OperatorCall, device: Any) -> Any:
     metas: dict[int, Any] = {}
     is_copy = call.kernel.name == "copy_"
     scalars = [each for each in call.originals.values() if each.is_cpu and not is_copy]
+
+    if internals.returns_nothing(call.kernel.operator) and call.kernel.name.partition(".")[0].endswith("_"):
+        # No shape changes, and the fused optimisers have no meta kernels.
+        call.replace(scalars, torch.clone)
+        call.put_off([])
+        return None
 
     def as_meta(view: Any) -> Any:
         if any(view is each for each in scalars):

@@ -13,7 +13,7 @@ from ptxlab._torch import allocator, internals
 
 
 def is_dense(tensor: Any) -> bool:
-    return tensor.layout is torch.strided
+    return tensor.layout is torch.strided and not tensor.is_nested
 
 
 def described(name: str) -> Callable[..., Any]:
@@ -39,7 +39,7 @@ def range_of(tensor: Any, is_written: bool) -> Range:
 
 
 def on_host(tensor: Any) -> Any:
-    """It is valid while the tensor's memory is. A sparse tensor is copied instead."""
+    """It is valid while the tensor's memory is. A sparse or nested tensor is copied instead."""
     if not is_dense(tensor):
         return tensor.detach().cpu()
     address, dtype = tensor.data_ptr(), tensor.dtype

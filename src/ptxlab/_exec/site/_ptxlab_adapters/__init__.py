@@ -14,6 +14,7 @@ _ADAPTERS = {
     "_pytest.config": "for_pytest",
     "torch": "for_torch",
     "torch._inductor.runtime.benchmarking": "for_inductor",
+    "torch._inductor.cudagraph_trees": "for_inductor",
     "triton": "for_triton",
     "numba.cuda.cudadrv.driver": "for_numba",
     "cuda.core": "for_cuda_core",

@@ -4,6 +4,10 @@ import sys
 from typing import Any
 
 
-def adapt(benchmarking: Any) -> None:
-    if internals := sys.modules.get("ptxlab._torch.internals"):
-        internals.adapt_inductor(benchmarking)
+def adapt(module: Any) -> None:
+    if not (internals := sys.modules.get("ptxlab._torch.internals")):
+        return
+    if module.__name__.endswith("benchmarking"):
+        internals.adapt_inductor(module)
+    else:
+        internals.adapt_graph_trees(module)

@@ -74,7 +74,7 @@ def results(op, given):
     )
     if not inputs or not roots:
         return outputs
-    roots = [each.to_dense().abs() if each.is_complex() else each.to_dense() for each in roots]
+    roots = [each.to_dense().abs().square() if each.is_complex() else each.to_dense() for each in roots]
     weights = [(torch.arange(each.numel()) % 4 / 4 + 1).reshape(each.shape).to(each) for each in roots]
     return [*outputs, *torch.autograd.grad(roots, inputs, weights, allow_unused=True)]
 

@@ -17,7 +17,7 @@ _PRODUCTS = "mm bmm addmm baddbmm addbmm addmv dot vdot _addmm_activation convol
 _ROUNDED_ONCE = """
     nll_loss_forward nll_loss2d_forward embedding_dense_backward _embedding_bag _embedding_bag_backward glu_backward
     avg_pool2d_backward _adaptive_avg_pool3d grid_sampler_2d grid_sampler_3d upsample_linear1d upsample_bicubic2d
-    upsample_trilinear3d logit rsqrt
+    upsample_trilinear3d logit rsqrt grid_sampler_2d_backward grid_sampler_3d_backward
 """.split()
 """In half precision a GPU computes these in single too, where the CPU rounds on the way."""
 _LACKS_HALF = re.compile(r"(not implemented for|Unsupported dtype|of type:|complex tensor, but got).*(Half|BFloat16)")

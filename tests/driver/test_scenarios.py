@@ -9,7 +9,7 @@ from driver.conftest import PROGRAMS
 
 BUILDS = [("runtime.cu", 13), ("libraries.cu", 13), ("driver.cpp", 13), ("host_only.cpp", 12), ("host_only.cpp", 13)]
 BUILDS += [("textures.cu", 13), ("surfaces.cu", 13), ("driver_images.cpp", 13), ("arrays.cpp", 12), ("arrays.cpp", 13)]
-BUILDS += [("hopper.cu", 13)]
+BUILDS += [("hopper.cu", 13), ("nested.cu", 13)]
 SCENARIOS = [
     pytest.param(source, version, name, comments, id=f"{source}-{version}-{name}")
     for source, version in BUILDS

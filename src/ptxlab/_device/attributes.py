@@ -60,8 +60,8 @@ def attributes(gpu: GpuProfile, position: int = 0) -> dict[int, int]:
 
 
 # Overlap, mapped and registered host memory, concurrent kernels, unified addresses, priorities, L1, managed memory,
-# pools on the device and on the host, and waits for values.
-_FEATURES = (15, 19, 31, 41, 78, 79, 80, 83, 91, 99, 113, 115, 122, 123, 142, 144)
+# virtual memory and its file descriptors, pools on the device and on the host, waits for values, and IPC events.
+_FEATURES = (15, 19, 31, 41, 78, 79, 80, 83, 91, 99, 102, 103, 113, 115, 122, 123, 125, 142, 144)
 _IMAGE_LIMITS = {
     2046: (54, 68),
     2048: (29, 43, 62, 65),

@@ -38,6 +38,11 @@ class CudaContext(Handle):
         self.heap: Heap | None = None
 
     @property
+    def reachable(self) -> int:
+        """The bits of the devices whose memory it may use."""
+        return sum({each.device.bit for each in (self, *self.peers)})
+
+    @property
     def is_primary(self) -> bool:
         return self is primary(self.device)
 

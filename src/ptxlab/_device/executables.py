@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ptxlab._device.conditions import ResetConditions
 from ptxlab._device.contexts import CudaContext
 from ptxlab._device.graphs import Allocate, ChildGraph, Free, Graph, GraphNode
 from ptxlab._device.handles import Handle
@@ -28,8 +29,8 @@ class Executable(Handle):
 
     def __init__(self, graph: Graph, flags: int) -> None:
         graph.in_order()
-        super().__init__()
         self.graph, self.flags = graph.clone(), flags
+        super().__init__()
         self._copies = self.graph.copies
         self._latest: Operation | None = None
         """The end of its last launch, which the next must follow."""
@@ -46,6 +47,8 @@ class Executable(Handle):
                 stream.submit(Free(block, may_be_free=True))
             elif not stream.pending():
                 require(not block.is_live, note="what the graph's last launch allocated has not been freed")
+        if (reset := ResetConditions.of(self.graph)).conditions:
+            stream.submit(reset)
         self._latest = stream.submit(ChildGraph(self.graph))
 
     def update(self, graph: Graph) -> None:

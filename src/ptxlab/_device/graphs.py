@@ -42,8 +42,8 @@ class GraphNode(Handle):
 
     def replace(self, action: Action) -> None:
         old, self.action = self.action, action
-        if isinstance(old, ChildGraph):
-            old.graph.close()
+        for graph in old.graphs():
+            graph.close()
 
     def close(self) -> None:
         super().close()
@@ -106,6 +106,9 @@ class Graph(Handle):
 class ChildGraph(Action):
     type = NodeType.GRAPH
     graph: Graph
+
+    def graphs(self) -> list[Graph]:
+        return [self.graph]
 
     def copy(self) -> "ChildGraph":
         return ChildGraph(self.graph.clone())

@@ -170,7 +170,8 @@ def _of_memory(gpu: GpuProfile, memory: Linear | Pitched, sampler: Sampler) -> D
         require(is_valid, note=f"the pitch must hold a row, and be a multiple of {limits[_PITCH_ALIGNMENT]}")
         descriptor = sampled([Texels(memory.format, ArrayShape(width, height, 0, 0), memory.address, pitch)], sampler)
         size = (height - 1) * pitch + width * texel_bytes
-    SPACE.locate(memory.address, size, may_be_pageable=False, or_planned=True)
+    # A GPU lets a texture reach past its memory. Only a fetch from there is wrong.
+    SPACE.locate(memory.address, min(size, 1), may_be_pageable=False, or_planned=True)
     return descriptor
 
 

@@ -42,6 +42,7 @@ class MemoryKind(enum.StrEnum):
     PINNED = "pinned host memory"
     MANAGED = "managed memory"
     REGISTERED = "registered host memory"
+    MAPPED = "mapped memory"
     VARIABLE = "a module's variable"
     IMAGE_OBJECTS = "the table of texture and surface objects"
 
@@ -174,7 +175,7 @@ class AddressSpace:
         """Gives it an address."""
         if block.kind is MemoryKind.DEVICE:
             require(block.size <= block.device.memory_bytes, Status.OUT_OF_MEMORY)
-            block.start, block.owners = self._device_address(block.size), block.owners or block.device.bit
+            block.start, block.owners = self.device_address(block.size), block.owners or block.device.bit
         else:
             require(block.size <= _LARGEST_HOST_BLOCK, Status.OUT_OF_MEMORY)
             block.storage, block.start = map_pages(block.size + mmap.PAGESIZE)
@@ -183,7 +184,7 @@ class AddressSpace:
             self.dead.add(block)
         return block
 
-    def _device_address(self, size: int) -> int:
+    def device_address(self, size: int) -> int:
         span = round_up(size, _GAP) + 2 * _GAP
         while True:
             if self._cursor + span >= DEVICE_ADDRESSES.stop:
@@ -225,7 +226,7 @@ class AddressSpace:
         _tell_checks(block, is_written=True)
         if self._launches:
             self._doomed.append(block.storage)
-        if block.kind in (MemoryKind.REGISTERED, MemoryKind.VARIABLE):
+        if block.kind in (MemoryKind.REGISTERED, MemoryKind.MAPPED, MemoryKind.VARIABLE):
             return
         if block.kind is MemoryKind.DEVICE:
             block.storage = None
@@ -270,7 +271,7 @@ class AddressSpace:
         if block and (address + size <= block.start + block.size or is_plain):
             return block.host + address - block.start
         if block := block or self.dead.overlapping(address):
-            problem = "out of bounds" if block.is_live else "use after free"
+            problem = "use after free" if block.described().is_freed else "out of bounds"
             note = f"{problem}: {size:,} bytes {relative(address, size, block.described())}"
         elif address not in DEVICE_ADDRESSES:
             if may_be_pageable and process.is_mapped(address, size):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ptxlab._device.contexts import CudaContext
 from ptxlab._device.memory import SPACE
 from ptxlab._device.operations import Action, NodeType, Range, Steps
+from ptxlab._engine.device_runtime import ChildLaunch
 from ptxlab._engine.launch import Plan, Shape
 from ptxlab._engine.memory import Allocation, ModuleMemory
 from ptxlab._engine.program import Program, preparing
@@ -56,9 +57,9 @@ class Launch(Action):
         allocations = [*self.lent, *(block.described() for block in blocks)]
         return [Range(each.start, each.size, each.is_writable) for each in allocations]
 
-    def run(self, context: CudaContext) -> Steps:
+    def run(self, context: CudaContext, children: list[ChildLaunch] | None = None) -> Steps:
         if self.peers is None:
             yield from self.plan.turns(self.parameters, self.lent)
             return
         with SPACE.granted(self.peers, self.may_use_host) as grants:
-            self.has_used_host = yield from self.plan.turns(self.parameters, self.lent, grants)
+            self.has_used_host = yield from self.plan.turns(self.parameters, self.lent, grants, children)

@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Generator, Sequence
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from ptxlab._device.contexts import CudaContext
 from ptxlab._device.handles import Handle
@@ -13,7 +13,7 @@ Steps = Generator[bool, None, None]
 
 class NodeType(enum.IntEnum):
     KERNEL, MEMCPY, MEMSET, HOST, GRAPH, EMPTY, WAIT_EVENT, EVENT_RECORD = range(8)
-    MEM_ALLOC, MEM_FREE, BATCH_MEM_OP = range(10, 13)
+    MEM_ALLOC, MEM_FREE, BATCH_MEM_OP, CONDITIONAL = range(10, 14)
 
 
 class Range(NamedTuple):
@@ -36,6 +36,10 @@ class Action:
     def run(self, context: CudaContext) -> Steps | None:
         """Is called with the lock held. What may take long returns its steps."""
         return None
+
+    def graphs(self) -> Sequence[Any]:
+        """Those that it owns."""
+        return ()
 
     def copy(self) -> "Action":
         """One that later changes to this leave alone."""

@@ -155,6 +155,8 @@ class Stream(Handle):
     def record(self, event: "Event") -> None:
         if not self.capture:
             self.submit(RecordEvent(event))
+            if event.is_shared:
+                self.synchronize()
         else:
             require(self.capture.is_valid, Status.CAPTURE_INVALIDATED)
             event.captured = self.capture, dict(self.frontier)
@@ -178,6 +180,9 @@ class Stream(Handle):
 
 
 class Event(Handle):
+    is_shared = False
+    """With another process. Recording it then waits for its stream, so the other always finds it complete."""
+
     def __init__(self, context: CudaContext, flags: int) -> None:
         super().__init__(context)
         self.context, self.flags = context, flags

@@ -1,5 +1,6 @@
 """A kernel as the driver has it: with attributes, and with statuses for what goes wrong."""
 
+import struct
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,14 +12,17 @@ from ptxlab._device import journal, process
 from ptxlab._device.contexts import CudaContext
 from ptxlab._device.handles import OPEN, Handle
 from ptxlab._device.journal import ReportKind
+from ptxlab._device.locking import LOCK
 from ptxlab._device.memory import SPACE
 from ptxlab._device.modules import Launch, LoadedKernel
 from ptxlab._device.operations import Range, Steps
 from ptxlab._device.status import Failure, Status, require
+from ptxlab._device.transfers import Copy, Extent, Fill, Side
 from ptxlab._driver import registered, threads
 from ptxlab._driver.libraries import CudaModule, LibraryKernel
 from ptxlab._driver.loading import loading
-from ptxlab._engine import gpus
+from ptxlab._engine import device_runtime, gpus
+from ptxlab._engine.device_runtime import ChildLaunch
 from ptxlab._engine.launch import BAD_CLUSTER, TOO_LARGE_TO_COOPERATE, Plan, Shape
 from ptxlab._engine.memory import Allocation
 from ptxlab._engine.native import C
@@ -209,20 +213,58 @@ class DriverLaunch(Launch):
             return bool(self.lent)
         return any(not SPACE.find(word) and process.is_mapped(word, 1) for word in self.words())
 
-    def run(self, context: CudaContext) -> Steps:
-        home = self.function.module.context
-        self.peers = sum({peer.device.bit for peer in (home, *home.peers)})
-        return self._reported(super().run(context))
+    def run(self, context: CudaContext, children: list[ChildLaunch] | None = None) -> Steps:
+        """With all its descendants, each before the next of its siblings."""
+        pending: list[ChildLaunch] = []
+        yield from self._run_alone(context, pending)
+        while pending:
+            child = pending.pop()
+            with LOCK:
+                if child.kernel in (device_runtime.COPY, device_runtime.FILL):
+                    _transfer(child, context)
+                    continue
+                launch = self._launch_of(child)
+            yield from launch._run_alone(context, pending)
 
-    def _reported(self, steps: Steps) -> Steps:
+    def _launch_of(self, child: ChildLaunch) -> "DriverLaunch":
+        module = self.function.module
+        found = [
+            each for each in module.parsed.kernels.values() if module.memory.function_address(each) == child.kernel
+        ]
+        try:
+            require(found, Status.INVALID_PC, f"{child.kernel:#x} is no kernel of its parent's module")
+            function = CudaFunction.of(module, found[0].name)
+            plan = function.plan(child.grid, child.block, child.shared, LaunchForm())
+        except Failure as failure:
+            kind = failure.kind if failure.kind is ReportKind.NOT_RUN else ReportKind.FAULT
+            raise Failure(Status.LAUNCH_FAILED, f"in a launch from the device, {failure.note}", kind) from None
+        parameters = child.parameters[: function.program.parameter_bytes]
+        return replace(self, function=function, plan=plan, parameters=parameters)
+
+    def _run_alone(self, context: CudaContext, pending: list[ChildLaunch]) -> Steps:
+        self.peers = self.function.module.context.reachable
+        children: list[ChildLaunch] = []
         try:
             with journal.launch():
-                yield from steps
+                yield from super().run(context, children)
         except Error as error:
             if fault := journal.report_hazards(error):
                 raise _failure(fault) from None
         if self.has_used_host:
             journal.count("weakly_checked")
+        pending += reversed(children)
+
+
+def _transfer(child: ChildLaunch, context: CudaContext) -> None:
+    """To the device's address space, the heap of `malloc` is the host's memory."""
+    target, second, size = struct.unpack_from("3Q", child.parameters)
+    try:
+        if child.kernel == device_runtime.COPY:
+            Copy(Side(target, False), Side(second, False), Extent(size)).run(context)
+        else:
+            Fill(Side(target, False), bytes([second % 256]), Extent(size)).run(context)
+    except Failure as failure:
+        raise Failure(Status.ILLEGAL_ADDRESS, f"a kernel's copy or fill: {failure.note}", ReportKind.FAULT) from None
 
 
 def _failure(error: Error) -> Failure:

@@ -11,14 +11,13 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple
 
-from ptxlab._engine import faults, native, packing, watching
-from ptxlab._engine.grid_sync import WORKSPACE_BYTES
+from ptxlab._engine import device_runtime, faults, native, packing, watching
 from ptxlab._engine.hot.layout import Layout
 from ptxlab._engine.hot.tiering import Tiering
-from ptxlab._engine.memory import Allocation, Buffer, Grants
+from ptxlab._engine.memory import Allocation, Grants
 from ptxlab._engine.native import C
 from ptxlab._engine.program import Program
-from ptxlab._errors import LaunchError, MemoryFault
+from ptxlab._errors import LaunchError, MemoryFault, UnsupportedError
 from ptxlab._isa import limits
 
 Shape = tuple[int, int, int]
@@ -107,14 +106,23 @@ class Plan:
         return self._tiering
 
     def turns(
-        self, parameters: bytes | bytearray, arguments: Sequence[Allocation], grants: Grants | None = None
+        self,
+        parameters: bytes | bytearray,
+        arguments: Sequence[Allocation],
+        grants: Grants | None = None,
+        children: list[device_runtime.ChildLaunch] | None = None,
     ) -> Generator[bool, None, bool]:
-        """Yields whenever the kernel gives way. Returns whether memory of unknown extent was used."""
+        """Yields whenever the kernel gives way. Returns whether memory of unknown extent was used.
+
+        children: gets the kernel's own launches, which the caller must run.
+        """
         program, library = self._program, native.library()
         memory, variables = program.memory, program.memory.table
-        if workspace := Buffer(WORKSPACE_BYTES) if self._is_cooperative else None:
-            workspace.bytes[:4] = WORKSPACE_BYTES.to_bytes(4, "little")
-            arguments = [*arguments, Allocation(workspace.address, WORKSPACE_BYTES, True, "the grid's workspace")]
+        if program.has_children and children is None:
+            raise UnsupportedError("a kernel that launches others runs only under `ptxlab exec`")
+        needs_workspace = self._is_cooperative or program.has_children
+        if workspace := device_runtime.workspace(program.has_children) if needs_workspace else None:
+            arguments = [*arguments, Allocation(workspace.address, len(workspace.bytes), True, "the grid's workspace")]
         table = b"".join([_pack_allocation(start, size, writable, 0, 0) for start, size, writable, _, _ in arguments])
         data = bytearray(table + parameters + b"\0")
         launch = C.Launch.from_buffer_copy(self._blank)
@@ -171,6 +179,8 @@ class Plan:
             error = faults.timeout(launch, program, timeout)
         if error := watch.end(error) if watch else error:
             raise error
+        if workspace and children is not None:
+            children += device_runtime.children_in(workspace)
         return bool(launch.host_memory == C.HOST_MEMORY_USED)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ptxlab._engine import grid_sync
+from ptxlab._engine import device_runtime
 from ptxlab._engine.code import Code
 from ptxlab._engine.gpus import GpuProfile
 from ptxlab._engine.handlers.store import handlers
@@ -62,6 +62,8 @@ class Program:
         """By address, functions that only a pointer might reach, and why they cannot run."""
         self.reads_workspace = False
         """As `this_grid().sync()` does, which needs a cooperative launch."""
+        self.has_children = False
+        """It may launch kernels."""
         self.shared: dict[Variable, int] = {}
         self.reserved_shared_bytes = self.static_shared_end = self.dynamic_shared_start = 0
         self._shapes: dict[Shape, int] = {}
@@ -140,10 +142,14 @@ class Program:
             function, line = pending.pop()
             if function in found:
                 continue
-            if not function.is_defined:
-                found[function] = self._builtin(function, line)
+            steps: Bound | int
+            if function.is_defined and function.source is self.source:
+                steps = bound if bound and function is root else self.memory.module.bind(function)
+            else:
+                steps = self._builtin(function, line)
+            found[function] = steps
+            if not isinstance(steps, Bound):
                 continue
-            found[function] = steps = bound if bound and function is root else self.memory.module.bind(function)
             if steps.unsupported:
                 raise self.source.error(UnsupportedError, *steps.unsupported)
             for site, line in steps.calls:
@@ -155,12 +161,12 @@ class Program:
 
     def _builtin(self, function: Function, line: int) -> Bound | int:
         shape = Shape.of(function.header.signature, self.source)
-        found: Bound | int | None = _BUILTINS.get((function.name, shape)) or grid_sync.function(
+        found: Bound | int | None = _BUILTINS.get((function.name, shape)) or device_runtime.function(
             function.name, shape, line
         )
         if found is None:
             is_runtime = function.name.startswith(("cuda", "__cuda"))
-            reason = "the device runtime is not supported" if is_runtime else "linking is not supported"
+            reason = "this part of the device runtime is not supported" if is_runtime else "linking is not supported"
             raise self.source.error(UnsupportedError, f"'{function.name}' is not defined here, and {reason}", line)
         return found
 
@@ -197,7 +203,8 @@ class Program:
         store, gpu = handlers(self.gpu.sm, self.watcher is not None), self.gpu
         bounds = {function: bound for function, bound in functions.items() if isinstance(bound, Bound)}
         self._place_shared(list(bounds.values()))
-        self.reads_workspace = any(bound.usage.reads_workspace for bound in bounds.values())
+        self.has_children = any(function.name == device_runtime.LAUNCH for function in functions)
+        self.reads_workspace = not self.has_children and any(each.usage.reads_workspace for each in bounds.values())
         entries = {function: self._code.add(bound, store, self._resolve) for function, bound in bounds.items()}
         self.memory.publish()
         self.words = self._code.finish()

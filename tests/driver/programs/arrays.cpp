@@ -78,7 +78,6 @@ SCENARIO(objects_describe_themselves) {
 // reports misuse: an array is device memory
 // reports misuse: only a texture that is read as floats can be filtered
 // reports misuse: the address must be a multiple of 512
-// reports misuse: out of bounds: 66 bytes
 // reports misuse: a surface must be over an array
 // reports unsupported: block-compressed, packed and planar formats
 // reports unsupported: arrays that are sparse
@@ -112,6 +111,6 @@ SCENARIO(what_is_refused) {
     over.resType = cudaResourceTypeLinear, over.res.linear = {memory + 2, SHORTS, 8}, sampler = {};
     IS(cudaCreateTextureObject(&object, &over, &sampler, nullptr), cudaErrorInvalidValue);
     over.res.linear = {memory, SHORTS, 66};
-    IS(cudaCreateTextureObject(&object, &over, &sampler, nullptr), cudaErrorInvalidValue);
+    OK(cudaCreateTextureObject(&object, &over, &sampler, nullptr));
     IS(cudaCreateSurfaceObject(&object, &over), cudaErrorInvalidValue);
 }

@@ -240,3 +240,74 @@ SCENARIO(occupancy) {
         CHECK(grid == expected_grid && block == expected_block);
     }
 }
+
+static const size_t GRANULE = 2 << 20;
+static const CUmemAllocationProp ON_FIRST = {CU_MEM_ALLOCATION_TYPE_PINNED, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+                                             {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+
+static void allow(CUdeviceptr address, size_t size, CUmemAccess_flags flags) {
+    CUmemAccessDesc access = {ON_FIRST.location, flags};
+    OK(cuMemSetAccess(address, size, &access, 1));
+}
+
+// Three granules, of which the first two are one memory.
+static CUdeviceptr mapped_twice() {
+    CUdeviceptr base;
+    CUmemGenericAllocationHandle memory, imported;
+    int file;
+    start();
+    OK(cuMemAddressReserve(&base, 3 * GRANULE, 0, 0, 0));
+    OK(cuMemCreate(&memory, GRANULE, &ON_FIRST, 0));
+    OK(cuMemExportToShareableHandle(&file, memory, ON_FIRST.requestedHandleTypes, 0));
+    OK(cuMemImportFromShareableHandle(&imported, (void *)(size_t)file, ON_FIRST.requestedHandleTypes));
+    OK(cuMemMap(base, GRANULE, 0, memory, 0));
+    OK(cuMemMap(base + GRANULE, GRANULE, 0, imported, 0));
+    OK(cuMemRelease(memory));
+    OK(cuMemRelease(imported));
+    return base;
+}
+
+static CUresult store_at(CUdeviceptr address) {
+    unsigned char value = 5;
+    void *arguments[] = {&value, &address};
+    OK(cuLaunchKernel(load(STORE), 1, 1, 1, 1, 1, 1, 0, nullptr, arguments, nullptr));
+    return cuCtxSynchronize();
+}
+
+// reports misuse: still has memory mapped
+// reports misuse: are not made of whole mappings
+SCENARIO(mappings_join_and_share) {
+    CUdeviceptr base = mapped_twice();
+    size_t free, total;
+    allow(base, 2 * GRANULE, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+    OK(cuMemsetD32(base + GRANULE - 4, 7, 2));
+    OK(store_at(base + GRANULE + 4));
+    IS(word_at(base) * 10 + word_at(base + 4), 75);
+    IS(cuMemAddressFree(base, 3 * GRANULE), CUDA_ERROR_INVALID_VALUE);
+    IS(cuMemUnmap(base, 3 * GRANULE), CUDA_ERROR_INVALID_VALUE);
+    OK(cuMemUnmap(base, 2 * GRANULE));
+    OK(cuMemAddressFree(base, 3 * GRANULE));
+    OK(cuMemGetInfo(&free, &total));
+    IS(free, total);
+}
+
+// status 1
+// reports fault: a reservation with nothing mapped
+SCENARIO(a_store_past_the_mappings) {
+    CUdeviceptr base = mapped_twice();
+    allow(base, 2 * GRANULE, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+    IS(store_at(base + 2 * GRANULE + 64), CUDA_ERROR_ILLEGAL_ADDRESS);
+}
+
+// status 1
+// reports fault: cuMemSetAccess has not opened
+SCENARIO(a_store_before_access_is_given) { IS(store_at(mapped_twice()), CUDA_ERROR_ILLEGAL_ADDRESS); }
+
+// status 1
+// reports fault: read-only
+SCENARIO(a_store_to_a_read_only_mapping) {
+    CUdeviceptr base = mapped_twice();
+    allow(base, GRANULE, CU_MEM_ACCESS_FLAGS_PROT_READ);
+    IS(word_at(base), 0);
+    IS(store_at(base), CUDA_ERROR_ILLEGAL_ADDRESS);
+}

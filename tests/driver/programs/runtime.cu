@@ -415,6 +415,25 @@ SCENARIO(forks) {
     IS(first(values), 2);
 }
 
+SCENARIO(an_event_between_processes) {
+    int ends[2], status;
+    cudaIpcEventHandle_t handle;
+    cudaEvent_t event;
+    OK(pipe(ends));
+    if (!fork()) {
+        IS(read(ends[0], &handle, sizeof handle), sizeof handle);
+        OK(cudaIpcOpenEventHandle(&event, handle));
+        OK(cudaStreamWaitEvent(0, event));
+        OK(cudaEventSynchronize(event));
+        exit(0);
+    }
+    OK(cudaEventCreate(&event, cudaEventInterprocess | cudaEventDisableTiming));
+    OK(cudaIpcGetEventHandle(&handle, event));
+    OK(cudaEventRecord(event));
+    IS(write(ends[1], &handle, sizeof handle), sizeof handle);
+    CHECK(wait(&status) > 0 && !status);
+}
+
 SCENARIO(memory_between_processes) {
     int ends[2];
     cudaIpcMemHandle_t handle;

@@ -305,6 +305,7 @@ static cudaError_t fetching(cudaTextureObject_t texture) {
 // reports fault: freed CUDA array
 // reports fault: the texture is layered, so .2d cannot read it
 // reports fault: a texture over linear memory takes one integer coordinate
+// reports fault: past the end of managed memory
 // reports not run: anisotropic filtering is not supported
 // status 1
 SCENARIO(what_cannot_be_fetched) {
@@ -321,6 +322,11 @@ SCENARIO(what_cannot_be_fetched) {
     cudaResourceDesc over{cudaResourceTypeLinear};
     over.res.linear = {managed<float>({1}), cudaCreateChannelDesc<float>(), 4};
     IS(fetching(texture_of(over)), cudaErrorIllegalInstruction);
+    over.res.linear = {managed<float>({1}), cudaCreateChannelDesc<float>(), 8};
+    auto too_long = texture_of(over);
+    float *out = managed<float>({0});
+    IS(launched(1, THREAD { *out = tex1Dfetch<float>(too_long, 1); }), cudaErrorIllegalAddress);
+    OK(cudaDeviceReset());
     cudaTextureDesc sampler{};
     sampler.maxAnisotropy = 4;
     IS(fetching(texture_of(resource(plane()), sampler)), cudaErrorLaunchFailure);

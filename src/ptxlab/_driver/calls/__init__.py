@@ -27,4 +27,5 @@ from ptxlab._driver.calls import (  # noqa: F401 - importing them registers them
     startup,
     streams,
     tensor_maps,
+    virtual,
 )

@@ -8,14 +8,14 @@ from ptxlab._device.timeline import TIMELINE
 from ptxlab._driver.abi import U32, Word, export
 from ptxlab._driver.threads import current
 
-_NO_TIMING, _INTERPROCESS, _ALL_FLAGS = 2, 4, 7
+NO_TIMING, INTERPROCESS, _ALL_FLAGS = 2, 4, 7
 _EXTERNAL = 1
 
 
 @export("cudaEventCreate", without="flags")
 @export("cuEventCreate cudaEventCreateWithFlags")
 def create(result: Word, flags: U32) -> None:
-    require(flags <= _ALL_FLAGS and (flags & _NO_TIMING or not flags & _INTERPROCESS))
+    require(flags <= _ALL_FLAGS and (flags & NO_TIMING or not flags & INTERPROCESS))
     result.value = Event(current(), flags).handle
 
 
@@ -65,7 +65,7 @@ def elapsed(milliseconds: ctypes.c_float, start: Event, end: Event) -> None:
     if (
         not start.operation
         or not end.operation
-        or (start.flags | end.flags) & _NO_TIMING
+        or (start.flags | end.flags) & NO_TIMING
         or start.context is not end.context
     ):
         raise Failure(Status.INVALID_HANDLE)

@@ -1,4 +1,4 @@
-"""Device memory that is shared between processes. It moves into a file, which the others open through /proc."""
+"""Memory and events that processes share. Memory moves into a file, which the others open through /proc."""
 
 import ctypes
 import os
@@ -6,13 +6,15 @@ import struct
 
 from ptxlab._device.memory import SPACE, MemoryBlock, MemoryKind, map_pages
 from ptxlab._device.status import Failure, Status, require
+from ptxlab._device.streams import Event
 from ptxlab._device.timeline import TIMELINE
 from ptxlab._driver.abi import U32, Word, export, write_bytes
+from ptxlab._driver.calls.events import INTERPROCESS, NO_TIMING
 from ptxlab._driver.threads import current
 
 _HANDLE = struct.Struct("8s4Q24x")
 """A mark, a process, its descriptor, and the file's inode and size."""
-_MARK = b"ptxlab\0\0"
+_MARK, _EVENT_MARK = b"ptxlab\0\0", b"ptxlab\0e"
 
 
 @export("cuIpcGetMemHandle cudaIpcGetMemHandle")
@@ -62,3 +64,20 @@ def close_shared(address: int) -> None:
     block.notes["opened"] -= 1
     if not block.notes["opened"]:
         SPACE.release(block)
+
+
+@export("cuIpcGetEventHandle cudaIpcGetEventHandle")
+def share_event(result: int, event: Event) -> None:
+    require(event.flags & INTERPROCESS, note="the event was made without the flag for sharing between processes")
+    TIMELINE.wait(event.context, event.pending())
+    event.is_shared = True
+    write_bytes(result, _HANDLE.pack(_EVENT_MARK, os.getpid(), 0, 0, 0))
+
+
+@export("cuIpcOpenEventHandle cudaIpcOpenEventHandle")
+def open_event(result: Word, handle: int) -> None:
+    mark, process, *_ = _HANDLE.unpack(ctypes.string_at(handle, _HANDLE.size))
+    require(mark == _EVENT_MARK)
+    require(process != os.getpid(), Status.INVALID_CONTEXT, "a process cannot open its own handle")
+    event = Event(current(), INTERPROCESS | NO_TIMING)
+    event.is_shared, result.value = True, event.handle

@@ -4,7 +4,8 @@ import ctypes
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ptxlab._device import pools
+from ptxlab._device import conditions, pools
+from ptxlab._device.conditions import Condition, Conditional
 from ptxlab._device.devices import CudaDevice
 from ptxlab._device.executables import Executable
 from ptxlab._device.graphs import Allocate, ChildGraph, Free, Graph, GraphNode
@@ -54,7 +55,9 @@ def _kind(make: Callable[..., Action], prefixes: str, name: str, setter: str = "
 
 def _action(node: GraphNode, kind: type[_A]) -> _A:
     if not isinstance(node.action, kind):
-        raise Failure(Status.INVALID_VALUE)
+        # Programs tell a library's kernels from their own by the runtime's code.
+        is_foreign = kind is DriverLaunch and node.action.type is NodeType.KERNEL
+        raise Failure((Status.INVALID_VALUE, Status.INVALID_DEVICE_FUNCTION if is_foreign else Status.INVALID_VALUE))
     return node.action
 
 
@@ -107,6 +110,32 @@ def _free(address: int) -> Action:
     return Free(block)
 
 
+@laid_out
+class _ConditionalNode(ctypes.Structure):
+    handle: int
+    kind: U32
+    count: U32
+    bodies: int
+
+
+def _conditional(given: _ConditionalNode) -> Action:
+    condition = Condition.at(given.handle)
+    most = {conditions.IF: 2, conditions.WHILE: 1, conditions.SWITCH: given.count}.get(given.kind, 0)
+    require(0 < given.count <= most, note=f"a conditional node of type {given.kind} cannot have {given.count} bodies")
+    require(not condition.has_node, note="the condition belongs to another node already")
+    condition.has_node, bodies = True, [Graph() for _ in range(given.count)]
+    handles = (Word * len(bodies))(*(body.handle for body in bodies))
+    given.bodies = ctypes.addressof(handles)
+    return Conditional(condition, given.kind, bodies, handles)
+
+
+@export("cudaGraphConditionalHandleCreate", without="context")
+@export("cuGraphConditionalHandleCreate cudaGraphConditionalHandleCreate_v2")
+def create_condition(result: Word, graph: Graph, context: int, default: U32, has_default: U32) -> None:
+    require(has_default <= 1)
+    result.value = Condition(graph, threads.current(), default if has_default else None).block.start
+
+
 _kind(_empty, "cu cuda", "Empty", "")
 _kind(launch.described, "cu cuda", "Kernel")
 _kind(launch.described_in_context, "cu", "Kernel", end="_v2")
@@ -145,9 +174,10 @@ def _tagged(given: int) -> Action:
         NodeType.EVENT_RECORD: lambda: _record(Event.find(first)),
         NodeType.MEM_ALLOC: lambda: _allocate(at(_AllocationNode, address)),
         NodeType.MEM_FREE: lambda: _free(first),
+        NodeType.CONDITIONAL: lambda: _conditional(at(_ConditionalNode, address)),
     }
     if tag not in makers:
-        raise unsupported(f"graph nodes of type {tag}, such as conditional ones")
+        raise unsupported(f"graph nodes of type {tag}")
     return makers[tag]()
 
 

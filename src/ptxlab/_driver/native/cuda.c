@@ -44,6 +44,11 @@ EXPORTED long cuIpcOpenMemHandle_v2(word address, IpcHandle handle, word flags) 
     return open_memory(address, &handle, flags);
 }
 
+EXPORTED long cuIpcOpenEventHandle(word event, IpcHandle handle) {
+    static struct Entry entry = {"cuIpcOpenEventHandle", NULL};
+    return call_python(&entry, &(struct Call){.arguments = {event, (word)&handle}});
+}
+
 /* PyTorch asks this twice for each tensor. Its operators can wake a context without a call, but not put one to sleep.
  */
 EXPORTED long cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *is_active) {

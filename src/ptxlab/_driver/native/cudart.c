@@ -170,6 +170,9 @@ EXPORTED ChannelFormat cudaCreateChannelDesc(int x, int y, int z, int w, int kin
 EXPORTED long cudaIpcOpenMemHandle(word out, IpcHandle handle, word flags) {
     return CALL(cudaIpcOpenMemHandle, out, (word)&handle, flags);
 }
+EXPORTED long cudaIpcOpenEventHandle(word out, IpcHandle handle) {
+    return CALL(cudaIpcOpenEventHandle, out, (word)&handle);
+}
 EXPORTED long cudaMalloc3D(word out, Extent extent) { return CALL(cudaMalloc3D, out, (word)&extent); }
 EXPORTED long cudaMalloc3DArray(word out, word format, Extent extent, word flags) {
     return CALL(cudaMalloc3DArray, out, format, (word)&extent, flags);

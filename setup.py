@@ -18,6 +18,7 @@ FLAGS = ["-std=gnu11", "-Wall", "-Wextra", "-fvisibility=hidden", "-pthread"]
 # `make setup` sets this. A user's newer compiler may have new warnings, which must not fail the install.
 if os.environ.get("PTXLAB_WERROR"):
     FLAGS.append("-Werror")
+VENDORS = runpy.run_path("src/ptxlab/_libraries/symbols/__init__.py")
 TABLES = runpy.run_path(str(DRIVER / "__init__.py"))
 
 
@@ -36,13 +37,14 @@ def library(folder, name):
 class DropIn(Extension):
     def __init__(self, file, source, symbols=(), alias=None):
         """A wheel holds no links, so the `alias` that linkers and some clients look for is a copy."""
+        is_vendors = source == "vendor.c"
         super().__init__(
             f"ptxlab._driver.lib.{file.replace('.', '_')}",
             sources=[str(DRIVER / name) for name in (source, "bridge.c", "interpreter.c")],
             depends=sorted(map(str, [*DRIVER.glob("*.h"), *DRIVER.glob("*.txt")])),
-            define_macros=[("LIBRARY", json.dumps(file))],
+            define_macros=[("LIBRARY", json.dumps(file)), ("LAYER", '"_libraries"' if is_vendors else '"_driver"')],
             libraries=["dl"],
-            extra_compile_args=[*FLAGS, "-O1", "-g0"],
+            extra_compile_args=[*FLAGS, "-O1", "-g0", "-foptimize-sibling-calls"],
             extra_link_args=["-pthread", f"-Wl,-soname,{file},-z,nodelete"],
         )
         self.file, self.symbols, self.alias = file, set(symbols), alias
@@ -52,10 +54,25 @@ class DropIn(Extension):
         written_out = re.findall(r"^EXPORTED [^(=]*?(\w+)\(", Path(self.sources[0]).read_text(), re.MULTILINE)
         (folder / "forwarders.h").write_text("".join(f"FORWARD({s})\n" for s in sorted(self.symbols - {*written_out})))
         self.include_dirs.append(str(folder))
-        if self.file.startswith("libcudart"):
+        if not self.file.startswith(("libcuda.", "libnvidia", "libgpuocelot")):
             # Programs ask for `cudaMalloc@libcudart.so.13`.
-            (folder / "versions").write_text(f"{self.file} {{ global: cuda*; __cuda*; }};\n")
+            (folder / "versions").write_text(f"{self.file} {{ global: cu*; __cuda*; }};\n")
             self.extra_link_args.append(f"-Wl,--version-script={folder / 'versions'}")
+
+
+def vendor_libraries():
+    for prefix, files in VENDORS["FILES"].items():
+        for file in files:
+            alias = file.rpartition(".")[0] if file == files[-1] else None
+            yield DropIn(file, "vendor.c", VENDORS["documented"](prefix), alias)
+
+
+REDIRECT = Extension(
+    "ptxlab._driver.lib.libredirect_so",
+    sources=[str(DRIVER / "redirect.c")],
+    extra_compile_args=[*FLAGS, "-O1", "-g0", "-ffreestanding", "-fno-stack-protector"],
+    extra_link_args=["-nostdlib", "-lgcc", "-Wl,--no-undefined"],
+)
 
 
 class BuildLibraries(build_ext):
@@ -68,6 +85,9 @@ class BuildLibraries(build_ext):
                 # There, the library cannot tell its Python from its own path.
                 each.define_macros.append(("EDITABLE_PYTHON", json.dumps(sys.executable, ensure_ascii=False)))
                 TABLES["FOLDER"].mkdir(exist_ok=True)
+        files = [each.file for each in self.drop_ins] + [each.alias for each in self.drop_ins if each.alias]
+        Path(self.build_temp, "files.h").write_text("".join(f'"{file}",\n' for file in files if "ocelot" not in file))
+        REDIRECT.include_dirs.append(self.build_temp)
         super().run()
         for each in self.drop_ins:
             if each.alias:
@@ -96,6 +116,8 @@ setup(
         DropIn("libcuda.so.1", "cuda.c", TABLES["driver_symbols"](), "libcuda.so"),
         DropIn("libcudart.so.12", "cudart.c", TABLES["runtime_symbols"](12)),
         DropIn("libcudart.so.13", "cudart.c", TABLES["runtime_symbols"](13), "libcudart.so"),
+        *vendor_libraries(),
+        REDIRECT,
     ],
     cmdclass={"build_ext": BuildLibraries, "bdist_wheel": AnyPythonWheel},
 )

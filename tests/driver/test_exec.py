@@ -42,7 +42,7 @@ def ptxlab(*arguments, **options):
 
 def test_the_summary_counts_all_processes_and_a_fault_spoils_the_status():
     command = python("launch(FINE); launch(FINE, int(sys.argv[1])); print('printed')")
-    done = ptxlab("exec", "--", "sh", "-c", '"$@" 1; "$@" 2', "sh", *command)
+    done = ptxlab("exec", "--", "sh", "-c", '"$@" 1; "$@" 2; true', "sh", *command)
     assert (done.returncode, done.stdout) == (1, "printed\n" * 2)
     summary = done.stderr[done.stderr.index("ptxlab: 4 launches on a100; 1 fault\n") :]
     assert "st.global.u32 [%mine], %r0" in summary and "status was 0" in summary

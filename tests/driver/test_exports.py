@@ -64,7 +64,7 @@ def test_parameters_are_read_with_their_declared_widths(library, folder, header)
 
 def test_everything_that_is_implemented_is_exported():
     symbols = {*native.driver_symbols(), *native.runtime_symbols(12), *native.runtime_symbols(13)}
-    assert {name.partition("@")[0] for name in abi.EXPORTED} <= symbols
+    assert {name.partition("@")[0] for name in abi.EXPORTED if re.match("_*cu(da)?[A-Z]", name)} <= symbols
 
 
 def test_error_names_and_numbers():

@@ -18,7 +18,9 @@ from ptxlab._errors import Error, Hazard
 from ptxlab._tools import reports
 
 FOLDER_VARIABLE = "PTXLAB_JOURNAL"
-_COUNTED = ("launches", "weakly_checked", "unfinished", "host_operators", "untried_configurations")
+JUDGE = "exec"
+"""The suffix of a file that is named after the process of `ptxlab exec`."""
+_COUNTED = ("launches", "weakly_checked", "unfinished", "host_operators", "library_calls", "untried_configurations")
 _COUNTS = struct.Struct(f"{len(_COUNTED)}Q")
 _MOST_REPEATS = 3
 
@@ -51,6 +53,7 @@ class Journal(NamedTuple):
     weakly_checked: int
     unfinished: int
     host_operators: int
+    library_calls: int
     untried_configurations: int
     events: collections.Counter[Report]
     hazards: list[reports.Record]
@@ -92,6 +95,16 @@ def report(kind: ReportKind, text: str) -> None:
     if kind is ReportKind.FAULT or _said[text] <= _MOST_REPEATS:
         say(text)
     _append("events", [kind, text, current_test()])
+    if kind is ReportKind.FAULT:
+        _fail_process()
+
+
+def _fail_process() -> None:
+    """bridge.c looks for this file at exit, so that a runner such as ctest marks the right test."""
+    folder = os.environ.get(FOLDER_VARIABLE)
+    # `exec` judges its own command, and says what that one's status was.
+    if folder and not Path(folder, f"{os.getppid()}.{JUDGE}").exists():
+        _append("failed", "")
 
 
 def _append(suffix: str, entry: object) -> None:
@@ -106,6 +119,8 @@ def report_hazard(hazard: Hazard, fails: bool) -> None:
         if fails:
             say(f"Hazard: {hazard._alone()}")
     _append("events", [ReportKind.HAZARD if fails else ReportKind.NOTE, _hazards[hazard._key], current_test()])
+    if fails:
+        _fail_process()
     _append("hazards", [repr(hazard._key), reports.as_record(hazard, fails)])
 
 

@@ -1,6 +1,8 @@
 """How a Python function becomes a C one. Each parameter's annotation says how its word is read:
 
     int, I32, U32     an address or a size; an `int`; an `unsigned` or flags
+    I64               a signed integer of 64 bits
+    Float, Double     a number that is passed by value; these come last
     str               a C string
     a ctypes type     a pointer to one, which is how results are returned
     a class of ours   a handle, looked up by the class's `find`
@@ -22,6 +24,9 @@ from ptxlab._driver import threads
 
 I32 = Annotated[int, "i4x"]
 U32 = Annotated[int, "I4x"]
+I64 = Annotated[int, "q"]
+Float = Annotated[float, "f4x"]
+Double = Annotated[float, "d"]
 Int = ctypes.c_int32
 Word = ctypes.c_uint64
 _S = TypeVar("_S", bound=type[ctypes.Structure])
@@ -77,7 +82,7 @@ def joined(function: Callable[..., None], **makers: Callable[..., object]) -> Ca
 
 def reader(annotation: Any) -> tuple[str, Callable[[int], Any] | None]:
     """A word's format for `struct`, and what turns it into the argument."""
-    if annotation in (int, I32, U32):
+    if annotation in (int, I32, U32, I64, Float, Double):
         return "Q" if annotation is int else annotation.__metadata__[0], None
     if choices := typing.get_args(annotation):
         _, read = reader(choices[0])

@@ -1,4 +1,4 @@
-"""What happens around every call of libcuda and libcudart: arguments, the lock, and errors."""
+"""What happens around every call of an exported function: arguments, the lock, and errors."""
 
 import functools
 import signal
@@ -22,8 +22,9 @@ from ptxlab._driver import (
 )
 from ptxlab._driver.native import STREAM_SUFFIXES
 
-_ARGUMENT_BYTES = 16 * 8
+_ARGUMENT_BYTES = 24 * 8
 _CALLER_AND_THREAD = struct.Struct("2Q")
+_REALS_OFFSET = _ARGUMENT_BYTES + _CALLER_AND_THREAD.size
 
 
 def implementation(library: str, symbol: str) -> abi.Exported | None:
@@ -31,10 +32,12 @@ def implementation(library: str, symbol: str) -> abi.Exported | None:
     return abi.EXPORTED.get(f"{name}@{library.rpartition('.')[2]}") or abi.EXPORTED.get(name)
 
 
-def dispatcher(library: str, symbol: str) -> Callable[[bytes], int]:
+def dispatcher(library: str, symbol: str, code_of: Callable[[Failure], int] | None = None) -> Callable[[bytes], int]:
+    """code_of: for a library with statuses of its own. Such a one starts CUDA by itself, as the runtime does."""
     exported = implementation(library, symbol) or abi.Exported(_refuse, (), False, False)
     invoke = _invoker(exported)
-    site = threads.CallSite(library.startswith("libcudart"), symbol.endswith(STREAM_SUFFIXES), exported.is_synchronous)
+    is_runtime = library.startswith("libcudart") or code_of is not None
+    site = threads.CallSite(is_runtime, symbol.endswith(STREAM_SUFFIXES), exported.is_synchronous, library, symbol)
 
     def dispatch(call: bytes) -> int:
         caller, serial = _CALLER_AND_THREAD.unpack_from(call, _ARGUMENT_BYTES)
@@ -49,22 +52,26 @@ def dispatcher(library: str, symbol: str) -> Callable[[bytes], int]:
                 if SPACE.postponed:
                     SPACE.do_postponed()
                 return invoke(call)
-        except Failure as failure:
-            status = failure.runtime_status if site.is_runtime else failure.status
+        except Failure as raised:
+            failure = raised.with_traceback(None)
             if failure.note:
                 journal.report(failure.kind, f"{symbol.lstrip('_')}: {failure.note}")
         except MemoryError:
-            status = Status.OUT_OF_MEMORY
+            failure = Failure(Status.OUT_OF_MEMORY)
         except Exception as error:
             if _came_from_signal_handler(error):
                 raise
             journal.report(ReportKind.NOT_RUN, journal.describe_bug(symbol))
-            status = Status.UNKNOWN
+            failure = Failure(Status.UNKNOWN)
         finally:
             thread.site = outer
-        if site.is_runtime and status != Status.NOT_READY:
-            thread.last_error = status
-        return status
+        if code_of:
+            return code_of(failure)
+        if not site.is_runtime:
+            return failure.status
+        if failure.runtime_status != Status.NOT_READY:
+            thread.last_error = failure.runtime_status
+        return failure.runtime_status
 
     return dispatch
 
@@ -78,7 +85,11 @@ def _invoker(exported: abi.Exported) -> Callable[[bytes], int]:
     function, without = exported.function, exported.without
     hints = typing.get_type_hints(function, include_extras=True)
     readers = {name: abi.reader(annotation) for name, annotation in hints.items() if name != "return"}
-    unpack = struct.Struct("".join(format for name, (format, _) in readers.items() if name not in without)).unpack_from
+    reals = "".join(readers.pop(name)[0] for name, annotation in hints.items() if annotation in (abi.Float, abi.Double))
+    layout = "".join(format for name, (format, _) in readers.items() if name not in without)
+    if reals:
+        layout += f"{_REALS_OFFSET - struct.calcsize(layout)}x{reals}"
+    unpack = struct.Struct(layout).unpack_from
     absent = [index for index, name in enumerate(readers) if name in without]
     conversions = [(index, read) for index, (_, read) in enumerate(readers.values()) if read]
 

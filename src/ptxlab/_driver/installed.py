@@ -3,7 +3,8 @@
 import atexit
 import hashlib
 import os
-import uuid
+from typing import NamedTuple
+from uuid import UUID
 
 from ptxlab._device import settings
 from ptxlab._device.devices import DEVICES, CudaDevice
@@ -20,17 +21,39 @@ _FORKED = (
 )
 
 
-def uuid_of(position: int, gpu: GpuProfile) -> uuid.UUID:
-    return uuid.UUID(bytes=hashlib.sha256(f"ptxlab {position} {gpu}".encode()).digest()[:16])
+class InstalledGpu(NamedTuple):
+    position: int
+    """Among all, visible or not."""
+    profile: GpuProfile
+
+    @classmethod
+    def of(cls, device: CudaDevice) -> "InstalledGpu":
+        return cls(device.position, device.gpu)
+
+    @property
+    def name(self) -> str:
+        return f"{self.profile.name} (ptxlab)"
+
+    @property
+    def uuid(self) -> UUID:
+        return UUID(bytes=hashlib.sha256(f"ptxlab {self.position} {self.profile}".encode()).digest()[:16])
+
+    @property
+    def bus_id(self) -> str:
+        return f"0000:{self.position + 1:02X}:00.0"
 
 
-def _visible(installed: list[GpuProfile]) -> list[int]:
+def all_gpus() -> list[InstalledGpu]:
+    return [InstalledGpu(*each) for each in enumerate(settings.current().gpus)]
+
+
+def _visible(installed: list[InstalledGpu]) -> list[int]:
     """As with NVIDIA's driver, the list ends at the first entry that names no GPU."""
     if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
         return list(range(len(installed)))
     positions: list[int] = []
     for word in map(str.strip, chosen.split(",")):
-        names = [(str(position), f"GPU-{uuid_of(position, gpu)}") for position, gpu in enumerate(installed)]
+        names = [(str(gpu.position), f"GPU-{gpu.uuid}") for gpu in installed]
         found = [int(number) for number, long in names if word == number or (word[4:] and long.startswith(word))]
         if len(found) != 1 or found[0] in positions:
             break
@@ -53,7 +76,7 @@ def _start() -> None:
         asked = settings.current()
     except SetupError as error:
         raise Failure(Status.NO_DEVICE, str(error)) from None
-    positions = _visible(asked.gpus)
+    positions = _visible(all_gpus())
     require(positions, Status.NO_DEVICE)
     for ordinal, position in enumerate(positions):
         DEVICES.append(CudaDevice(asked.gpus[position], settings.options(), asked.watched, ordinal, position))

@@ -21,6 +21,8 @@ class CallSite(NamedTuple):
     has_stream_per_thread: bool = False
     is_synchronous: bool = False
     """It is a copy or a fill without `Async` in its name."""
+    library: str = ""
+    symbol: str = ""
 
 
 class HostThread:

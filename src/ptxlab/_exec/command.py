@@ -19,5 +19,6 @@ def run(command: Sequence[str], options: Mapping[str, str | None], output: int) 
     variables.pop("PYTEST_CURRENT_TEST", None)
     given = settings.read(variables)
     with tempfile.TemporaryDirectory(prefix="ptxlab-", ignore_cleanup_errors=True) as folder:
+        Path(folder, f"{os.getpid()}.{journal.JUDGE}").touch()
         ending = process.run(command, variables | {journal.FOLDER_VARIABLE: folder}, output)
         return Summary(given.gpu_names or [gpus.DEFAULT], ending, journal.read(Path(folder)), given.watched.seed)

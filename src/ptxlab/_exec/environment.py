@@ -7,9 +7,12 @@ from pathlib import Path
 
 from ptxlab._driver import native
 from ptxlab._errors import SetupError
+from ptxlab._libraries import symbols
 
 LIBRARIES = {"gpuocelot": "libgpuocelot.so", "cuda": "libcuda.so.1", "cudart": "libcudart.so.13"}
+LIBRARIES |= {name: files[-1] for name, files in symbols.FILES.items()}
 _SITE = Path(__file__).parent / "site"
+_COMMANDS = Path(__file__).parent / "bin"
 _FLAGS = {"NVCC_APPEND_FLAGS": "-cudart shared -lineinfo", "PYCUDA_DEFAULT_NVCC_FLAGS": "-lineinfo"}
 """With line information, a cubin carries its PTX."""
 
@@ -25,9 +28,16 @@ def for_program(inherited: Mapping[str, str]) -> dict[str, str]:
     folder = str(library("cuda").parent)
     if set(folder) & set(":;"):
         raise SetupError(f"no library can be found in {folder}, because of the ':' or ';': install ptxlab elsewhere")
-    environment = dict(inherited)
-    for name, first in (("LD_LIBRARY_PATH", folder), ("LIBRARY_PATH", folder), ("PYTHONPATH", str(_SITE))):
-        rest = [part for part in inherited[name].split(os.pathsep) if part != first] if inherited.get(name) else []
+    environment = {"PATH": os.defpath, **inherited}
+    firsts = {
+        "LD_LIBRARY_PATH": folder,
+        "LIBRARY_PATH": folder,
+        "LD_AUDIT": f"{folder}/libredirect.so",
+        "PYTHONPATH": str(_SITE),
+        "PATH": str(_COMMANDS),
+    }
+    for name, first in firsts.items():
+        rest = [part for part in environment[name].split(os.pathsep) if part != first] if environment.get(name) else []
         environment[name] = os.pathsep.join([first, *rest])
     for name, flags in _FLAGS.items():
         if flags not in inherited.get(name, ""):
@@ -36,6 +46,7 @@ def for_program(inherited: Mapping[str, str]) -> dict[str, str]:
     return environment | {
         "OCELOT_PATH": str(library("gpuocelot")),
         "TRITON_LIBCUDA_PATH": folder,
+        "PTXLAB_LIBRARIES": folder,
         "PTXLAB_PYTHON": sys.executable,
         "PTXLAB_SITE": os.pathsep.join(packages),
     }

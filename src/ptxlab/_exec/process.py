@@ -1,6 +1,7 @@
 """Runs the command as if nothing stood between it and the terminal."""
 
 import os
+import shutil
 import signal
 from collections.abc import Mapping, Sequence
 
@@ -19,8 +20,9 @@ def run(command: Sequence[str], environment: Mapping[str, str], output: int = 1)
     try:
         actions = [(os.POSIX_SPAWN_DUP2, output, 1)] if output != 1 else []
         try:
+            program = shutil.which(command[0], path=environment["PATH"]) or command[0]
             child = os.posix_spawnp(
-                command[0], [*command], environment, file_actions=actions, setsigmask=mask, setsigdef=_IGNORED_BY_PYTHON
+                program, [*command], environment, file_actions=actions, setsigmask=mask, setsigdef=_IGNORED_BY_PYTHON
             )
         except (OSError, ValueError) as error:
             raise SetupError(f"cannot run {command[0]!r}: {getattr(error, 'strerror', error)}") from None

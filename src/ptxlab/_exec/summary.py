@@ -56,6 +56,7 @@ class Summary(NamedTuple):
             "weakly_checked_launches": self.journal.weakly_checked,
             "unfinished_launches": self.journal.unfinished,
             "host_operators": self.journal.host_operators,
+            "library_calls": self.journal.library_calls,
             "untried_configurations": self.journal.untried_configurations,
             "faults": self.count(ReportKind.FAULT),
             "events": events,
@@ -66,8 +67,9 @@ class Summary(NamedTuple):
         counts = [_counted(self.count(kind), *nouns) for kind, nouns in _NOUNS.items() if self._is_shown(kind)]
         launches = _counted(self.journal.launches, "launch", "launches")
         ran = f"{launches} on {', '.join(self.gpus)}"
-        if operators := self.journal.host_operators:
-            ran += f", and {_counted(operators, 'PyTorch operator', 'PyTorch operators')} on the host"
+        by_host = {"PyTorch operator": self.journal.host_operators, "library call": self.journal.library_calls}
+        if on_host := [_counted(count, noun, f"{noun}s") for noun, count in by_host.items() if count]:
+            ran += f", and {' and '.join(on_host)} on the host"
         lines = [f"ptxlab: {ran}; {', '.join(counts)}"]
         for kind in _NOUNS:
             found = [(event, count) for event, count in self.journal.events.items() if event.kind is kind]

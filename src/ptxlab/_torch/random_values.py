@@ -12,15 +12,12 @@ import numpy as np
 import torch
 
 from ptxlab._engine.gpus import GpuProfile
+from ptxlab._libraries.sequences import philox
 from ptxlab._torch.substitutes import substitute
 
 WORDS = 4
 """Of one draw. A generator's offset counts these."""
 _BLOCK, _WARP = 256, 32
-_MULTIPLIERS = np.array([[0xD2511F53], [0xCD9E8D57]], np.uint64)
-_KEY_STEPS = np.array([[0x9E3779B9], [0xBB67AE85]], np.uint64)
-_ROUNDS = 10
-_LOW = 0xFFFFFFFF
 _PIECE = 1 << 13
 """Threads that are worked out together. Their words stay in the processor's cache."""
 _SINGLE_OR_LESS = (torch.float32, torch.float16, torch.bfloat16)
@@ -52,22 +49,6 @@ def grid_for(elements: int, gpu: GpuProfile) -> tuple[int, int]:
     return threads, math.ceil(elements / (threads * WORDS))
 
 
-def _philox(seed: int, counter: int, threads: range) -> Any:
-    """Four rows, with a word for each thread. It works in place, since seeded tests spend much of their time here."""
-    words = np.zeros((WORDS, len(threads)), np.uint64)
-    words[0], words[1], words[2] = counter & _LOW, counter >> 32, np.arange(threads.start, threads.stop)
-    even, odd = words[0::2], words[1::2]
-    key, products = np.array([[seed & _LOW], [seed >> 32]], np.uint64), np.empty_like(even)
-    for _ in range(_ROUNDS):
-        np.multiply(even[::-1], _MULTIPLIERS[::-1], out=products)
-        np.right_shift(products, 32, out=even)
-        even ^= odd
-        even ^= key
-        np.bitwise_and(products, _LOW, out=odd)
-        key = (key + _KEY_STEPS) & _LOW
-    return torch.from_numpy(words.view(np.int64))
-
-
 def _fill(target: Any, draw: Draw, convert: Callable[[Any], Any]) -> Any:
     """Elements are numbered in the order of their addresses."""
     ordered = target.permute(sorted(range(target.dim()), key=target.stride, reverse=True))
@@ -78,9 +59,9 @@ def _fill(target: Any, draw: Draw, convert: Callable[[Any], Any]) -> Any:
     values = target.new_empty(turns, rows, draw.threads)
     for turn in range(turns):
         for first in range(0, min(draw.threads, count), _PIECE):
-            threads = range(first, min(first + _PIECE, draw.threads, count))
-            words = _philox(draw.seed, draw.offset // WORDS + turn, threads)
-            values[turn, :, threads.start : threads.stop] = convert(words[:rows])
+            end = min(first + _PIECE, draw.threads, count)
+            words = philox(draw.seed, draw.offset // WORDS + turn, np.arange(first, end))
+            values[turn, :, first:end] = convert(torch.from_numpy(words[:rows].view(np.int64)))
     ordered.copy_(values.view(-1)[:count].view(ordered.shape))
     return target
 

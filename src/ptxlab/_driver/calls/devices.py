@@ -7,7 +7,7 @@ from ptxlab._device.attributes import LAST_ATTRIBUTE, attributes
 from ptxlab._device.devices import DEVICES, CudaDevice
 from ptxlab._device.status import Failure, Status, require
 from ptxlab._driver.abi import I32, U32, Int, Word, array, export, write_bytes, write_string
-from ptxlab._driver.installed import uuid_of
+from ptxlab._driver.installed import InstalledGpu
 
 _PROPERTIES = """
     8z 12 10 11z 1 2 3 4 5 6 7 13- 9z 75 76 14z 51z 15- 16 17- 18 19 20- 21 77 69- 22 23 73 74 70 71 72 45 46 24 25 26
@@ -19,10 +19,6 @@ _PROPERTIES = """
 _RESERVED_PROPERTIES = 56
 _OLD_PROPERTIES = (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14)
 _PEER_ACCESS, _LAST_PEER_ATTRIBUTE = 2, 5
-
-
-def _name(device: CudaDevice) -> str:
-    return f"{device.gpu.name} (ptxlab)"
 
 
 @export("cuDeviceGetCount cudaGetDeviceCount")
@@ -37,12 +33,12 @@ def by_ordinal(result: Int, device: CudaDevice) -> None:
 
 @export("cuDeviceGetName")
 def name(text: int, capacity: I32, device: CudaDevice) -> None:
-    write_string(text, capacity, _name(device))
+    write_string(text, capacity, InstalledGpu.of(device).name)
 
 
 @export("cuDeviceGetUuid cuDeviceGetUuid_v2")
 def uuid(result: int, device: CudaDevice) -> None:
-    write_bytes(result, uuid_of(device.position, device.gpu).bytes)
+    write_bytes(result, InstalledGpu.of(device).uuid.bytes)
 
 
 @export("cuDeviceTotalMem_v2")
@@ -74,7 +70,11 @@ def _write_properties(result: int, device: CudaDevice, fields: list[str]) -> Non
     write_bytes(
         result,
         struct.pack(
-            layout, _name(device).encode(), uuid_of(device.position, device.gpu).bytes, device.memory_bytes, *values
+            layout,
+            InstalledGpu.of(device).name.encode(),
+            InstalledGpu.of(device).uuid.bytes,
+            device.memory_bytes,
+            *values,
         ),
     )
 
@@ -91,7 +91,7 @@ def properties_of_12(result: int, device: CudaDevice) -> None:
 
 @export("cuDeviceGetPCIBusId cudaDeviceGetPCIBusId")
 def bus_id(text: int, capacity: I32, device: CudaDevice) -> None:
-    write_string(text, capacity, f"0000:{device.position + 1:02X}:00.0")
+    write_string(text, capacity, InstalledGpu.of(device).bus_id)
 
 
 @export("cuDeviceGetByPCIBusId cudaDeviceGetByPCIBusId")

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import re
 
 from ptxlab._device.handles import Handle
 from ptxlab._device.journal import ReportKind
@@ -10,7 +11,7 @@ from ptxlab._device.status import Failure, Status, require
 from ptxlab._driver import installed, native, threads
 from ptxlab._driver.abi import I32, U32, Int, Word, export, object_at, put
 
-_VERSION, _LAST_OF_12 = 13050, 12090
+VERSION, _LAST_OF_12 = 13050, 12090
 _LEGACY_STREAM, _STREAM_PER_THREAD = 1, 2
 _FOUND, _NO_SUCH_SYMBOL, _TOO_OLD = range(3)
 _DO_WITHOUT_TABLES = (
@@ -24,10 +25,27 @@ _DO_WITHOUT_TABLES = (
 )
 """These carry on without, and the last two are CMake's probes."""
 _FOREIGN_RUNTIME = (
-    "{} contains NVIDIA's own runtime, which needs private parts of NVIDIA's driver. "
-    "NONE OF ITS CUDA CALLS WILL WORK, even if it carries on. Build it with `nvcc -cudart shared`, "
-    "as nvcc does by itself under `ptxlab exec`, or use a client of the driver API, such as cuda-core."
+    "{} {}, which needs private parts of NVIDIA's driver. NONE OF ITS CUDA CALLS WILL WORK, even if it carries on. {}"
 )
+_CAUSES = {
+    r"/libcudnn[^/]*$": ("is cuDNN", "ptxlab has nothing in its place: turn it off in the program."),
+    r"/libnccl[^/]*$": ("is NCCL", "ptxlab has nothing in its place: use one process, or a back end such as Gloo."),
+    r"/libcu(dart|blas|blasLt|fft|rand|sparse)\.so[^/]*$": (
+        "is NVIDIA's own library",
+        "`ptxlab exec` puts ptxlab's in its place, for CUDA 12 and 13, unless something has cleared LD_AUDIT.",
+    ),
+    r"/libcu(dart|blas|blasLt|fft|rand|sparse)-[^/]*$": (
+        "is a renamed copy of NVIDIA's library",
+        "Build its package from source, so that it links the library by its usual name.",
+    ),
+    r"/cupy[^/]*/": ("contains NVIDIA's own runtime", "docs/guides/clients.md says how to rebuild CuPy without it."),
+    "": (
+        "contains NVIDIA's own runtime",
+        "Build it with `nvcc -cudart shared`, as nvcc does by itself under `ptxlab exec`, "
+        "or use a client of the driver API, such as cuda-core.",
+    ),
+}
+"""By a pattern for the caller's path: what it is, and the way round."""
 
 
 @export("cuInit", needs_init=False)
@@ -38,7 +56,7 @@ def initialise(flags: U32) -> None:
 
 @export("cuDriverGetVersion cudaDriverGetVersion cudaRuntimeGetVersion@13", needs_init=False)
 def version(result: Int) -> None:
-    result.value = _VERSION
+    result.value = VERSION
 
 
 @export("cudaRuntimeGetVersion@12", needs_init=False)
@@ -53,7 +71,7 @@ def _libcuda() -> ctypes.CDLL:
 
 def _look_up(name: str, version: int, flags: int) -> tuple[int, int]:
     """The outcome, and the function as a program built for `version` knows it."""
-    require(flags <= _STREAM_PER_THREAD and version <= _VERSION)
+    require(flags <= _STREAM_PER_THREAD and version <= VERSION)
     if name not in native.exports("cuda"):
         return _NO_SUCH_SYMBOL, 0
     releases, suffix = native.exports("cuda")[name]
@@ -81,7 +99,7 @@ export("cudaGetDriverEntryPointByVersion")(function_address)
 
 @export("cudaGetDriverEntryPoint@13")
 def entry_point(name: str, address: Word, flags: int, outcome: Int | None) -> None:
-    function_address(name, address, _VERSION, flags, outcome)
+    function_address(name, address, VERSION, flags, outcome)
 
 
 @export("cudaGetDriverEntryPoint@12")
@@ -95,7 +113,8 @@ def private_table(table: Word | None) -> None:
     caller = object_at(threads.local.thread.caller)
     if os.path.basename(caller).startswith(_DO_WITHOUT_TABLES):
         raise Failure(Status.NOT_SUPPORTED)
-    raise Failure(Status.NOT_SUPPORTED, _FOREIGN_RUNTIME.format(caller), ReportKind.FOREIGN_RUNTIME)
+    cause = next(words for pattern, words in _CAUSES.items() if re.search(pattern, caller))
+    raise Failure(Status.NOT_SUPPORTED, _FOREIGN_RUNTIME.format(caller, *cause), ReportKind.FOREIGN_RUNTIME)
 
 
 @export("cuLogsRegisterCallback cudaLogsRegisterCallback", needs_init=False)

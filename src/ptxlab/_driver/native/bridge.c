@@ -2,7 +2,9 @@
 #include "bridge.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <pthread.h>
+#include <unistd.h>
 
 EXPORTED __thread word ptxlab_thread;
 EXPORTED word ptxlab_threads;
@@ -20,7 +22,7 @@ static const char BOOTSTRAP[] = "import importlib.util, os, sys\n"
                                 "    sys.path += filter(None, [path.rpartition('/ptxlab/_driver/')[0], "
                                 "*os.environ.get('PTXLAB_SITE', '').split(':')])\n"
                                 "try:\n"
-                                "    from ptxlab._driver.entry import resolve\n"
+                                "    from ptxlab." LAYER ".entry import resolve\n"
                                 "except (ImportError, SyntaxError, OSError) as error:\n"
                                 "    os.write(2, os.fsencode(f'ptxlab: {path} needs ptxlab in {sys.executable} "
                                 "({error}). Install it there.\\n'))\n";
@@ -97,6 +99,17 @@ long ask_python(struct Entry *entry, struct Call *call) {
 word state_of_contexts(void) { return __atomic_load_n(&ptxlab_changes, __ATOMIC_ACQUIRE); }
 static void count_change(void) { __atomic_add_fetch(&ptxlab_changes, 1, __ATOMIC_RELEASE); }
 __attribute__((constructor)) static void count_forks(void) { pthread_atfork(NULL, NULL, count_change); }
+
+/* A process in which a kernel went wrong fails, whatever it says itself. glibc lets a handler call `exit` again. */
+static void fail_if_marked(int status, void *unused) {
+    const char *journal = getenv("PTXLAB_JOURNAL");
+    char mark[PATH_MAX];
+    (void)unused;
+    if (!journal) return;
+    snprintf(mark, sizeof mark, "%s/%d.failed", journal, getpid());
+    if (!unlink(mark) && !status) exit(1);
+}
+__attribute__((constructor)) static void watch_exit(void) { on_exit(fail_if_marked, NULL); }
 
 /* Before, since a callback can ask in the middle of the call. */
 long call_python(struct Entry *entry, struct Call *call) {

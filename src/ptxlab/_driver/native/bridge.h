@@ -1,4 +1,4 @@
-/* What the three libraries share. Each exported function hands its arguments to Python, which has all the logic. */
+/* What the libraries share. Each exported function hands its arguments to Python, which has all the logic. */
 #pragma once
 #define _GNU_SOURCE
 #include <stdbool.h>
@@ -13,8 +13,9 @@
 typedef unsigned long word;
 
 /* On x86-64 and AArch64, integers, pointers and structs of up to 16 bytes are passed as words in order, so one
- * prototype serves nearly every function. Words beyond its own arguments are read from the stack and ignored. */
-enum { WORD_COUNT = 16 };
+ * prototype serves nearly every function. Words beyond its own arguments are read from the stack and ignored.
+ * Only cuBLAS needs more than these 16. */
+enum { WORD_COUNT = 24 };
 #define WORDS                                                                                                          \
     word a, word b, word c, word d, word e, word f, word g, word h, word i, word j, word k, word l, word m, word n,    \
         word o, word p
@@ -22,10 +23,13 @@ enum { WORD_COUNT = 16 };
 struct Call {
     word arguments[WORD_COUNT];
     void *caller;
-    word thread; /* Never reused, unlike the system's numbers. */
+    word thread;     /* Never reused, unlike the system's numbers. */
+    double reals[2]; /* A float is the low half of one. */
 };
 
-#define THIS_CALL (&(struct Call){{a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p}, __builtin_return_address(0), 0})
+#define THIS_CALL                                                                                                      \
+    (&(struct Call){.arguments = {a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p},                                     \
+                    .caller = __builtin_return_address(0)})
 
 struct Entry {
     const char *name;

@@ -41,8 +41,8 @@ static bool bind_api(void) {
 }
 
 /* Asks a Python for two strings: its executable, and its shared library. False if it has no ptxlab. */
-static bool question(const char *command, char *answer, size_t capacity) {
-    char *arguments[] = {(char *)command, "-P", "-m", "ptxlab._driver.embedding", NULL};
+static bool question_with(const char *command, char *option, char *answer, size_t capacity) {
+    char *arguments[] = {(char *)command, option, "-m", "ptxlab._driver.embedding", NULL};
     int ends[2];
     if (pipe2(ends, O_CLOEXEC)) return false;
     posix_spawn_file_actions_t actions;
@@ -61,6 +61,11 @@ static bool question(const char *command, char *answer, size_t capacity) {
     if (started) TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
     answer[size] = answer[size + 1] = 0;
     return strlen(answer) < size;
+}
+
+/* The environment may be what gives it ptxlab, or what hides that, as in a build that pip has isolated. */
+static bool question(const char *command, char *answer, size_t capacity) {
+    return question_with(command, "-P", answer, capacity) || question_with(command, "-I", answer, capacity);
 }
 
 static bool question_beside_command(char *answer, size_t capacity) {

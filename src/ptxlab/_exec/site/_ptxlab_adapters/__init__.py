@@ -17,7 +17,7 @@ _ADAPTERS = {
     "torch._inductor.cudagraph_trees": "for_inductor",
     "triton": "for_triton",
     "numba.cuda.cudadrv.driver": "for_numba",
-    "cuda.core": "for_cuda_core",
+    "cupy": "for_cupy",
 }
 
 
@@ -32,8 +32,6 @@ class _Loader:
         name = module.__name__
         module.__spec__.loader = module.__loader__ = self._loader
         adapter = importlib.import_module(f"{__name__}.{_ADAPTERS[name]}")
-        if hasattr(adapter, "prepare"):
-            adapter.prepare(module)
         self._loader.exec_module(module)
         try:
             adapter.adapt(module)

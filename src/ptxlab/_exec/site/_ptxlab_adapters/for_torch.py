@@ -1,4 +1,4 @@
-"""PyTorch's CUDA build gets our runtime and the operators of `ptxlab._torch`. Its CPU build learns of the device."""
+"""PyTorch's CUDA build gets the operators of `ptxlab._torch`. Its CPU build learns of the device."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import functools
 import importlib
 import importlib.util
 import os
-import re
 import sys
 import types
 from pathlib import Path
@@ -33,14 +32,6 @@ _PROPERTIES = {
     "L2_cache_size": 38,
 }
 """With their numbers as attributes of a device."""
-
-
-def prepare(torch: Any) -> None:
-    """Its libraries would find NVIDIA's runtime through their RPATH, unless one of that name is loaded already."""
-    version = Path(torch.__file__).with_name("version.py") if torch.__file__ else None
-    text = version.read_text() if version and version.exists() else ""
-    if found := re.search(r"^cuda\b.*= *['\"](12|13)\.", text, re.MULTILINE):
-        ctypes.CDLL(str(_PACKAGE / f"_driver/lib/libcudart.so.{found[1]}"), ctypes.RTLD_GLOBAL)
 
 
 def _answer_questions(cuda: Any) -> None:

@@ -58,8 +58,8 @@ def test_ours_win_over_an_rpath_and_over_a_full_path(tmp_path):
         #include <dlfcn.h>
         int cudaGetDeviceCount(int *);
         int main(void) {{
-            int count = 0, (*create)(void **, int) = dlsym(dlopen("{NVIDIAS_CURAND}", RTLD_NOW), "curandCreateGenerator");
-            void *generator;
+            void *generator, *library = dlopen("{NVIDIAS_CURAND}", RTLD_NOW);
+            int count = 0, (*create)(void **, int) = dlsym(library, "curandCreateGenerator");
             return cudaGetDeviceCount(&count) || count != 1 || create(&generator, 100);
         }}""")
     linking = [TOOLKIT / "lib/libcudart.so.13", f"-Wl,--disable-new-dtags,-rpath={TOOLKIT / 'lib'}", "-ldl"]

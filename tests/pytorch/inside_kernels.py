@@ -90,3 +90,9 @@ def test_graphs_of_a_compiled_function_run_once_and_guard_their_outputs():
     assert outputs[-1].unique().item() == 4
     with pytest.raises(RuntimeError, match="overwritten by a subsequent run"):
         outputs[0].sum()
+
+
+def test_kernels_that_pytorch_compiles_with_nvrtc():
+    x = torch.arange(4.0, device="cuda")
+    square = torch.cuda.jiterator._create_jit_fn("template <typename T> T square(T x) { return x * x; }")
+    assert square(x).tolist() == [0, 1, 4, 9]

@@ -53,7 +53,7 @@ def test_only_the_tests_with_bad_kernels_fail_and_each_has_its_report(tmp_path):
     }
     assert {name for name, failure in failures.items() if failure} == set(expected), outcome.output
     assert all(words in failures[name] for name, words in expected.items())
-    assert place_of(path, "the faulty line") in failures["test_bad_overrun"] and len(failures) == 10
+    assert place_of(path, "the faulty line") in failures["test_bad_overrun"] and len(failures) == 11
 
 
 @pytest.mark.parametrize(("options", "untried", "status"), [((), 3, 0), (("--autotune", "2"), 1, 1)])

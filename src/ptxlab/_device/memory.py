@@ -29,6 +29,7 @@ DEVICE_ADDRESSES = range(0x2000_0000_0000, 0x4000_0000_0000)
 _GAP = 1 << 20
 _REMEMBERED = 8192
 """Freed blocks. Those in host memory keep their addresses for that long."""
+_FORGOTTEN_AT_ONCE = 2048
 _LARGEST_HOST_BLOCK = 1 << 40
 _NO_RESERVE = 0x4000
 _ENTRY = packer(C.Allocation)
@@ -133,10 +134,14 @@ class _Sorted:
 
     def discard(self, block: MemoryBlock) -> int | None:
         index = bisect.bisect_left(self.starts, block.start)
-        if self.blocks[index : index + 1] != [block]:
+        if index == len(self.blocks) or self.blocks[index] is not block:
             return None
         del self.starts[index], self.blocks[index]
         return index
+
+    def discard_all(self, blocks: set[MemoryBlock]) -> None:
+        kept = [each not in blocks for each in self.blocks]
+        self.starts, self.blocks = [*itertools.compress(self.starts, kept)], [*itertools.compress(self.blocks, kept)]
 
     def around(self, address: int) -> list[MemoryBlock]:
         index = bisect.bisect(self.starts, address)
@@ -238,8 +243,8 @@ class AddressSpace:
         self.dead.add(block)
         if not block.is_planned:
             self._deaths.append(block)
-        if len(self._deaths) > _REMEMBERED:
-            self.dead.discard(self._deaths.popleft())
+        if len(self._deaths) > _REMEMBERED + _FORGOTTEN_AT_ONCE:
+            self.dead.discard_all({self._deaths.popleft() for _ in range(_FORGOTTEN_AT_ONCE)})
 
     def release_all(self, context: CudaContext) -> None:
         for block in [block for block in self.live.blocks if block.context is context]:

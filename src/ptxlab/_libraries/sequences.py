@@ -1,12 +1,16 @@
 """The two generators of cuRAND that ptxlab has, for many threads at once, and the order of their results."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ptxlab._libraries.operations import Array
+if TYPE_CHECKING:
+    # PyTorch's start-up would pay for the narrow types that it brings.
+    from ptxlab._libraries.operations import Array
 
 _LOW = 0xFFFFFFFF
 _MULTIPLIERS = np.array([[0xD2511F53], [0xCD9E8D57]], np.uint64)

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from ptxlab._torch import internals
 from ptxlab._torch.substitutes import all_as, into, substitute, wide
 
 _aten: Any = torch.ops.aten
@@ -14,18 +15,18 @@ _CUBIC, _SLOPE = 0.044715, math.sqrt(2 / math.pi)
 
 def _for_sums(tensor: Any, dim: int) -> Any:
     """A GPU sums a row as a tree. The CPU adds one after another, so a long row needs more bits."""
-    if not tensor.is_floating_point() or tensor.is_nested:
-        return tensor
-    is_long = tensor.dim() and tensor.shape[dim] > _LONG_ROW
-    return tensor.double() if is_long and tensor.dtype == torch.float32 else wide(tensor)
+    if tensor.dtype == torch.float32 and not tensor.is_nested:
+        return tensor.double() if tensor.dim() and tensor.size(dim) > _LONG_ROW else tensor
+    return wide(tensor) if tensor.is_floating_point() else tensor
 
 
 def _softmax(name: str) -> None:
-    forward, backward = getattr(_aten, name), getattr(_aten, f"{name}_backward_data")
+    forward, backward = (internals.bare_call(internals.overload(each)) for each in (name, f"{name}_backward_data"))
 
     @substitute(f"{name} {name}.out")
     def values(input: Any, dim: int, half_to_float: bool, out: Any = None) -> Any:
-        return into(out, forward(_for_sums(input, dim), dim, False).to(torch.float32 if half_to_float else input.dtype))
+        result = forward(_for_sums(input, dim), dim, False)
+        return into(out, result if half_to_float or result.dtype == input.dtype else result.to(input.dtype))
 
     @substitute(f"{name}_backward_data")
     def gradient(grad: Any, output: Any, dim: int, input_dtype: Any) -> Any:

@@ -26,6 +26,7 @@ from ptxlab._torch import statistics
 
 _LIBRARIES = os.path.dirname(torch.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep
 _ALLOCATION, _TWO_WORDS = struct.Struct("Qi4xQ"), struct.Struct("2Q")
+_FRAMES_OF_AN_OPERATOR = 7
 _by_address: dict[int, "TensorBlock"] = {}
 
 
@@ -50,13 +51,14 @@ class TensorBlock(MemoryBlock):
     described_as: tuple[Any, Any] | None = None
     """The dtype and the shape of the tensor that it was made for."""
 
-    def __init__(self, size: int, device: CudaDevice, stream: int) -> None:
-        super().__init__(MemoryKind.DEVICE, size, device)
+    def __init__(self, size: int, device: CudaDevice, stream: int, own_frames: int) -> None:
+        """own_frames: how many of its callers are known to be ours. Looking at each would take long."""
+        super().__init__(MemoryKind.DEVICE, size, device, name="tensor")
         self.streams = {stream}
         """Whose work it must outlive."""
         self.users = 1
         """Its storage, and the graph that was being captured when it was made."""
-        frame: Any = sys._getframe(1)
+        frame: Any = sys._getframe(own_frames)
         while frame and _is_in_library(frame.f_code.co_filename):
             frame = frame.f_back
         self._made_at = (frame.f_code.co_filename, frame.f_lineno) if frame else None
@@ -120,7 +122,7 @@ def _allocate(call: bytes) -> int:
     if not size:
         return 0
     device, result, handover.result = DEVICES[ordinal], handover.result, None
-    block = TensorBlock(size, device, word)
+    block = TensorBlock(size, device, word, 1 if result is None else _FRAMES_OF_AN_OPERATOR)
     if result is not None:
         block.storage, block.host = result, result.data_ptr()
     with LOCK:

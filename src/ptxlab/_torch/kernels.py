@@ -90,10 +90,10 @@ class HostKernel:
             raise NotImplementedError(f'"{self.name.partition(".")[0]}_cuda" not implemented for {arguments[0].dtype}')
 
     def compute(self, arguments: Any, keywords: dict[str, Any]) -> Any:
-        if self._is_rounded_once:
+        if self._is_rounded_once and arguments[0].dtype in _HALVES:
             given = tensors_in((arguments, keywords))
             dtypes = {each.dtype for each in given if self._is_product or each.is_floating_point()}
-            if len(dtypes) == 1 and dtypes.issubset(_HALVES):
+            if len(dtypes) == 1:
                 return self._widened(arguments, keywords)
         try:
             return self.call(self._function, arguments, keywords)

@@ -1,5 +1,6 @@
 """A CUDA tensor as a CPU tensor over the same bytes, and a CPU result as a CUDA tensor."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -38,6 +39,12 @@ def range_of(tensor: Any, is_written: bool) -> Range:
     return Range(tensor.data_ptr(), _span(tensor), is_written)
 
 
+@functools.cache
+def _blank(dtype: Any) -> Any:
+    """Its `new` is the cheapest way to another."""
+    return torch.empty(0, dtype=dtype, device=internals.CPU)
+
+
 def on_host(tensor: Any) -> Any:
     """It is valid while the tensor's memory is. A sparse or nested tensor is copied instead."""
     if not is_dense(tensor):
@@ -57,8 +64,8 @@ def on_host(tensor: Any) -> Any:
     start, skew = divmod(address - block.start, dtype.itemsize)
     if (storage := block.notes.get((skew, block.host))) is None:
         storage = block.notes[skew, block.host] = internals.storage_at(block.host + skew, block.size - skew)
-    view = torch.empty(0, dtype=dtype, device=internals.CPU).set_(storage, start, tensor.shape, tensor.stride())
-    return internals.with_lazy_bits_of(tensor, view)
+    view = _blank(dtype).new().set_(storage, start, tensor.shape, tensor.stride())
+    return internals.with_lazy_bits_of(tensor, view) if dtype.is_complex or tensor.is_neg() else view
 
 
 def _not_allocated(tensor: Any) -> Any:

@@ -78,16 +78,17 @@ def test_linear_memory_can_be_longer_than_an_array():
 
 
 def test_a_stored_handle_needs_its_texture_to_be_reachable_and_alive():
-    texture, other = Texture(np.full(4, 3, "f4")), Texture(np.ones(1, "f4"))
+    # Its middle is far from any other array, where a fault would read as an overrun of that one.
+    texture, other = Texture(np.full(8192, 3, "f4")), Texture(np.ones(1, "f4"))
     handle = np.uint64(texture.handle)
-    assert fetch(handle, "1d", [(1,)], reachable=(texture,)) == [3]
+    assert fetch(handle, "1d", [(4096,)], reachable=(texture,)) == [3]
     for reachable in ((), (other,)):
         with pytest.raises(MemoryFault, match="`reachable`"):
-            fetch(handle, "1d", [(1,)], reachable=reachable)
+            fetch(handle, "1d", [(4096,)], reachable=reachable)
     del texture
     gc.collect()
     with pytest.raises(MemoryFault, match="destroyed"):
-        fetch(handle, "1d", [(1,)], reachable=(other,))
+        fetch(handle, "1d", [(4096,)], reachable=(other,))
 
 
 @pytest.mark.parametrize(

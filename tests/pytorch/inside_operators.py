@@ -36,6 +36,7 @@ def outputs_and_gradients(module, inputs, device):
         (lambda: nn.RNN(6, 5), (4, 3, 6)),
         (lambda: nn.TransformerEncoderLayer(16, 2, 32, dropout=0), (4, 3, 16)),
         (lambda: nn.Sequential(nn.Conv2d(3, 6, 3, groups=3), nn.BatchNorm2d(6), nn.MaxPool2d(2)), (2, 3, 8, 8)),
+        (lambda: nn.BatchNorm1d(6).eval(), (3, 6)),
         (lambda: nn.RMSNorm((3, 6)), (4, 3, 6)),
     ],
 )
@@ -376,3 +377,17 @@ def test_waits_are_refused_on_request():
                 wait()
     finally:
         torch.cuda.set_sync_debug_mode("default")
+
+
+def test_a_batch_norm_in_half_precision():
+    module, x = nn.BatchNorm1d(3), torch.randn(8, 3).half()
+    expected = outputs_and_gradients(module, [x.float()], "cpu")
+    found = outputs_and_gradients(module.half(), [x], "cuda")
+    assert_close([each.float() for each in found], expected, atol=2e-2, rtol=1e-2)
+
+
+def test_gradients_of_bags():
+    table = nn.EmbeddingBag(5, 2, mode="sum").cuda()
+    sums = table(torch.tensor([1, 1, 3, 4], device="cuda"), torch.tensor([0, 1, 1], device="cuda"))
+    (sums * torch.tensor([[1], [10], [100]], device="cuda")).sum().backward()
+    assert table.weight.grad[:, 0].tolist() == [0, 101, 0, 100, 100]

@@ -16,6 +16,7 @@ from ptxlab._device.memory import SPACE
 from ptxlab._device.operations import Action, NodeType, Range
 from ptxlab._device.status import Failure, Status, require
 from ptxlab._driver import threads
+from ptxlab._driver.abi import Word, export
 from ptxlab._libraries.elements import U64, Element
 from ptxlab._tools import written
 
@@ -154,3 +155,18 @@ class StreamUser(Handle):
         stream.enqueue(LibraryCall(compute, arguments, batch))
         if waits:
             stream.synchronize()
+
+
+@export("cublasSetStream_v2 cusparseSetStream")
+def set_stream(user: StreamUser, stream: int) -> None:
+    user.stream_word = stream
+
+
+@export("cublasGetStream_v2 cusparseGetStream")
+def get_stream(user: StreamUser, result: Word) -> None:
+    result.value = user.stream_word
+
+
+@export("cublasDestroy_v2 cusparseDestroy")
+def destroy(user: StreamUser) -> None:
+    user.close()

@@ -62,6 +62,14 @@ def _layer_norm_backward(grad: Any, input: Any, shape: list[int], *others: Any) 
     return all_as(input, *gradients)
 
 
+@substitute("native_batch_norm_backward")
+def _batch_norm_backward(grad: Any, input: Any, weight: Any, *others: Any) -> tuple[Any, ...]:
+    *statistics, is_training, eps, wanted = others
+    widened = _all_wide(grad, input, weight, *statistics)
+    of_input, *of_weights = _aten.native_batch_norm_backward(*widened, is_training, eps, wanted)
+    return *all_as(input, of_input), *all_as(input if weight is None else weight, *of_weights)
+
+
 def _squashed(x: Any) -> Any:
     """The CPU's `tanh` in single precision reaches 1 too early."""
     return (_SLOPE * (x + _CUBIC * (x * x * x))).double().tanh().to(x.dtype)

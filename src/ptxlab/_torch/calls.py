@@ -12,7 +12,7 @@ from ptxlab._device.operations import Action, NodeType, Range, Steps
 from ptxlab._device.status import Failure, Status
 from ptxlab._tools import written as definedness
 from ptxlab._torch import internals, tensors
-from ptxlab._torch.kernels import HostKernel, mapped, tensors_in
+from ptxlab._torch.kernels import HostKernel, mapped, members_of, tensors_in
 
 
 class OperatorCall(Action):
@@ -23,7 +23,7 @@ class OperatorCall(Action):
     draw: Callable[[], Any] | None = None
     """Gives the generator for a run."""
     _destinations: list[Any] | None = None
-    """If it runs after its caller has returned, the views of the results that the caller was given."""
+    """If it runs after its caller has returned, for each result the view of a new tensor, or else None."""
 
     def __init__(self, kernel: HostKernel, arguments: Any, keywords: dict[str, Any]) -> None:
         self.kernel = kernel
@@ -55,7 +55,7 @@ class OperatorCall(Action):
             self._blocks = [block for each in self._ranges if (block := SPACE.find(each.start))]
 
     def _all_written(self) -> list[Any]:
-        return self.written + (self._destinations or [])
+        return self.written + tensors_in(self._destinations)
 
     def ranges(self) -> list[Range]:
         if self._destinations is not None and not self.originals:
@@ -86,9 +86,11 @@ class OperatorCall(Action):
         yield from ()
 
     def _deliver(self, context: CudaContext) -> None:
-        results = [each for each in tensors_in(self._compute(context)) if all(each is not it for it in self.written)]
-        for destination, result in zip(self._destinations or (), results, strict=True):
-            if destination.numel():
+        for destination, result in zip(self._destinations or (), members_of(self._compute(context)), strict=True):
+            if destination is None or result is None or not destination.numel():
+                continue
+            # Outside training the CPU gives no statistics, and its backward pass reads none.
+            if result.numel() or "batch_norm" not in self.kernel.name:
                 destination.copy_(result)
 
     def _compute(self, context: CudaContext) -> Any:

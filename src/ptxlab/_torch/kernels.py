@@ -43,6 +43,11 @@ def tensors_in(value: Any) -> list[Any]:
     return found
 
 
+def members_of(result: Any) -> list[Any]:
+    """Also those that are None, since kernels differ in which results they leave out."""
+    return [each for part in result for each in members_of(part)] if isinstance(result, _GROUPS) else [result]
+
+
 class HostKernel:
     def __init__(self, name: str) -> None:
         self.name, self.operator = name, internals.overload(name)
@@ -51,6 +56,7 @@ class HostKernel:
         family = name.partition(".")[0].rstrip("_")
         self._is_product = family in _PRODUCTS and "dtype" not in name
         self._is_rounded_once = self._is_product or family in _ROUNDED_ONCE
+        self._rules = substitutes.RULES.get(family)
         self._function = substitutes.BY_NAME.get(name) or self._own()
 
     def _own(self) -> Callable[..., Any]:
@@ -85,7 +91,10 @@ class HostKernel:
             return []
         return tensors_in([arguments[at] if at < len(arguments) else keywords.get(name) for at, name in self._written])
 
-    def check_types(self, arguments: Any) -> None:
+    def check(self, arguments: Any) -> None:
+        """At the call, even if it runs later."""
+        if self._rules:
+            self._rules(*arguments)
         if self._is_product and not (arguments[0].is_floating_point() or arguments[0].is_complex()):
             raise NotImplementedError(f'"{self.name.partition(".")[0]}_cuda" not implemented for {arguments[0].dtype}')
 

@@ -58,7 +58,7 @@ class StandIn:
             raise torch.AcceleratorError(f"CUDA error: {text}") from None
 
     def _submit(self, arguments: Any, keywords: dict[str, Any], generator: Any) -> Any:
-        self._kernel.check_types(arguments)
+        self._kernel.check(arguments)
         if self._is_unrepeatable and torch.are_deterministic_algorithms_enabled():
             determinism.alert(self._name, dict(zip(self._names, arguments, strict=False)) | keywords)
         call = OperatorCall(self._kernel, arguments, keywords)

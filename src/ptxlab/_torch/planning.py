@@ -6,7 +6,7 @@ import torch
 
 from ptxlab._torch import internals, tensors
 from ptxlab._torch.calls import OperatorCall
-from ptxlab._torch.kernels import mapped, tensors_in
+from ptxlab._torch.kernels import mapped, members_of, tensors_in
 
 
 class NeedsValues(Exception):
@@ -22,7 +22,7 @@ def put_off(call: OperatorCall, device: Any) -> Any:
     if internals.returns_nothing(call.kernel.operator) and call.kernel.name.partition(".")[0].endswith("_"):
         # No shape changes, and the fused optimisers have no meta kernels.
         call.replace(scalars, torch.clone)
-        call.put_off([])
+        call.put_off([None])
         return None
 
     def as_meta(view: Any) -> Any:
@@ -50,6 +50,6 @@ def put_off(call: OperatorCall, device: Any) -> Any:
     result = mapped(
         lambda meta: in_place[id(meta)] if id(meta) in in_place else tensors.allocated_like(meta, device), result
     )
-    fresh = [each for each in tensors_in(result) if all(each is not it for it in in_place.values())]
-    call.put_off([call.view(each) for each in fresh])
+    fresh = {id(each) for each in tensors_in(result)} - {*map(id, in_place.values())}
+    call.put_off([call.view(each) if id(each) in fresh else None for each in members_of(result)])
     return result

@@ -6,18 +6,17 @@ from typing import Any
 import torch
 
 from ptxlab._device.devices import DEVICES
-from ptxlab._torch import internals
-from ptxlab._torch.substitutes import Unsupported, into, substitute
+from ptxlab._torch.substitutes import RULES, Unsupported, into, substitute
 
 _FIRST_WITH_FP8, _MULTIPLE, _BLOCK = 89, 16, 128
 _FP8 = (torch.float8_e4m3fn, torch.float8_e5m2)
 
 
-def _check(a: Any, b: Any) -> None:
-    sm = DEVICES[internals.current_device()].gpu.sm
+def _check(a: Any, b: Any, *others: object) -> None:
+    if not a.is_cuda or torch.float4_e2m1fn_x2 in (a.dtype, b.dtype):
+        return
+    sm = DEVICES[a.device.index].gpu.sm
     if a.dtype not in _FP8 or b.dtype not in _FP8:
-        if torch.float4_e2m1fn_x2 in (a.dtype, b.dtype):
-            raise Unsupported("fp4")
         raise RuntimeError(f"Expected both matrices to be Float8, but got {a.dtype} and {b.dtype}")
     rules = {
         "is only supported on CUDA devices with compute capability >= 9.0 or 8.9": sm >= _FIRST_WITH_FP8,
@@ -28,6 +27,9 @@ def _check(a: Any, b: Any) -> None:
     for rule, holds in rules.items():
         if not holds:
             raise RuntimeError(f"torch._scaled_mm {rule}")
+
+
+RULES["_scaled_mm"] = RULES["_scaled_mm_v2"] = _check
 
 
 def _scaled(matrix: Any, scale: Any) -> Any:
@@ -58,7 +60,8 @@ def _product(
     use_fast_accum: bool = False,
     out: Any = None,
 ) -> Any:
-    _check(a, b)
+    if torch.float4_e2m1fn_x2 in (a.dtype, b.dtype):
+        raise Unsupported("fp4")
     result = _scaled(a, scale_a) @ _scaled(b.T, scale_b.t()).T + (0 if bias is None else bias)
     dtype = out_dtype or a.dtype
     if dtype in _FP8:

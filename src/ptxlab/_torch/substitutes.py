@@ -8,6 +8,8 @@ import torch
 _F = TypeVar("_F", bound=Callable[..., Any])
 _aten: Any = torch.ops.aten
 BY_NAME: dict[str, Callable[..., Any]] = {}
+RULES: dict[str, Callable[..., None]] = {}
+"""By an operator's name without its overload. Each refuses what a GPU does, given the CUDA tensors of the call."""
 
 
 class Unsupported(Exception):
@@ -122,6 +124,20 @@ def _gru_backward(grad: Any, kept: Any, has_bias: bool) -> tuple[Any, ...]:
     of_hidden = torch.cat((of_reset, of_update, of_candidate * reset), 1)
     of_biases = (of_input.sum(0), of_hidden.sum(0)) if has_bias else (None, None)
     return all_as(kept, of_input, of_hidden, grad * update, *of_biases)
+
+
+def _bags(name: str) -> None:
+    @substitute(name)
+    def with_each_bag(weight: Any, indices: Any, offsets: Any, *options: Any) -> tuple[Any, ...]:
+        """For sums, the CPU does not say which bag each index is in."""
+        result, bags, *others = getattr(_aten, name)(weight, indices, offsets, *options)
+        if bags.shape != indices.shape:
+            bags = torch.searchsorted(offsets, torch.arange(len(indices), device="cpu"), right=True).to(bags.dtype) - 1
+        return result, bags, *others
+
+
+_bags("_embedding_bag")
+_bags("_embedding_bag_forward_only")
 
 
 @substitute("_fused_rms_norm")

@@ -37,21 +37,6 @@ def create(result: Word) -> None:
     result.value = BlasHandle().handle
 
 
-@export("cublasDestroy_v2")
-def destroy(handle: BlasHandle) -> None:
-    handle.close()
-
-
-@export("cublasSetStream_v2")
-def set_stream(handle: BlasHandle, stream: int) -> None:
-    handle.stream_word = stream
-
-
-@export("cublasGetStream_v2")
-def get_stream(handle: BlasHandle, result: Word) -> None:
-    result.value = handle.stream_word
-
-
 @export("cublasSetWorkspace_v2")
 def set_workspace(handle: BlasHandle, address: int, size: int) -> None:
     require(address % _WORKSPACE_ALIGNMENT == 0, note=f"the workspace must be aligned to {_WORKSPACE_ALIGNMENT} bytes")

@@ -135,7 +135,7 @@ def create_dense(result: Word, rows: I64, columns: I64, ld: I64, values: int, ty
     result.value = DenseMatrix((rows, columns), strides, values, elements.numbered(type)).handle
 
 
-@export("cusparseDestroySpMat cusparseDestroyDnVec cusparseDestroyDnMat cusparseSpGEMM_destroyDescr cusparseDestroy")
+@export("cusparseDestroySpMat cusparseDestroyDnVec cusparseDestroyDnMat cusparseSpGEMM_destroyDescr")
 def destroy(handle: Handle) -> None:
     handle.close()
 

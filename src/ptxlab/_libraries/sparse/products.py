@@ -41,16 +41,6 @@ def create(result: Word) -> None:
     result.value = SparseHandle().handle
 
 
-@export("cusparseSetStream")
-def set_stream(handle: SparseHandle, stream: int) -> None:
-    handle.stream_word = stream
-
-
-@export("cusparseGetStream")
-def get_stream(handle: SparseHandle, result: Word) -> None:
-    result.value = handle.stream_word
-
-
 @export("cusparseSetPointerMode")
 def set_pointer_mode(handle: SparseHandle, mode: U32) -> None:
     require(mode <= 1)

@@ -138,5 +138,7 @@ def _incomplete_factors(letter: str, element: Element) -> None:
         handle.submit(lambda *parts: _factorise(shape, *parts), *arrays)
 
 
-for _letter, _element in zip("SDCZ", (F32, F64, C32, C64), strict=True):
-    _incomplete_factors(_letter, _element)
+_incomplete_factors("S", F32)
+_incomplete_factors("D", F64)
+_incomplete_factors("C", C32)
+_incomplete_factors("Z", C64)

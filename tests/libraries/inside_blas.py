@@ -336,3 +336,13 @@ def test_faulty_host_memory(h):
 def test_faulty_pointer_mode(h):
     x = OnDevice(np.ones(4, np.float32))
     assert blas.status("Sscal", h, 4, x, x, 1) == INVALID_VALUE
+
+
+@every_type
+def test_the_form_for_several_gpus_takes_arrays_from_anywhere_and_waits(t):
+    handle, (a, b, c) = blas.new("XtCreate"), (np.asfortranarray(random(TYPES[t], 3, 3)) for _ in range(3))
+    blas.XtDeviceSelect(handle, 2, np.int32([0, 1]))
+    expected = 2 * a.T @ b + 3 * c
+    run(f"Xt{t}gemm", handle, 1, 0, 3, 3, 3, TYPES[t](2), a, 3, OnDevice(b), 3, TYPES[t](3), c, 3)
+    close(c, expected)
+    assert blas.status("XtDeviceSelect", handle, 1, np.int32([2])) == INVALID_VALUE

@@ -8,10 +8,11 @@ import os
 import numpy as np
 import pynvml
 import pytest
+import scipy.fft
 import scipy.linalg
 import scipy.sparse
 
-from libraries.client import BF16, E4M3, TYPES, Library, OnDevice, close, number_of, random, rng
+from libraries.client import BF16, E4M3, TYPES, Library, OnDevice, call, close, number_of, random, rng, runtime
 
 lt = Library("libcublasLt.so.13", "cublasLt")
 fft = Library("libcufft.so.12", "cufft")
@@ -234,3 +235,38 @@ def test_incomplete_factors_of_a_band_are_whole(t, trans):
             sparse.SpMatSetAttribute(matrix, attribute, np.int32(value), 4)
         sparse.SpSV_solve(handle, trans, TYPES[t](2), matrix, x, x, type, 0, sparse.new("SpSV_createDescr"))
     close(solution.get(), scipy.linalg.solve((a, a.T, a.conj().T)[trans], 4 * side))
+
+
+@pytest.mark.parametrize("kind", [121, 141, 142, 201, 202, 203])
+def test_other_generators_are_borrowed_from_nvidia(kind):
+    generators = ours.new("CreateGenerator", kind), nvidias.new("CreateGeneratorHost", kind)
+    setting = "SetQuasiRandomGeneratorDimensions" if kind > 200 else "SetPseudoRandomGeneratorSeed"
+    for library, generator in zip((ours, nvidias), generators, strict=True):
+        getattr(library, setting)(generator, 3)
+    for name, *shape in [("Uniform",), ("Normal", ctypes.c_float(1), ctypes.c_float(2))]:
+        expected = np.zeros(600, np.float32)
+        getattr(ours, f"Generate{name}")(generators[0], values := OnDevice(expected), 600, *shape)
+        getattr(nvidias, f"Generate{name}")(generators[1], expected, 600, *shape)
+        assert expected.any() and (values.get() == expected).all()
+    ours.DestroyGenerator(generators[0])
+
+
+@pytest.mark.parametrize("shape", [(64,), (33, 35), (32, 33, 4)])
+def test_a_transform_on_two_gpus(shape):
+    plan, given = int(np.int32(fft.new("Create"))), random(np.complex64, *shape)
+    fft.XtSetGPUs(plan, 2, np.int32([0, 1]))
+    getattr(fft, f"MakePlan{len(shape)}d")(plan, *shape, 0x29, *[1] * (len(shape) == 1), sizes := np.ones(2, np.uint64))
+    fft.XtMalloc(plan, spread := np.zeros((), np.uint64), 2)
+    spread, found = int(spread), np.zeros_like(given)
+    fft.XtMemcpy(plan, spread, given, 0)
+    fft.XtExecDescriptorC2C(plan, spread, spread, -1)
+    fft.XtMemcpy(plan, found, spread, 1)
+    close(found / given.size, scipy.fft.fftn(given, norm="forward"))
+    if len(shape) > 1:
+        # The result is cut along its second dimension, and the first GPU has the larger part.
+        slab = np.zeros_like(found[:, : -(-shape[1] // 2)])
+        address = ctypes.c_uint64.from_address(ctypes.c_uint64.from_address(spread + 8).value + 264).value
+        assert not call(runtime.cudaMemcpy, slab, address, slab.nbytes, 4)
+        assert (slab == found[:, : slab.shape[1]]).all()
+    assert not sizes.any()
+    fft.XtFree(spread)

@@ -37,6 +37,8 @@ class DeviceArray:
     batch_stride: int = 0
     is_indirect: bool = False
     """The address is that of an array of pointers, one for each of a batch."""
+    may_be_anywhere: bool = False
+    """On any GPU or on the host, since the library copies it to where it computes."""
 
     @property
     def span(self) -> int:
@@ -60,11 +62,12 @@ class DeviceArray:
         if not self.span:
             return np.empty(self.shape, self.element)
         try:
-            host = SPACE.locate(self.address, self.span, may_be_pageable=False)
+            host = SPACE.locate(self.address, self.span, self.may_be_anywhere)
         except Failure as failure:
             raise Failure(Status.ILLEGAL_ADDRESS, f"{self._description()}: {failure.note}") from None
         block = SPACE.find(self.address)
-        assert block
+        if not block or self.may_be_anywhere:
+            return self.at(host)
         if block.owners and not block.owners & context.reachable:
             raise Failure(Status.ILLEGAL_ADDRESS, f"{self.name} lies in {block.described(context.reachable).name}")
         if self.is_written and not block.is_writable:
@@ -167,6 +170,6 @@ def get_stream(user: StreamUser, result: Word) -> None:
     result.value = user.stream_word
 
 
-@export("cublasDestroy_v2 cusparseDestroy")
+@export("cublasDestroy_v2 cublasXtDestroy cusparseDestroy")
 def destroy(user: StreamUser) -> None:
     user.close()

@@ -8,10 +8,11 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from ptxlab._device.memory import SPACE
 from ptxlab._device.status import require
 from ptxlab._driver import abi
 from ptxlab._libraries import elements
-from ptxlab._libraries.blas.handles import BlasHandle
+from ptxlab._libraries.blas.handles import BlasHandle, SpreadBlasHandle
 from ptxlab._libraries.elements import BF16, C32, C64, F16, F32, F64, Element
 from ptxlab._libraries.operations import Argument, Array, DeviceArray, host_value
 from ptxlab._libraries.symbols import documented, expanded
@@ -30,6 +31,7 @@ class BlasCall:
     def __init__(self, handle: BlasHandle, element: Element | None, given: dict[str, int], is_wide: bool) -> None:
         """element: that of the letter in the routine's name. is_wide: its integers have 64 bits."""
         self.handle, self._element, self.given, self.is_wide = handle, element, given, is_wide
+        self._is_spread = isinstance(handle, SpreadBlasHandle)
         for name, letters in CHOICES.items():
             require(0 <= given.get(name, 0) < len(letters), note=f"{name} is {given.get(name)}, which is not allowed")
 
@@ -52,7 +54,7 @@ class BlasCall:
         is_indirect = f"{name}array" in self.given
         address, stride = self[f"{name}array" if is_indirect else name], self.given.get(f"stride{name}", 0)
         element = self.element(name) if element is None else element
-        return DeviceArray(name, address, element, shape, strides, is_written, stride, is_indirect)
+        return DeviceArray(name, address, element, shape, strides, is_written, stride, is_indirect, self._is_spread)
 
     def matrix(self, name: str, rows: int, columns: int, *, by: str = "", is_written: bool = False) -> DeviceArray:
         """As it is stored. `rows` and `columns` are those after the operation that `by` names."""
@@ -83,13 +85,14 @@ class BlasCall:
     def result(self, name: str, element: Element | None, *shape: int, is_written: bool = True) -> DeviceArray | Array:
         element = self.element(name) if element is None else element
         require(self[name], note=f"{name} is null")
-        if self.handle.has_scalars_on_device:
+        block = SPACE.find(self[name]) if self._is_spread else None
+        if self.handle.has_scalars_on_device or (block and not block.is_seen_by_host):
             return DeviceArray(name, self[name], element, shape, (1,) * len(shape), is_written)
         return host_value(name, self[name], element, *shape)
 
     def submit(self, compute: Callable[..., object], *arguments: Argument, has_result: bool = False) -> None:
         """The caller waits for a result in its own memory."""
-        waits = has_result and not self.handle.has_scalars_on_device
+        waits = self._is_spread or (has_result and not self.handle.has_scalars_on_device)
         self.handle.submit(compute, *arguments, batch=self.given.get("batchCount", 1), waits=waits)
 
 
@@ -101,7 +104,7 @@ Routine = Callable[[BlasCall], None]
 
 
 def routine(names: str, signature: str) -> Callable[[Routine], Routine]:
-    """Implements the functions, with `_v2` where they have it, and their forms for 64-bit integers.
+    """Implements the functions, with `_v2` where they have it, and their forms for 64-bit integers and cuBLASXt.
 
     names: without `cublas`, and with braces for choices. A letter at the start gives the type, as in `{S,D}axpy`.
     signature: the parameters after the handle.
@@ -113,8 +116,8 @@ def routine(names: str, signature: str) -> Callable[[Routine], Routine]:
             element = _LETTERS["".join(filter(None, letter.groups())).upper()] if letter else None
             symbol = f"cublas{name}_v2" if f"cublas{name}_v2" in _DOCUMENTED else f"cublas{name}"
             abi.export(symbol)(_exported(function, element, signature.split(), is_wide=False))
-            if f"{symbol}_64" in _DOCUMENTED:
-                abi.export(f"{symbol}_64")(_exported(function, element, signature.split(), is_wide=True))
+            for wide in {f"{symbol}_64", f"cublasXt{name}"} & _DOCUMENTED:
+                abi.export(wide)(_exported(function, element, signature.split(), is_wide=True))
         return function
 
     return register

@@ -1,11 +1,15 @@
 """A cuBLAS handle and its settings, the names of the statuses, and the library's own copies."""
 
+from collections.abc import Callable
+
+from ptxlab._device.devices import DEVICES
 from ptxlab._device.status import require
 from ptxlab._device.streams import Stream
 from ptxlab._device.transfers import Copy, Extent, Side
-from ptxlab._driver.abi import I32, U32, Int, Word, export, lasting_string
+from ptxlab._driver import threads
+from ptxlab._driver.abi import I32, U32, Int, Word, array, export, lasting_string
 from ptxlab._driver.calls import copies
-from ptxlab._libraries.operations import StreamUser
+from ptxlab._libraries.operations import Argument, StreamUser
 
 _WORKSPACE_ALIGNMENT = 256
 _STATUSES = {
@@ -35,6 +39,49 @@ class BlasHandle(StreamUser):
 @export("cublasCreate_v2")
 def create(result: Word) -> None:
     result.value = BlasHandle().handle
+
+
+class SpreadBlasHandle(BlasHandle):
+    """cuBLASXt's. How it would share a call among GPUs makes no difference to the result."""
+
+    tile_size = 1024
+    pins_memory = 0
+
+    def submit(self, compute: Callable[..., object], *arguments: Argument, batch: int = 1, waits: bool = False) -> None:
+        self.context = threads.current()
+        super().submit(compute, *arguments, batch=batch, waits=waits)
+
+
+@export("cublasXtCreate")
+def create_spread(result: Word) -> None:
+    result.value = SpreadBlasHandle().handle
+
+
+@export("cublasXtDeviceSelect")
+def select_devices(handle: SpreadBlasHandle, count: I32, ordinals: int) -> None:
+    require(count > 0 and all(0 <= each < len(DEVICES) for each in array(Int, ordinals, count)), note="no such GPU")
+
+
+@export("cublasXtSetBlockDim")
+def set_tile_size(handle: SpreadBlasHandle, size: I32) -> None:
+    require(size > 0)
+    handle.tile_size = size
+
+
+@export("cublasXtGetBlockDim")
+def tile_size(handle: SpreadBlasHandle, result: Int) -> None:
+    result.value = handle.tile_size
+
+
+@export("cublasXtSetPinningMemMode")
+def set_pinning(handle: SpreadBlasHandle, mode: U32) -> None:
+    require(mode <= 1)
+    handle.pins_memory = mode
+
+
+@export("cublasXtGetPinningMemMode")
+def pinning(handle: SpreadBlasHandle, result: Int) -> None:
+    result.value = handle.pins_memory
 
 
 @export("cublasSetWorkspace_v2")

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ptxlab._device.devices import CudaDevice
 from ptxlab._device.status import Status, require, unsupported
-from ptxlab._driver.abi import I32, I64, Int, Word, array, export, joined, put
-from ptxlab._libraries import elements, versions  # noqa: F401 - importing versions registers it
+from ptxlab._driver.abi import I32, I64, Int, Word, array, export, joined, words
+from ptxlab._libraries import elements
 from ptxlab._libraries.elements import C32, C64, F32, F64, Element
 from ptxlab._libraries.failures import LibraryFailure
 from ptxlab._libraries.operations import Array, DeviceArray, StreamUser
@@ -37,7 +38,7 @@ class _Embedding(NamedTuple):
     distance: int = 0
 
 
-class _Transform(NamedTuple):
+class Transform(NamedTuple):
     kind: int
     sizes: Sequence[int]
     batch: int
@@ -54,6 +55,14 @@ class _Transform(NamedTuple):
             is_short = any(extent < size for extent, size in zip(embedding.extents[1:], shape[1:], strict=False))
             require(not is_short, note=f"an embedding of {[*embedding.extents]} cannot hold {shape}")
             require(embedding.stride > 0 and embedding.distance >= 0, note="a stride or a distance is too small")
+
+    @property
+    def is_complex(self) -> bool:
+        _, source, target = _KINDS[self.kind]
+        return source == target
+
+    def check_direction(self, direction: int) -> None:
+        require(not self.is_complex or direction in (_FORWARD, _INVERSE), note=f"the direction is {direction}")
 
     def _shape(self, is_target: bool) -> list[int]:
         """The complex side of a real transform has only half of the last dimension."""
@@ -89,10 +98,12 @@ class FourierPlan(StreamUser):
     """Its handle is an `int`."""
 
     word_format = "i4x"
-    transform: _Transform | None = None
+    transform: Transform | None = None
 
     def __init__(self) -> None:
         super().__init__()
+        self.devices: list[CudaDevice] = []
+        """If it is for several."""
         self.number = next(_numbers)
         _handles[self.number] = self.handle
 
@@ -127,51 +138,54 @@ def choose_work_area(plan: FourierPlan) -> None:
 
 @export("cufftGetSize")
 def work_area(plan: FourierPlan, size: Word) -> None:
-    size.value = 0
+    """There is one for each GPU."""
+    count = len(plan.devices) or 1
+    words(ctypes.addressof(size), count)[:] = [0] * count
 
 
-def _create_planned(result: Int, transform: _Transform) -> None:
+def _create_planned(result: Int, transform: Transform) -> None:
     transform.check()
     plan = FourierPlan()
     plan.transform, result.value = transform, plan.number
 
 
-def _make(plan: FourierPlan, transform: _Transform, size: Word | None) -> None:
+def _make(plan: FourierPlan, transform: Transform, size: Word | None) -> None:
     transform.check()
     require(not plan.transform, Status.INVALID_HANDLE, "the plan has been made already")
     plan.transform = transform
-    put(size, 0)
+    if size is not None:
+        work_area(plan, size)
 
 
-def _estimate(transform: _Transform, size: Word) -> None:
+def _estimate(transform: Transform, size: Word) -> None:
     transform.check()
     size.value = 0
 
 
-def _estimate_for(plan: FourierPlan, transform: _Transform, size: Word) -> None:
+def _estimate_for(plan: FourierPlan, transform: Transform, size: Word) -> None:
     _estimate(transform, size)
 
 
-def _line(size: I32, kind: I32, batch: I32) -> _Transform:
-    return _Transform(kind, [size], batch)
+def _line(size: I32, kind: I32, batch: I32) -> Transform:
+    return Transform(kind, [size], batch)
 
 
-def _plane(rows: I32, columns: I32, kind: I32) -> _Transform:
-    return _Transform(kind, [rows, columns], 1)
+def _plane(rows: I32, columns: I32, kind: I32) -> Transform:
+    return Transform(kind, [rows, columns], 1)
 
 
-def _volume(planes: I32, rows: I32, columns: I32, kind: I32) -> _Transform:
-    return _Transform(kind, [planes, rows, columns], 1)
+def _volume(planes: I32, rows: I32, columns: I32, kind: I32) -> Transform:
+    return Transform(kind, [planes, rows, columns], 1)
 
 
-def _embedded(integer: Any, rank: int, sizes: int, kind: int, batch: int, *sides: tuple[int, int, int]) -> _Transform:
+def _embedded(integer: Any, rank: int, sizes: int, kind: int, batch: int, *sides: tuple[int, int, int]) -> Transform:
     """Both embeddings are ignored if either is null."""
     if not 0 < rank <= _MOST_DIMENSIONS:
         raise LibraryFailure(_INVALID_SIZE, f"the rank is {rank}, and must be 1, 2 or 3")
     embeddings = []
     if all(extents for extents, _, _ in sides):
         embeddings = [_Embedding([*array(integer, extents, rank)], *steps) for extents, *steps in sides]
-    return _Transform(kind, [*array(integer, sizes, rank)], batch, *embeddings)
+    return Transform(kind, [*array(integer, sizes, rank)], batch, *embeddings)
 
 
 def _many(
@@ -185,7 +199,7 @@ def _many(
     odist: I32,
     kind: I32,
     batch: I32,
-) -> _Transform:
+) -> Transform:
     return _embedded(ctypes.c_int32, rank, n, kind, batch, (inembed, istride, idist), (onembed, ostride, odist))
 
 
@@ -200,7 +214,7 @@ def _many_wide(
     odist: I64,
     kind: I32,
     batch: I64,
-) -> _Transform:
+) -> Transform:
     return _embedded(ctypes.c_int64, rank, n, kind, batch, (inembed, istride, idist), (onembed, ostride, odist))
 
 
@@ -216,7 +230,7 @@ def _many_typed(
     odist: I64,
     target: I32,
     batch: I64,
-) -> _Transform:
+) -> Transform:
     types = elements.numbered(source), elements.numbered(target)
     kinds = [kind for kind, (_, *sides) in _KINDS.items() if tuple(sides) == types]
     if not kinds:
@@ -224,13 +238,13 @@ def _many_typed(
     return _many_wide(rank, n, inembed, istride, idist, onembed, ostride, odist, kinds[0], batch)
 
 
-def _plans(ending: str, make: Callable[..., _Transform]) -> None:
+def _plans(ending: str, make: Callable[..., Transform]) -> None:
     export(f"cufftPlan{ending}")(joined(_create_planned, transform=make))
     export(f"cufftEstimate{ending}")(joined(_estimate, transform=make))
     _plans_in_two_steps("", ending, make)
 
 
-def _plans_in_two_steps(start: str, ending: str, make: Callable[..., _Transform]) -> None:
+def _plans_in_two_steps(start: str, ending: str, make: Callable[..., Transform]) -> None:
     export(f"cufft{start}MakePlan{ending}")(joined(_make, transform=make))
     export(f"cufft{start}GetSize{ending}")(joined(_estimate_for, transform=make))
 
@@ -248,8 +262,8 @@ def execute(plan: FourierPlan, source: int, target: int, direction: I32) -> None
     transform = plan.transform
     require(transform, Status.INVALID_HANDLE, "the plan has not been made")
     assert transform
-    name = _KINDS[transform.kind][0]
-    require(name[0] != name[-1] or direction in (_FORWARD, _INVERSE), note=f"the direction is {direction}")
+    require(not plan.devices, Status.INVALID_HANDLE, "the plan is for several GPUs, and takes descriptors")
+    transform.check_direction(direction)
     require(source and target, note="idata or odata is null")
     sides = transform.side(source, False, source == target), transform.side(target, True, source == target)
     alignment = max(side.element.itemsize for side in sides)

@@ -13,7 +13,7 @@ from setuptools import Extension, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
-ENGINE, TOOLS, DRIVER = (Path(f"src/ptxlab/_{name}/native") for name in ("engine", "tools", "driver"))
+ENGINE, TOOLS, DEVICE, DRIVER = (Path(f"src/ptxlab/_{name}/native") for name in ("engine", "tools", "device", "driver"))
 FLAGS = ["-std=gnu11", "-Wall", "-Wextra", "-fvisibility=hidden", "-pthread"]
 # `make setup` sets this. A user's newer compiler may have new warnings, which must not fail the install.
 if os.environ.get("PTXLAB_WERROR"):
@@ -28,7 +28,7 @@ def library(folder, name):
         ".".join([*folder.parts[1:], name]),
         sources=sorted(map(str, folder.glob("*.c"))),
         depends=sorted(map(str, {*ENGINE.glob("*.h"), *folder.glob("*.h")})),
-        libraries=["m"],
+        libraries=["m", "dl"],
         extra_compile_args=[*FLAGS, "-O2", "-fno-tree-slp-vectorize"],
         extra_link_args=["-pthread", "-Wl,--no-undefined"],
     )
@@ -112,6 +112,7 @@ setup(
     ext_modules=[
         library(ENGINE, "libscheduler"),
         library(TOOLS, "libtools"),
+        library(DEVICE, "libhistory"),
         DropIn("libgpuocelot.so", "gpuocelot.c"),
         DropIn("libcuda.so.1", "cuda.c", TABLES["driver_symbols"](), "libcuda.so"),
         DropIn("libcudart.so.12", "cudart.c", TABLES["runtime_symbols"](12)),

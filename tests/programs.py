@@ -1,5 +1,6 @@
 """Runs programs under `ptxlab exec`, with the toolkit of the `dev` extra."""
 
+import fcntl
 import importlib.util
 import json
 import os
@@ -42,3 +43,14 @@ def succeed(*command, **options):
     outcome = execute(*command, **options)
     assert outcome.status == 0, outcome.output
     return outcome
+
+
+def built_once(tmp_path_factory, name, command):
+    """For all of xdist's workers."""
+    base = tmp_path_factory.getbasetemp()
+    program = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
+    with open(f"{program}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not program.exists():
+            succeed(*command, "-o", program)
+    return program

@@ -88,7 +88,7 @@ class Timeout(Error):
 
 
 class Access(NamedTuple):
-    """One side of a hazard. The fields are those of an error."""
+    """One side of a hazard. The fields are those of an error. An operation has only `text` and the host's line."""
 
     role: str
     """Such as `write`, `asynchronous read` or `use`."""
@@ -112,6 +112,8 @@ class Access(NamedTuple):
             f"  the {self.role}: {self.file}:{self.line}, block {self.block}, thread {self.thread}",
             f"    {self.text}",
         ]
+        if self.file is None:
+            lines = [f"  the {self.role}: {self.text}"]
         if self.source_file is not None:
             lines.append(f"  from {self.source_file}:{self.source_line}")
         return "\n".join(lines + [f"  called from {caller}" for caller in self.callers])
@@ -121,7 +123,7 @@ class Hazard(Error):
     """A check found a race, an uninitialised value in use, or misused synchronisation."""
 
     kind: str = ""
-    """`race`, `init`, `sync`, `same-value`, `volatile`, `unused`, `rounding` or `lockstep`."""
+    """The name of a check, or of a kind of note."""
     accesses: tuple[Access, ...] = ()
     """This one, and then the other side if there is one."""
     variable: str | None = None
@@ -137,7 +139,8 @@ class Hazard(Error):
         return (f"{self.file}:{self.line}", *source, *self._callers)
 
     def _alone(self) -> str:
-        text = "\n".join([super().__str__(), *map(str, self.accesses[1:])])
+        parts = [super().__str__(), *self.accesses[1:]] if self.file else [self.message, *self.accesses]
+        text = "\n".join(map(str, parts))
         return f"{text}\n  seen {self.count:,} times" if self.count > 1 else text
 
     def _briefly(self) -> str:

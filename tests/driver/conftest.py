@@ -1,9 +1,7 @@
-import fcntl
-import os
 from pathlib import Path
 
 import pytest
-from programs import NVIDIA, TOOLKIT, succeed
+from programs import NVIDIA, TOOLKIT, built_once
 
 from ptxlab._driver.native import FOLDER
 
@@ -22,16 +20,7 @@ def _command(source, version):
 
 @pytest.fixture(scope="session")
 def build(tmp_path_factory):
-    """Builds a program once for all of xdist's workers."""
-    base = tmp_path_factory.getbasetemp()
-    folder = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
-
     def built(source, version=13):
-        program = folder / f"{Path(source).stem}_{version}"
-        with open(f"{program}.lock", "w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not program.exists():
-                succeed(*_command(source, version), "-o", program)
-        return program
+        return built_once(tmp_path_factory, f"{Path(source).stem}_{version}", _command(source, version))
 
     return built

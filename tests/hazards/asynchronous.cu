@@ -140,6 +140,7 @@ KERNEL(bulk_load_into_a_stage_in_use) {
         WAIT(bar + i, 0);
         BUG(__syncthreads());
         out[64 * i + T] = s[T];  // <-
+        PROXY_FENCE();
         FIX(__syncthreads());
     }
 }

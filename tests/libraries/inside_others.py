@@ -270,3 +270,27 @@ def test_a_transform_on_two_gpus(shape):
         assert (slab == found[:, : slab.shape[1]]).all()
     assert not sizes.any()
     fft.XtFree(spread)
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc", "coo"])
+def test_conversions_between_dense_and_sparse(layout):
+    dense = random(np.float64, 5, 4) * (rng.random((5, 4)) < 0.5)
+    expected, handle = scipy.sparse.csr_array(dense).asformat(layout), sparse.new("Create")
+    names = ("row", "col", "data") if layout == "coo" else ("indptr", "indices", "data")
+    parts = [OnDevice(np.zeros_like(getattr(expected, name))) for name in names]
+    matrix = sparse.new(f"Create{layout.title()}", 5, 4, 0, *parts, *[2] * (1 + (layout != "coo")), 0, 1)
+    source, target = OnDevice(dense), OnDevice(np.ones_like(dense))
+    first, second = (sparse.new("CreateDnMat", 5, 4, 5, each, 1, 1) for each in (source, target))
+    sparse.DenseToSparse_analysis(handle, first, matrix, 0, 0)
+    sparse.DenseToSparse_convert(handle, first, matrix, 0, 0)
+    assert all((part.get() == getattr(expected, name)).all() for part, name in zip(parts, names, strict=True))
+    sparse.SparseToDense(handle, matrix, second, 0, 0)
+    assert (target.get() == dense).all()
+
+
+@pytest.mark.parametrize(("last", "status", "row"), [(4, 9, 1), (5, 0, -1)])
+def test_a_zero_pivot_is_found(last, status, row):
+    handle, found, position = sparse.new("Create"), sparse.new("CreateCsrilu02Info"), np.zeros((), np.int32)
+    arrays = map(OnDevice, (np.float64([1, 2, 2, last]), np.int32([0, 2, 4]), np.int32([0, 1, 0, 1])))
+    sparse.Dcsrilu02(handle, 2, 4, sparse.new("CreateMatDescr"), *arrays, found, 0, 0)
+    assert (sparse.status("Xcsrilu02_zeroPivot", handle, found, position), position) == (status, row)

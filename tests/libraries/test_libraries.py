@@ -74,8 +74,10 @@ def test_a_link_that_asks_for_the_static_runtime_gets_the_shared_one_and_a_fault
         __global__ void fill(int *x) { x[threadIdx.x] = 1; }
         int main(int count, char **) { int *x; cudaMalloc(&x, 128); fill<<<1, 31 + count>>>(x); }""")
     build = f"nvcc -c -arch=native fill.cu && c++ fill.o -L{TOOLKIT / 'lib'} -lcudart_static"
+    (tmp_path / "listed").write_text(f'"{TOOLKIT}/lib/libcudart_static.a" -ldl')
+    build += " && c++ fill.o @listed -o b.out && ./b.out"
     outcome = execute("sh", "-c", f"{build} && ./a.out; echo first $?; ./a.out bug; echo second $?", cwd=tmp_path)
-    assert "first 0" in outcome.output and "second 1" in outcome.output and outcome.summary["launches"] == 2
+    assert "first 0" in outcome.output and "second 1" in outcome.output and outcome.summary["launches"] == 3
 
 
 def test_a_cubin_from_nvrtc_carries_its_ptx():
@@ -104,3 +106,9 @@ def test_a_cubin_from_nvrtc_carries_its_ptx():
 def test_nvidia_smi(arguments, expected):
     outcome = succeed("nvidia-smi", *arguments.split(), options=["--gpu", "t4,h100"])
     assert re.fullmatch(expected, outcome.output.strip())
+
+
+def test_a_library_can_be_the_first_to_start_python(tmp_path):
+    source = "int cublasCreate_v2(void *); int main(void) { void *handle; return cublasCreate_v2(&handle); }"
+    (tmp_path / "main.c").write_text(source)
+    assert succeed("sh", "-c", "cc main.c -lcublas && ./a.out", cwd=tmp_path).reports == []

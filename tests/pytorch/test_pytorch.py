@@ -85,3 +85,20 @@ def test_the_readmes_example(tmp_path):
     shown = re.search(r"examples/test_triton.py\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     for piece in re.split(r"\.\.\.|\n", shown):
         assert piece.strip() in outcome.output, piece
+
+
+@pytest.mark.parametrize(
+    ("omitted", "words"),
+    [
+        ("nothing", ""),
+        ("side_waits", "the read by aten::mm in non-blocking stream"),
+        ("main_waits", "the read by aten::sum"),
+        ("record_stream", "`record_stream`"),
+        ("host_waits", "race with the host"),
+    ],
+)
+def test_a_missing_wait_is_a_race(omitted, words):
+    script = HERE / "with_missing_waits.py"
+    outcome = execute(sys.executable, script, omitted, options=["--check", "race"])
+    assert (outcome.status, outcome.summary["command_status"]) == (bool(words), 0), outcome.output
+    assert not words or (words in outcome.reports[0] and f"from {script}:" in outcome.reports[0])

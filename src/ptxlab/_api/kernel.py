@@ -8,6 +8,7 @@ from ptxlab._device.modules import Launch, LoadedKernel
 from ptxlab._device.timeline import TIMELINE
 from ptxlab._engine import launch
 from ptxlab._errors import LaunchError, UnsupportedError
+from ptxlab._toolkit.registers import RegisterCount
 
 _WHOLE_NUMBERS = (int, Integral)
 
@@ -20,6 +21,8 @@ class Kernel:
     def __init__(self, loaded: LoadedKernel) -> None:
         self._loaded, self._program = loaded, loaded.program
         self._signature = KernelSignature(self._program.parameters)
+        self._registers = RegisterCount(self._program)
+        self._checked: launch.Plan | None = None
 
     @property
     def name(self) -> str:
@@ -64,7 +67,11 @@ class Kernel:
         if not isinstance(shared_mem, _WHOLE_NUMBERS) or shared_mem < 0:
             raise LaunchError(f"shared_mem must be a number of bytes, not {shared_mem!r}")
         cluster = None if cluster is None else shape_of("cluster", cluster)
-        return self._loaded.plan(grid, block, int(shared_mem), cluster, self._program.reads_workspace)
+        plan = self._loaded.plan(grid, block, int(shared_mem), cluster, self._program.reads_workspace)
+        if plan is not self._checked:
+            self._registers.check(block)
+            self._checked = plan
+        return plan
 
     def __repr__(self) -> str:
         return f"<ptxlab.Kernel {self.name}>"

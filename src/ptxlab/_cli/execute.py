@@ -1,17 +1,21 @@
 import json
+import os
 import sys
 from pathlib import Path
 
 import click
 
 from ptxlab._cli import report, watch_options
-from ptxlab._tools import reports
+from ptxlab._tools import reports, suppressions
+
+_PATH = click.Path(path_type=Path, readable=False)
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 @click.option("--gpu", "gpus", multiple=True, metavar="GPU", help="Such as t4, h100 or sm_90; t4,t4 is two. [a100]")
 @watch_options.checking
+@click.option("--write-suppressions", "adopted", type=_PATH, metavar="FILE", help="Add a line for each hazard.")
 @click.option("--threads", metavar="N", help="Host threads for each launch. By default, one for each core.")
 @click.option("--timeout", metavar="SECONDS", help="For each launch.")
 @click.option("--autotune", metavar="first|all|N", help="How many of an autotuner's configurations run. [first]")
@@ -24,6 +28,7 @@ def execute(
     seed: int | None,
     suppress: Path | None,
     sarif: Path | None,
+    adopted: Path | None,
     threads: str | None,
     timeout: str | None,
     autotune: str | None,
@@ -43,6 +48,8 @@ def execute(
 
     with report.errors(as_json):
         reports.check_destination(sarif)
+        if adopted:
+            suppressions.check_destination(adopted, has_checks=bool(checks or os.environ.get("PTXLAB_CHECK")))
         options = {
             "gpu": ",".join(gpus) or None,
             "check": ",".join(checks) or None,
@@ -54,6 +61,8 @@ def execute(
             "suppress": str(suppress.absolute()) if suppress else None,
         }
         summary = run(command, options, output=2 if as_json else 1)
+        if adopted:
+            suppressions.add(adopted, [each for each in summary.journal.hazards if each["fails"]])
         if sarif:
             reports.write_sarif(sarif, summary.journal.hazards)
     click.echo(json.dumps(summary.as_json()) if as_json else summary.as_text(), err=not as_json)

@@ -8,5 +8,16 @@ from ptxlab._containers.cubin import Assembled
 from ptxlab._containers.errors import DamagedImage, NoPtx, WrongGpu
 from ptxlab._containers.extract import extract_ptx, is_text
 from ptxlab._containers.memory import read_image
+from ptxlab._containers.resources import register_limit, registers_of
 
-__all__ = ["Assembled", "DamagedImage", "NoPtx", "WrongGpu", "extract_ptx", "is_text", "read_image"]
+__all__ = [
+    "Assembled",
+    "DamagedImage",
+    "NoPtx",
+    "WrongGpu",
+    "extract_ptx",
+    "is_text",
+    "read_image",
+    "register_limit",
+    "registers_of",
+]

@@ -76,16 +76,22 @@ class Elf:
         """Of each section whose name starts so."""
         return [self._content(self._sections[at]) for at, name in enumerate(self.names) if name.startswith(prefix)]
 
-    def defined_symbols(self, other: int) -> Iterator[str]:
-        """The names of those with this bit in `st_other`."""
+    def content_of(self, name: str) -> memoryview:
+        return self._content(self._sections[self.names.index(name)])
+
+    def symbols(self) -> Iterator[tuple[str, int, int]]:
+        """Each one's name, `st_other` and section."""
         table = next((section for section in self._sections if section.type == _SYMBOL_TABLE), None)
         if table is None:
             return
         names, symbols = self._strings(table.link), self._content(table)
         for offset in range(0, len(symbols), _SYMBOL.size):
             name_at, bits, section_index = fields(_SYMBOL, symbols, offset, "a symbol")
-            if bits & other and section_index:
-                yield _string(names, name_at)
+            yield _string(names, name_at), bits, section_index
+
+    def defined_symbols(self, other: int) -> Iterator[str]:
+        """The names of those with this bit in `st_other`."""
+        return (name for name, bits, section in self.symbols() if bits & other and section)
 
     def _content(self, section: Section) -> memoryview:
         return part(self._data, section.offset, section.size, "an ELF section")

@@ -10,7 +10,7 @@ from ptxlab._device.contexts import CudaContext
 from ptxlab._device.graphs import ChildGraph, Graph, HeldObject
 from ptxlab._device.locking import LOCK
 from ptxlab._device.memory import SPACE, MemoryBlock, MemoryKind
-from ptxlab._device.operations import Action, NodeType, Range, Steps
+from ptxlab._device.operations import Action, NodeType, Patch, Range, Steps
 from ptxlab._device.status import require
 
 IF, WHILE, SWITCH = range(3)
@@ -62,6 +62,11 @@ class Conditional(Action):
     def ranges(self) -> list[Range]:
         inner = [each for action in _actions_in(*self.bodies) for each in action.ranges()]
         return [Range(self.condition.block.start, self.condition.block.size, is_written=False), *inner]
+
+    def accesses(self) -> list[Patch | bytes]:
+        """Those of its kernels. Nothing tells which of its other nodes have run."""
+        launches = [each for each in _actions_in(*self.bodies) if each.kernel_name or each.graphs()]
+        return [accessed for each in launches for accessed in each.accesses()]
 
     def run(self, context: CudaContext) -> Steps:
         if self.kind == WHILE:

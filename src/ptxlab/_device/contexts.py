@@ -8,8 +8,8 @@ from ptxlab._device.handles import OPEN, Handle
 from ptxlab._device.status import Failure, Status
 from ptxlab._engine.memory import DEFAULT_HEAP_BYTES, Heap
 
-HEAP_LIMIT, LAST_CACHE_CONFIG, LAST_BANK_CONFIG = 2, 3, 2
-# Stack, printf buffer, heap, the two of dynamic parallelism, L2 fetch and persisting L2. Only the heap's has effect.
+STACK_LIMIT, HEAP_LIMIT, LAST_CACHE_CONFIG, LAST_BANK_CONFIG = 0, 2, 3, 2
+# Stack, printf buffer, heap, two of dynamic parallelism, L2 fetch and persisting L2. Stack and heap have effect.
 _DEFAULT_LIMITS = (1024, 1 << 20, DEFAULT_HEAP_BYTES, 2, 2048, 64, 0)
 
 

@@ -2,14 +2,14 @@
 
 import collections
 import graphlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from ptxlab._device.contexts import CudaContext
 from ptxlab._device.handles import Handle
 from ptxlab._device.journal import ReportKind
 from ptxlab._device.memory import SPACE, MemoryBlock
-from ptxlab._device.operations import NOTHING, Action, NodeType, Range
+from ptxlab._device.operations import NOTHING, Action, NodeType, Patch, Range
 from ptxlab._device.status import Failure, Status, require
 
 
@@ -142,4 +142,21 @@ class Free(Action):
         if not self.block.is_live and not self.may_be_free:
             note = f"double free in a stream of {self.block.size:,} bytes at {self.block.start:#x}"
             raise Failure(Status.ILLEGAL_ADDRESS, note, ReportKind.FAULT)
-        SPACE.release(self.block)
+        SPACE.release(self.block, keeps_history=True)
+
+    def accesses(self) -> Iterator[Patch]:
+        yield Patch(self.block.start, self.block.size, is_written=True)
+        # Whatever uses it from now on is a fault.
+        if SPACE.observer:
+            SPACE.observer.released(self.block)
+
+
+@dataclass(eq=False)
+class Allocated(Action):
+    """Memory from a pool is there at once. This tells the race check from when it may be used."""
+
+    type = NodeType.MEM_ALLOC
+    block: MemoryBlock
+
+    def accesses(self) -> list[Patch]:
+        return [Patch(self.block.start, self.block.size, is_written=True)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ptxlab._device.contexts import CudaContext
 from ptxlab._device.locking import LOCK
-from ptxlab._device.operations import Action, NodeType, Range, Steps
+from ptxlab._device.operations import Action, NodeType, Patch, Range, Steps
 from ptxlab._device.process import ThreadWatch
 from ptxlab._device.timeline import TICK_SECONDS
 from ptxlab._device.transfers import Extent, Side
@@ -71,6 +71,9 @@ class AwaitValue(Action):
 
     def ranges(self) -> list[Range]:
         return self.place.ranges(Extent(self.size), is_written=False)
+
+    def accesses(self) -> list[Patch]:
+        return [Patch(self.place.address, self.size, is_written=False, is_polled=True)]
 
     def run(self, context: CudaContext) -> Steps:
         while not self.is_met(self._read()):

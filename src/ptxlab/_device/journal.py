@@ -20,7 +20,9 @@ from ptxlab._tools import reports
 FOLDER_VARIABLE = "PTXLAB_JOURNAL"
 JUDGE = "exec"
 """The suffix of a file that is named after the process of `ptxlab exec`."""
-_COUNTED = ("launches", "weakly_checked", "unfinished", "host_operators", "library_calls", "untried_configurations")
+_COUNTED = """
+    launches weakly_checked unfinished host_operators library_calls untried_configurations suppressed
+""".split()
 _COUNTS = struct.Struct(f"{len(_COUNTED)}Q")
 _MOST_REPEATS = 3
 
@@ -55,6 +57,7 @@ class Journal(NamedTuple):
     host_operators: int
     library_calls: int
     untried_configurations: int
+    suppressed: int
     events: collections.Counter[Report]
     hazards: list[reports.Record]
 

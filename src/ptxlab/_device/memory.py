@@ -12,13 +12,14 @@ import itertools
 import mmap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Protocol
 
 from ptxlab._device import journal, process
 from ptxlab._device.contexts import CudaContext
 from ptxlab._device.devices import CudaDevice
 from ptxlab._device.handles import Handle
 from ptxlab._device.locking import LOCK
+from ptxlab._device.origins import Origin
 from ptxlab._device.status import Failure, Status, require
 from ptxlab._engine.faults import relative
 from ptxlab._engine.memory import Allocation, Buffer, Grants
@@ -63,6 +64,10 @@ class MemoryBlock:
     """Its address for the program, and where its bytes are."""
     storage: Any = None
     pool: Account | None = None
+    origin: Origin | None = None
+    """Under the race check."""
+    regions: "dict[int, int] | None" = None
+    """If the program has declared it a pool of its own: the size of each part that may be used, by its start."""
     owners = 0
     """The bits of the devices that reach it without peer access, or 0 for all."""
     is_writable = True
@@ -111,6 +116,10 @@ class MemoryBlock:
         if self.pool:
             self.pool.account(change)
 
+    def listed_regions(self) -> list[tuple[int, int]]:
+        end = self.start + self.size
+        return sorted((start, min(size, end - start)) for start, size in (self.regions or {}).items())
+
     def label(self) -> str:
         return self.name
 
@@ -152,8 +161,18 @@ class _Sorted:
         return self.blocks[index] if index >= 0 and address < self.starts[index] + self.blocks[index].size else None
 
 
+class MemoryObserver(Protocol):
+    def allocated(self, block: MemoryBlock) -> None: ...
+
+    def released(self, block: MemoryBlock) -> None: ...
+
+    def forget(self, start: int, size: int) -> None:
+        """Of memory that is reused by means that it cannot see."""
+
+
 class AddressSpace:
     def __init__(self) -> None:
+        self.observer: MemoryObserver | None = None
         self.live, self.dead = _Sorted(), _Sorted()
         self._deaths = collections.deque[MemoryBlock]()
         self._cursor, self._has_wrapped = DEVICE_ADDRESSES.start, False
@@ -164,6 +183,8 @@ class AddressSpace:
         """The program has device memory for its tensors, so a CPU tensor is as wrong as on a GPU."""
         self.postponed = collections.deque[Callable[[], None]]()
         """Frees that were asked for where no lock could be taken. The next call does them."""
+        self.arenas: set[MemoryBlock] = set()
+        """The blocks that have regions."""
         self._launches = 0
         self._doomed: list[Any] = []
         """Storage that was freed while a kernel might still reach it."""
@@ -210,6 +231,8 @@ class AddressSpace:
         block.is_live = True
         block.count_as(is_used=True)
         _tell_checks(block, is_written)
+        if self.observer:
+            self.observer.allocated(block)
         if block.is_planned:
             self.dead.discard(block)
         at = self.live.add(block) * _ENTRY.size
@@ -221,14 +244,17 @@ class AddressSpace:
         self._table[at : at + _ENTRY.size] = _entry(block)
         self._frozen_table = b""
 
-    def release(self, block: MemoryBlock) -> None:
+    def release(self, block: MemoryBlock, keeps_history: bool = False) -> None:
         if (index := self.live.discard(block)) is None:
             return
         del self._table[index * _ENTRY.size : (index + 1) * _ENTRY.size]
         self._frozen_table = b""
         block.is_live = False
+        self.arenas.discard(block)
         block.count_as(is_used=False)
         _tell_checks(block, is_written=True)
+        if self.observer and not keeps_history:
+            self.observer.released(block)
         if self._launches:
             self._doomed.append(block.storage)
         if block.kind in (MemoryKind.REGISTERED, MemoryKind.MAPPED, MemoryKind.VARIABLE):
@@ -293,13 +319,17 @@ class AddressSpace:
         raise Failure(Status.INVALID_VALUE, note)
 
     def near(self, address: int, peers: int = -1) -> list[Allocation]:
+        block = self.find(address)
+        if block and block.regions is not None:
+            name = "a region of the program's own pool"
+            return [Allocation(*each, block.is_writable, name) for each in block.listed_regions()]
         return [block.described(peers) for block in self.live.around(address) + self.dead.around(address)]
 
     @contextmanager
     def granted(self, peers: int, may_use_host: bool) -> Iterator[Grants]:
         """For the length of a launch, which does not hold the lock."""
         with LOCK:
-            table = self._frozen_table = self._frozen_table or bytes(self._table)
+            table = self._frozen_table = self._frozen_table or self._with_regions()
             self._launches += 1
         try:
             yield Grants(table, peers, lambda address: self.near(address, peers), may_use_host)
@@ -308,6 +338,14 @@ class AddressSpace:
                 self._launches -= 1
                 if not self._launches:
                     self._doomed.clear()
+
+    def _with_regions(self) -> bytes:
+        table = bytearray(self._table)
+        for block in sorted(self.arenas, key=lambda each: -each.start):
+            at, delta = bisect.bisect_left(self.live.starts, block.start) * _ENTRY.size, block.host - block.start
+            rest = block.is_writable, delta % (1 << 64), block.owners
+            table[at : at + _ENTRY.size] = b"".join(_ENTRY.pack(*each, *rest) for each in block.listed_regions())
+        return bytes(table)
 
     def export(self, block: MemoryBlock, storage: object, host: int) -> None:
         ctypes.memmove(host, block.host, block.size)

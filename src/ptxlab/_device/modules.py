@@ -10,6 +10,7 @@ from ptxlab._engine.device_runtime import ChildLaunch
 from ptxlab._engine.launch import Plan, Shape
 from ptxlab._engine.memory import Allocation, ModuleMemory
 from ptxlab._engine.program import Program, preparing
+from ptxlab._engine.watching import Run
 from ptxlab._ptx import module as syntax
 from ptxlab._validate.module import JudgedModule
 
@@ -38,7 +39,7 @@ class LoadedKernel:
         return latest[1]
 
 
-class Launch(Action):
+class Launch(Action, Run):
     type = NodeType.KERNEL
     may_use_host = has_used_host = False
     """Whether a parameter may point to host memory of unknown extent, and whether one was followed."""
@@ -62,4 +63,4 @@ class Launch(Action):
             yield from self.plan.turns(self.parameters, self.lent)
             return
         with SPACE.granted(self.peers, self.may_use_host) as grants:
-            self.has_used_host = yield from self.plan.turns(self.parameters, self.lent, grants, children)
+            self.has_used_host = yield from self.plan.turns(self.parameters, self.lent, grants, children, self)

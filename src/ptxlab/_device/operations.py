@@ -1,12 +1,15 @@
 """What a device can be asked to do, and the record of one time that it was asked."""
 
 import enum
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from ptxlab._device.contexts import CudaContext
 from ptxlab._device.handles import Handle
+from ptxlab._device.origins import Origin
 
+Clock = tuple[int, ...]
+"""What `races.py` knows to be before something."""
 Steps = Generator[bool, None, None]
 """Runs without the lock, and yields to give way: True if it has been computing, and False if it only waits."""
 
@@ -24,14 +27,44 @@ class Range(NamedTuple):
     is_written: bool
 
 
+class Patch(NamedTuple):
+    """The very bytes that were accessed: runs of `width`, from the lowest address."""
+
+    start: int
+    width: int
+    is_written: bool
+    steps: Sequence[tuple[int, int]] = ()
+    """A count and a stride in bytes, for each dimension."""
+    is_polled: bool = False
+
+
 class Action:
     """Something for a stream to do, or for a graph to keep. This one does nothing."""
 
     type: ClassVar[NodeType] = NodeType.EMPTY
     runs_after_error: ClassVar[bool] = False
 
+    starts_early = False
+    """It may overlap the kernel before it, until it says that it waits for that."""
+    advice = ""
+    """What a report of a race should add."""
+
+    @property
+    def title(self) -> str:
+        """For reports. Without one, it goes by the call that submitted it."""
+        return ""
+
+    @property
+    def kernel_name(self) -> str:
+        return ""
+
     def ranges(self) -> list[Range]:
+        """What it may access."""
         return []
+
+    def accesses(self) -> Iterable[Patch | bytes]:
+        """What its last run did access, under the race check. A kernel gives its `struct Touch`es."""
+        return [Patch(*each) for each in self.ranges()]
 
     def run(self, context: CudaContext) -> Steps | None:
         """Is called with the lock held. What may take long returns its steps."""
@@ -59,6 +92,10 @@ class Operation:
     number = unmet = 0
     """Its place in the order of submission, which is 0 if it is performed instead, and its unfinished predecessors."""
     finished_at = 0.0
+    origin: Origin | None = None
+    clock: Clock = ()
+    clock_at_start: Clock = ()
+    """These three are the race check's."""
 
     def __init__(
         self, action: Action, context: CudaContext, stream: Handle | None, after: Sequence["Operation"]

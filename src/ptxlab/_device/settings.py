@@ -63,7 +63,8 @@ def _watched(variables: Mapping[str, str]) -> watch.Settings:
     text = variables.get("PTXLAB_SEED") or None
     seed = int(text) if text and text.isdecimal() and len(text) < 30 else text
     found = watch.read(variables.get("PTXLAB_CHECK", ""), seed, variables.get("PTXLAB_SUPPRESS") or ())
-    return found._replace(note=functools.partial(journal.report_hazard, fails=False))
+    note = functools.partial(journal.report_hazard, fails=False)
+    return found._replace(note=note, count_hidden=functools.partial(journal.count, "suppressed"))
 
 
 @functools.cache

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from ptxlab._device.contexts import CudaContext
+from ptxlab._device.devices import DEVICES
 from ptxlab._device.graphs import ChildGraph, Graph, GraphNode
 from ptxlab._device.handles import Handle
 from ptxlab._device.operations import NOTHING, Action, NodeType, Operation
@@ -69,9 +70,17 @@ def default_stream(context: CudaContext, thread: object = None) -> "Stream":
 
 
 class Stream(Handle):
+    _numbers = itertools.count(1)
+    chain = 0
+    """The race check's, in which its last operation is."""
+
     def __init__(self, context: CudaContext, flags: int = 0, priority: int = 0, is_legacy: bool = False) -> None:
         super().__init__(context)
         self.context, self.flags, self.priority, self.is_legacy = context, flags, priority, is_legacy
+        kind = "non-blocking stream" if flags & NON_BLOCKING else "stream"
+        self.title = "the legacy stream" if is_legacy else f"{kind} {next(self._numbers)}"
+        if len(DEVICES) > 1:
+            self.title += f" of GPU {context.device.ordinal}"
         self.attributes: dict[int, bytes] = {}
         self.capture: Capture | None = None
         self.frontier: dict[GraphNode, bytes] = {}
@@ -87,7 +96,7 @@ class Stream(Handle):
         super().close()
         if self.capture and self.capture.origin is self:
             self.capture.end()
-        if self._legacy and self.last and self.last.is_done:
+        if self._legacy and self.last and TIMELINE.is_awaited(self.last):
             self._legacy._unjoined.pop(self, None)
 
     def enqueue(self, action: Action) -> None:
@@ -143,13 +152,17 @@ class Stream(Handle):
                 return capture
         return None
 
-    def pending(self) -> list[Operation]:
+    def latest(self) -> list[Operation]:
+        """What a wait for it is a wait for."""
         if self.capture:
             self.capture.spoil(Status.CAPTURE_UNSUPPORTED, "a stream cannot be waited for while it is being captured")
-        return [each for each in self._predecessors() if not each.is_done]
+        return self._predecessors()
+
+    def pending(self) -> list[Operation]:
+        return [each for each in self.latest() if not each.is_done]
 
     def synchronize(self) -> None:
-        TIMELINE.wait(self.context, self.pending())
+        TIMELINE.wait(self.context, self.latest())
         self.context.check()
 
     def record(self, event: "Event") -> None:
@@ -190,10 +203,10 @@ class Event(Handle):
         """That last recorded it."""
         self.captured: tuple[Capture, dict[GraphNode, bytes]] | None = None
 
-    def pending(self) -> list[Operation]:
+    def latest(self) -> list[Operation]:
         if self.captured:
             self.captured[0].spoil(Status.CAPTURED_EVENT, "the event was last recorded in a capture")
-        return [self.operation] if self.operation and not self.operation.is_done else []
+        return [self.operation] if self.operation else []
 
 
 @dataclass(eq=False)

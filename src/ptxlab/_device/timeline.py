@@ -39,8 +39,32 @@ _LONGEST_DELAY = 128
 """In later operations. A host that keeps submitting may be watching memory meanwhile."""
 
 
+class Observer:
+    """Is told what happens on the timeline. An operation that is performed only has its turn."""
+
+    def submitted(self, operation: Operation) -> None: ...
+
+    def turn_begins(self, operation: Operation) -> None: ...
+
+    def turn_ends(self, operation: Operation) -> None: ...
+
+    def finished(self, operation: Operation) -> None: ...
+
+    def awaited(self, operations: Iterable[Operation]) -> None:
+        """The host has learnt that they are done."""
+
+    def awaited_all(self, is_meant: Callable[[CudaContext], bool]) -> None:
+        """The same, for all operations of some contexts."""
+
+    def is_awaited(self, operation: Operation) -> bool:
+        return True
+
+
 class Timeline:
     def __init__(self) -> None:
+        self.observers: list[Observer] = []
+        self.is_race_checked = False
+        self._waiters = 0
         self.pending: dict[Operation, None] = {}
         self._ready: list[tuple[float, int, Operation]] = []
         """A heap of those that are neither running nor waiting for a predecessor."""
@@ -76,6 +100,8 @@ class Timeline:
             operation.priority = self._random.random()
             self._put_off.append(operation)
         self.pending[operation] = None
+        for observer in self.observers:
+            observer.submitted(operation)
         for predecessor in after:
             if not predecessor.is_done:
                 predecessor.followers.append(operation)
@@ -104,30 +130,54 @@ class Timeline:
         """For a caller that waits for each of its operations, and takes their errors itself. It needs no lock."""
         operation = Operation(action, context, stream, ())
         self.pending[operation] = None
+        for observer in self.observers:
+            observer.turn_begins(operation)
         try:
             for _ in action.run(context) or ():
                 pass
         finally:
             del self.pending[operation]
+            for observer in self.observers:
+                observer.turn_ends(operation)
 
-    def wait(self, context: CudaContext, operations: Iterable[Operation]) -> None:
+    def wait(self, context: CudaContext, operations: list[Operation]) -> None:
         if awaited := [each for each in operations if not each.is_done]:
             wait = self.add(NOTHING, context, None, awaited)
-            while not wait.is_done:
-                if not self._visit(lambda: wait.is_done) and not wait.is_done:
-                    self._changed.wait(_POLL_SECONDS)
+            self._waiters += 1
+            try:
+                while not wait.is_done:
+                    if not self._visit(lambda: wait.is_done) and not wait.is_done:
+                        self._changed.wait(_POLL_SECONDS)
+            finally:
+                self._waiters -= 1
+        for observer in self.observers:
+            observer.awaited(operations)
+
+    def is_awaited(self, operation: Operation) -> bool:
+        """Whether the host can be sure that it is done. Only the race check tells that from its being done."""
+        return operation.is_done and all(observer.is_awaited(operation) for observer in self.observers)
+
+    def is_all_that_can_run(self, action: Action) -> bool:
+        """During its turn: the host waits, nothing else is ready, and it has no memory that the host could write."""
+        return self._waiters > 0 and not self._ready and not _is_seen_by_host(action)
 
     def wait_for_context(self, context: CudaContext, block: MemoryBlock | None = None) -> None:
         """And for any other context's operations that use the block. Not for what another thread is performing."""
         submitted = [each for each in list(self.pending) if each.number]
         self.wait(context, [each for each in submitted if each.context is context or _uses(each, block)])
+        for observer in self.observers:
+            observer.awaited_all(lambda each: each is context)
 
     def wait_for_devices(self, context: CudaContext, devices: set[CudaDevice]) -> None:
         self.wait(context, [each for each in list(self.pending) if each.number and each.context.device in devices])
+        for observer in self.observers:
+            observer.awaited_all(lambda each: each.device in devices)
 
     def poll(self, operations: list[Operation]) -> bool:
         """Whether they were done. If not they get a turn, since a program may ask until they are."""
         if all(each.is_done for each in operations):
+            for observer in self.observers:
+                observer.awaited(operations)
             return True
         self._visit(lambda: all(each.is_done for each in operations))
         return False
@@ -177,6 +227,8 @@ class Timeline:
         action, context = operation.action, operation.context
         was_computing = None
         operation.is_running = True
+        for observer in self.observers:
+            observer.turn_begins(operation)
         try:
             if not context.error or action.runs_after_error:
                 operation.steps = operation.steps or action.run(context)
@@ -188,6 +240,8 @@ class Timeline:
             context.fail(failure.status)
         finally:
             operation.is_running = False
+            for observer in self.observers:
+                observer.turn_ends(operation)
             if was_computing is None:
                 self._finish(operation)
             else:
@@ -198,6 +252,8 @@ class Timeline:
     def _finish(self, operation: Operation) -> None:
         del self.pending[operation]
         operation.is_done, operation.finished_at = True, time.perf_counter()
+        for observer in self.observers:
+            observer.finished(operation)
         for follower in operation.followers:
             follower.unmet -= 1
             if not follower.unmet:
@@ -236,7 +292,7 @@ class Timeline:
 
     def _may_host_be_waiting(self, ticks: int) -> bool:
         if ticks == _TICKS_IF_SEEN:
-            return any(map(_is_seen_by_host, list(self.pending)))
+            return any(_is_seen_by_host(each.action) for each in list(self.pending))
         # A kernel can also find its way to the host's memory through a pointer that is not an argument.
         return ticks == _TICKS_IF_PERHAPS_SEEN and any(block.is_seen_by_host for block in SPACE.live.blocks)
 
@@ -260,9 +316,9 @@ def _uses(operation: Operation, block: MemoryBlock | None) -> bool:
     return block is not None and any(SPACE.find(each.start) is block for each in operation.action.ranges())
 
 
-def _is_seen_by_host(operation: Operation) -> bool:
-    blocks = (SPACE.find(each.start) for each in operation.action.ranges())
-    return operation.action.type is NodeType.HOST or any(block and block.is_seen_by_host for block in blocks)
+def _is_seen_by_host(action: Action) -> bool:
+    blocks = (SPACE.find(each.start) for each in action.ranges())
+    return action.type is NodeType.HOST or any(block and block.is_seen_by_host for block in blocks)
 
 
 TIMELINE = Timeline()

@@ -9,7 +9,7 @@ from ptxlab._device.arrays import CudaArray
 from ptxlab._device.contexts import CudaContext
 from ptxlab._device.journal import ReportKind
 from ptxlab._device.memory import SPACE, MemoryKind
-from ptxlab._device.operations import Action, NodeType, Range
+from ptxlab._device.operations import Action, NodeType, Patch, Range
 from ptxlab._device.status import Failure, Status, require
 from ptxlab._tools import written
 
@@ -57,6 +57,10 @@ class Side(NamedTuple):
         """With the gaps between its rows."""
         return [Range(self.address, self.span(extent), is_written)] if all(extent) else []
 
+    def patches(self, extent: Extent, is_written: bool) -> list[Patch]:
+        steps = (extent.height, self.pitch), (extent.depth, self.rows * self.pitch)
+        return [] if self.is_pageable else [Patch(self.address, extent.width, is_written, steps)]
+
     def locate(self, extent: Extent, or_planned: bool = False) -> int:
         return SPACE.locate(self.address, self.span(extent), not self.is_device, or_planned)
 
@@ -99,7 +103,11 @@ class Copy(Action):
     def ranges(self) -> list[Range]:
         return self.source.ranges(self.extent, is_written=False) + self.target.ranges(self.extent, is_written=True)
 
+    def accesses(self) -> list[Patch]:
+        return self.source.patches(self.extent, is_written=False) + self.target.patches(self.extent, is_written=True)
+
     def stage_source(self) -> None:
+        self.advice = "A copy from pageable memory can return before its data has arrived, even without `Async`"
         size = self.source.span(self.extent) if all(self.extent) else 0
         self._staged = (ctypes.c_char * size).from_buffer_copy((ctypes.c_char * size).from_address(self.source.address))
         self.source = self.source._replace(base=ctypes.addressof(self._staged), position=(0, 0, 0))
@@ -135,6 +143,9 @@ class Fill(Action):
 
     def ranges(self) -> list[Range]:
         return self.target.ranges(self.extent, is_written=True)
+
+    def accesses(self) -> list[Patch]:
+        return self.target.patches(self.extent, is_written=True)
 
     def run(self, context: CudaContext) -> None:
         width, is_uniform = self.extent.width, len(set(self.pattern)) == 1

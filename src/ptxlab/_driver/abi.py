@@ -69,7 +69,8 @@ def export(
 def joined(function: Callable[..., None], **makers: Callable[..., object]) -> Callable[..., None]:
     """The function, with one parameter replaced by the exported parameters of what makes it."""
     ((made, make),) = makers.items()
-    outer, inner = ([each for each in f.__annotations__.items() if each[0] != "return"] for f in (function, make))
+    source = vars(make)["__init__"] if isinstance(make, type) else make
+    outer, inner = ([each for each in f.__annotations__.items() if each[0] != "return"] for f in (function, source))
     start = [name for name, _ in outer].index(made)
     end = start + len(inner)
 

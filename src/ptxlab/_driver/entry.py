@@ -17,6 +17,10 @@ def resolve(library: str, symbol: str) -> Callable[[bytes], int]:
         from ptxlab._driver.ocelot import ptx_run
 
         return ptx_run
+    if symbol == "InitializeInjectionNvtxExtension":
+        from ptxlab._driver.arenas import attach
+
+        return attach
     if symbol == "ptxlab_exit":
         from ptxlab._driver.installed import catch_up_at_exit
 

@@ -4,12 +4,12 @@ import struct
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from math import prod
 from typing import Any, NamedTuple
 
 from ptxlab._device import journal, process
-from ptxlab._device.contexts import CudaContext
+from ptxlab._device.contexts import STACK_LIMIT, CudaContext
 from ptxlab._device.handles import OPEN, Handle
 from ptxlab._device.journal import ReportKind
 from ptxlab._device.locking import LOCK
@@ -17,6 +17,7 @@ from ptxlab._device.memory import SPACE
 from ptxlab._device.modules import Launch, LoadedKernel
 from ptxlab._device.operations import Range, Steps
 from ptxlab._device.status import Failure, Status, require
+from ptxlab._device.timeline import TIMELINE
 from ptxlab._device.transfers import Copy, Extent, Fill, Side
 from ptxlab._driver import registered, threads
 from ptxlab._driver.libraries import CudaModule, LibraryKernel
@@ -31,12 +32,17 @@ from ptxlab._errors import Error, LaunchError, Timeout, UnsupportedError
 from ptxlab._isa import limits
 from ptxlab._isa.symbols import size_of
 from ptxlab._ptx.mangling import plain_name
+from ptxlab._toolkit.registers import RegisterCount
 
 MAX_THREADS, SHARED_BYTES, CONSTANT_BYTES, LOCAL_BYTES, REGISTERS, PTX_TARGET, BINARY_TARGET = range(7)
 MAX_DYNAMIC_SHARED, CARVEOUT, LAST_ATTRIBUTE = 8, 9, 17
 _NEEDS_CLUSTER, _CLUSTER_SHAPE, _NOT_PORTABLE, _SHARED_MODE = 10, (11, 12, 13), 14, 17
 _NOMINAL_REGISTERS = 32
-"""Nothing allocates registers here. This many never limit occupancy."""
+"""If nothing can tell. This many never limit occupancy."""
+_UNCHECKED = (
+    "a kernel may need more registers than its block can have, but that is unchecked, since no ptxas here can assemble "
+    "it: `ptxlab toolkit install 13.0` brings one"
+)
 _FAULTS = {
     C.FAULT_BOUNDS: Status.ILLEGAL_ADDRESS,
     C.FAULT_READ_ONLY: Status.ILLEGAL_ADDRESS,
@@ -58,6 +64,12 @@ class LaunchForm(NamedTuple):
     cluster_mode: int = 0
     shared_mode: int = 0
     """Each is 0 to leave it to the function's attributes, 1 to allow only portable sizes, and more to allow all."""
+    starts_early: bool = False
+
+
+@cache
+def _say_unchecked() -> None:
+    journal.report(ReportKind.NOTE, _UNCHECKED)
 
 
 class CudaFunction(Handle):
@@ -97,6 +109,10 @@ class CudaFunction(Handle):
         return self.loaded.program
 
     @cached_property
+    def registers(self) -> RegisterCount:
+        return RegisterCount(self.program, self.module.read_image, _say_unchecked)
+
+    @cached_property
     def _own_attributes(self) -> dict[int, int]:
         program, parsed = self.program, self.module.parsed
         directives, shared = program.kernel.header.directives, program.static_shared_end - program.reserved_shared_bytes
@@ -121,6 +137,8 @@ class CudaFunction(Handle):
 
     def attribute(self, number: int) -> int:
         require(0 <= number <= LAST_ATTRIBUTE)
+        if number in (REGISTERS, MAX_THREADS) and (count := self.registers.exact):
+            return count if number == REGISTERS else min(self._own_attributes[number], limits.most_threads(count))
         kernel = self.module.library and self.module.library.kernels.get(self.name)
         inherited = kernel.attributes.get(self.module.context.device.ordinal, {}) if kernel else {}
         return self._chosen.get(number, inherited.get(number, self._own_attributes.get(number, 0)))
@@ -162,6 +180,8 @@ class CudaFunction(Handle):
             )
             raise Failure(Status.INVALID_VALUE, note)
         cluster = self.cluster(form.cluster)
+        if form.is_cooperative:
+            self.attribute(REGISTERS)
         try:
             self.program.refuse_hidden_parameters()
             plan = self.loaded.plan(grid, block, shared, cluster, form.is_cooperative)
@@ -172,6 +192,12 @@ class CudaFunction(Handle):
             status = Status.NOT_SUPPORTED if isinstance(error, UnsupportedError) else Status.LAUNCH_OUT_OF_RESOURCES
             error.kernel = self.name
             raise Failure(status, journal.describe(error), ReportKind.NOT_RUN) from None
+        try:
+            self.registers.check(block)
+        except LaunchError as error:
+            # `<<<>>>` returns nothing, so many programs would never notice.
+            note = f"'{self.name}' was not launched: {error}"
+            raise Failure(Status.LAUNCH_OUT_OF_RESOURCES, note, ReportKind.FAULT) from None
         if cluster and prod(cluster) > self.most_cluster_blocks(form.cluster_mode):
             note = f"'{self.name}' needs the attribute for clusters that are not portable to have one of {cluster}"
             raise Failure(Status.INVALID_CLUSTER_SIZE, note)
@@ -195,10 +221,27 @@ class DriverLaunch(Launch):
     """Memory that a call has lent to the program."""
 
     def __post_init__(self) -> None:
+        self.starts_early = bool(self.form.starts_early)
         # With PyTorch's CPU build, tensors are in host memory.
         self.may_use_host = SPACE.has_offered_host_memory or (
             "torch" in sys.modules and not SPACE.is_host_memory_refused
         )
+
+    @property
+    def kernel_name(self) -> str:
+        return self.function.name
+
+    @property
+    def title(self) -> str:
+        return f"kernel {plain_name(self.kernel_name)}"
+
+    def accesses(self) -> list[bytes]:
+        touches, self.touches = self.touches, None
+        return touches or []
+
+    def is_left_alone(self) -> bool:
+        with LOCK:
+            return TIMELINE.is_all_that_can_run(self) and not self.has_used_host
 
     def reformed(self, form: LaunchForm) -> "DriverLaunch":
         return replace(self, form=form, plan=self.function.plan(self.grid, self.block, self.shared, form))
@@ -216,6 +259,9 @@ class DriverLaunch(Launch):
     def run(self, context: CudaContext, children: list[ChildLaunch] | None = None) -> Steps:
         """With all its descendants, each before the next of its siblings."""
         pending: list[ChildLaunch] = []
+        if TIMELINE.is_race_checked:
+            # As the body of a loop in a graph, it runs many times in one operation.
+            self.touches = [*dict.fromkeys(self.touches or ())]
         yield from self._run_alone(context, pending)
         while pending:
             child = pending.pop()
@@ -239,10 +285,12 @@ class DriverLaunch(Launch):
             kind = failure.kind if failure.kind is ReportKind.NOT_RUN else ReportKind.FAULT
             raise Failure(Status.LAUNCH_FAILED, f"in a launch from the device, {failure.note}", kind) from None
         parameters = child.parameters[: function.program.parameter_bytes]
-        return replace(self, function=function, plan=plan, parameters=parameters)
+        launch = replace(self, function=function, form=LaunchForm(), plan=plan, parameters=parameters)
+        launch.touches = self.touches
+        return launch
 
     def _run_alone(self, context: CudaContext, pending: list[ChildLaunch]) -> Steps:
-        self.peers = self.function.module.context.reachable
+        self.peers, self.stack_limit = self.function.module.context.reachable, context.limits[STACK_LIMIT] or 1
         children: list[ChildLaunch] = []
         try:
             with journal.launch():

@@ -6,11 +6,12 @@ import os
 from typing import NamedTuple
 from uuid import UUID
 
-from ptxlab._device import settings
+from ptxlab._device import origins, settings
 from ptxlab._device.devices import DEVICES, CudaDevice
 from ptxlab._device.locking import LOCK
 from ptxlab._device.status import Failure, Status, require
 from ptxlab._device.timeline import TIMELINE
+from ptxlab._driver import threads
 from ptxlab._engine.gpus import GpuProfile
 from ptxlab._errors import SetupError
 
@@ -82,6 +83,11 @@ def _start() -> None:
         DEVICES.append(CudaDevice(asked.gpus[position], settings.options(), asked.watched, ordinal, position))
     if asked.watched.seed is not None:
         TIMELINE.shuffle(asked.watched.seed)
+    origins.current_call = threads.current_call
+    if "race" in asked.watched.checks:
+        from ptxlab._device import races
+
+        races.start(asked.watched)
     _started_in.append(os.getpid())
 
 

@@ -14,10 +14,16 @@ from ptxlab._validate.module import JudgedModule
 
 
 class CudaModule(Handle, LoadedModule):
-    def __init__(self, context: CudaContext, parsed: JudgedModule, library: "CudaLibrary | None" = None) -> None:
+    def __init__(
+        self,
+        context: CudaContext,
+        parsed: JudgedModule,
+        read_image: Callable[[], bytes],
+        library: "CudaLibrary | None" = None,
+    ) -> None:
         Handle.__init__(self, context)
         LoadedModule.__init__(self, context, parsed)
-        self.library = library
+        self.library, self.read_image = library, read_image
         self.functions: dict[str, Handle] = {}
         self._blocks: list[MemoryBlock] = []
         self._published = 0
@@ -90,7 +96,7 @@ class CudaLibrary(Handle):
 
     def module(self, context: CudaContext) -> CudaModule:
         if context not in self.modules or not self.modules[context].is_open:
-            self.modules[context] = module = CudaModule(context, self.parsed(context.device.gpu), self)
+            self.modules[context] = module = CudaModule(context, self.parsed(context.device.gpu), self._read, self)
             for name, variable in module.parsed.variables.items():
                 if variable.is_managed and not variable.external and name not in self.managed:
                     address, memory = module.variable(name)

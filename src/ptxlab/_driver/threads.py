@@ -50,6 +50,11 @@ def enter(serial: int) -> HostThread:
     return thread
 
 
+def current_call() -> tuple[str, int]:
+    thread = getattr(local, "thread", None)
+    return (thread.site.symbol.lstrip("_"), thread.caller) if thread else ("", 0)
+
+
 def hold_for_runtime(context: CudaContext) -> CudaContext:
     if not context.is_held_by_runtime or not context.references:
         context.is_held_by_runtime = True

@@ -67,7 +67,7 @@ class Code:
         targets = _targets(bound) if bound.has_labels else {}
         labelled = {step for steps in targets.values() for step in steps}
         references: list[tuple[int, int]] = []
-        previous, sites = None, self.watcher.sites(bound) if self.watcher else ()
+        previous, sites = None, self.watcher.sites(bound, resolve) if self.watcher else ()
         for step, (variant, fields, _) in enumerate(bound.steps):
             # Falling into a label is a branch too, since other lanes may be waiting there.
             if step in labelled and (previous is None or falls_through(previous)):

@@ -63,6 +63,16 @@ def timeout(launch: Any, program: Program, seconds: float | None) -> Timeout:
     return _located(Timeout, message, launch, program)
 
 
+def crowded(launch: Any, program: Program) -> Deadlock:
+    message = (
+        f"deadlock: all the blocks that {program.gpu} can hold at once are spinning, and the others can never "
+        f"start: {launch.room:,} of these can be resident, and the grid has {launch.blocks:,}"
+    )
+    error = _located(Deadlock, message, launch, program)
+    error._fault = C.FAULT_DEADLOCK
+    return error
+
+
 def _located(kind: type[_E], message: str, launch: Any, program: Program) -> _E:
     fault = launch.fault
     line = program.describe(fault.pc)[0] if fault.pc else program.kernel.place.line
@@ -125,6 +135,8 @@ def _bad_access(launch: Any, program: Program, arguments: Sequence[Allocation], 
             where += "; if it is in another array, list that in `reachable`"
     else:
         where = _unrelated(address, nearest, grants)
+    if space == "global" and gap and fault.kind == C.FAULT_BOUNDS:
+        where += _wrapped(address, [*arguments], grants)
     inside = "" if grants and gap else f": {where}"
     if fault.kind == C.FAULT_ALIGNMENT:
         return f"misaligned {access}, which is not a multiple of {fault.align}{inside}"
@@ -132,6 +144,20 @@ def _bad_access(launch: Any, program: Program, arguments: Sequence[Allocation], 
         return f"{access}, which is read-only{inside}"
     is_freed = fault.freed or (nearest and nearest.is_freed and not gap)
     return f"{'use after free: ' if is_freed else 'out-of-bounds '}{access}: {where}"
+
+
+def _wrapped(address: int, arguments: list[Allocation], grants: Grants | None) -> str:
+    """An index that has passed 2^31 becomes negative, which is 2^32 elements too low."""
+    for size in (1, 2, 4, 8, 16):
+        meant = address + (size << 32)
+        for region in (*arguments, *(grants.near(meant) if grants else ())):
+            if size << 31 <= meant - region.start < region.size:
+                index = (meant - region.start) // size
+                return (
+                    f". A 32-bit overflow explains it: the index {index:,} of {size}-byte elements in {_named(region)} "
+                    "wraps round to here, so compute it in 64 bits"
+                )
+    return ""
 
 
 def _variables(launch: Any, program: Program, space: str) -> list[Allocation]:
@@ -186,6 +212,11 @@ def _bad_free(fault: Any) -> str:
 
 
 def _overflow(fault: Any) -> str:
+    if fault.extent:
+        return (
+            f"stack overflow: a recursion {fault.address:,} calls deep needs more than a thread's {fault.extent:,} "
+            "bytes; raise that with `cudaDeviceSetLimit(cudaLimitStackSize, ...)`"
+        )
     if fault.size:
         return f"stack overflow: the thread needs {fault.size:,} bytes of local memory, and has {C.MAX_STACK_BYTES:,}"
     return f"stack overflow: calls are nested {fault.address:,} deep"
@@ -207,6 +238,11 @@ def _awaited(waiter: Any, program: Program) -> str:
         return "on the cluster's barrier"
     if waiter.ask != C.ASK_NOTHING:
         return f"on barrier {waiter.key}, which {waiter.arrived} of {waiter.expected} threads have reached"
+    if (
+        waiter.key == C.NO_SIGNAL
+        and "setmaxnreg" in program.source.code.split("\n")[program.describe(waiter.pc)[0] - 1]
+    ):
+        return "for registers that no other warp gives up: `setmaxnreg` asks for more than the block started with"
     if waiter.key == C.NO_SIGNAL:
         return "for tensor memory to be freed"
     start, name = max(

@@ -45,11 +45,12 @@ class GpuProfile(NamedTuple):
     def shared_unit(self) -> int:
         return 128 if self.sm >= 80 else 256
 
-    def resident_blocks(self, threads: int, shared: int) -> int:
-        """On one multiprocessor."""
+    def resident_blocks(self, threads: int, shared: int, registers: int = 0) -> int:
+        """On one multiprocessor. `registers` is 0 if their count is not known."""
+        warps = min(self.warps_per_multiprocessor, limits.most_threads(registers or 1) // 32)
         units = max(-(-(shared + self.reserved_shared_bytes) // self.shared_unit), 1)
         by_shared = self.shared_kib_per_multiprocessor * 1024 // self.shared_unit // units
-        return min(self.blocks_per_multiprocessor, self.warps_per_multiprocessor // -(-threads // 32), by_shared)
+        return min(self.blocks_per_multiprocessor, warps // -(-threads // 32), by_shared)
 
     def __str__(self) -> str:
         return f"sm_{self.sm}"

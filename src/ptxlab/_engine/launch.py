@@ -26,6 +26,7 @@ PATIENCE = 1 << 26
 _LESS_PATIENCE = 16
 """By which that is divided from then on, since a kernel that waits gets a turn after each other operation."""
 _NEGLIGIBLE_SECONDS = 0.002
+_ALONE = watching.Run()
 _grid_ids = itertools.count(1)
 _pack_allocation = native.packer(C.Allocation).pack
 BAD_CLUSTER, TOO_LARGE_TO_COOPERATE = -1, -2
@@ -78,9 +79,7 @@ class Plan:
         shared, most = end - program.reserved_shared_bytes, program.gpu.shared_kib * 1024
         if shared > most:
             raise LaunchError(f"a block needs {shared:,} bytes of shared memory, but {program.gpu} has {most:,}")
-        room = (
-            program.gpu.resident_blocks(math.prod(block), shared) * program.gpu.multiprocessors if is_cooperative else 0
-        )
+        room = program.gpu.resident_blocks(math.prod(block), shared, program.registers) * program.gpu.multiprocessors
         if is_cooperative and math.prod(grid) > room:
             message = f"a cooperative grid must fit at once, and {program.gpu} holds {room:,} such blocks"
             raise _refusal(TOO_LARGE_TO_COOPERATE, f"{message}, not {math.prod(grid):,}")
@@ -94,6 +93,7 @@ class Plan:
         self._blank.cluster_nctaid, self._blank.nclusterid, self._blank.pack = (x, y, z), counts, pack
         self._blank.blocks, self._blank.clusters = math.prod(grid), math.prod(counts)
         self._blank.is_explicit_cluster, self._blank.patience = cluster is not None, PATIENCE
+        self._blank.room = room
         self._shape = grid, block, pack, x * y * z > 1
         self._tiering: Tiering | None = None
 
@@ -111,6 +111,7 @@ class Plan:
         arguments: Sequence[Allocation],
         grants: Grants | None = None,
         children: list[device_runtime.ChildLaunch] | None = None,
+        run: watching.Run = _ALONE,
     ) -> Generator[bool, None, bool]:
         """Yields whenever the kernel gives way. Returns whether memory of unknown extent was used.
 
@@ -129,6 +130,7 @@ class Plan:
         launch.gridid, launch.workspace = next(_grid_ids), workspace.address if workspace else 0
         launch.arguments, launch.argument_count = ctypes.addressof(ctypes.c_char.from_buffer(data)), len(arguments)
         launch.parameters, launch.parameter_bytes = launch.arguments + len(table), len(parameters)
+        launch.stack_limit = run.stack_limit
         launch.globals, launch.global_count = ctypes.addressof(variables), len(variables)
         if memory.constants:
             launch.constants, launch.constant_bytes = memory.constants.address, memory.constant_bytes
@@ -143,9 +145,9 @@ class Plan:
             launch.hot = tiering.update()
         reference, started, compiling, timed_out = ctypes.byref(launch), time.monotonic(), 0.0, False
         _, timeout, progress, write, _ = self._options
-        output, watch = _Output(launch, write), None
+        output, watch, is_stuck = _Output(launch, write), None, False
         if program.watcher:
-            watch = program.watcher.begin(program, launch, arguments, grants)
+            watch = program.watcher.begin(program, launch, arguments, grants, run)
             watching.attach(launch, watch, program.watcher.seed)
         try:
             while not timed_out and not library.ptxlab_advance(reference):
@@ -159,6 +161,8 @@ class Plan:
                     launch.hot = tiering.update(now - started, launch.finished_blocks / launch.blocks)
                     compiling += time.monotonic() - now
                 timed_out = timeout is not None and time.monotonic() - started - compiling > timeout
+                if is_stuck := launch.has_given_way and launch.is_crowded and run.is_left_alone():
+                    break
                 if launch.has_given_way and not timed_out:
                     launch.patience, paused = self._blank.patience // _LESS_PATIENCE, time.monotonic()
                     yield True
@@ -175,6 +179,8 @@ class Plan:
         if self._tiering:
             self._tiering.add_launch(elapsed)
         error = faults.explain(launch, program, arguments, grants) if launch.fault.kind else None
+        if not error and is_stuck:
+            error = faults.crowded(launch, program)
         if not error and timed_out and launch.finished_blocks < launch.blocks:
             error = faults.timeout(launch, program, timeout)
         if error := watch.end(error) if watch else error:

@@ -1,6 +1,7 @@
 """Links a kernel, and the functions that it can call, into something the scheduler can run."""
 
 import ctypes
+import math
 import os
 import threading
 from array import array
@@ -17,6 +18,7 @@ from ptxlab._engine.native import C
 from ptxlab._engine.watching import ProgramWatcher
 from ptxlab._errors import Error, UnsupportedError
 from ptxlab._garbage import uncollected
+from ptxlab._isa import limits
 from ptxlab._isa.special import RESERVED_SHARED_BYTES
 from ptxlab._isa.symbols import AddressOf, Placed, Shape, Site, alignment, round_up, size_of
 from ptxlab._ptx.module import Function
@@ -33,7 +35,7 @@ _BUILTINS = {
     ("malloc", Shape((8,), (8,))): C.BUILTIN_MALLOC,
     ("free", Shape((), (8,))): C.BUILTIN_FREE,
 }
-_DYNAMIC_ALIGN, _TENSOR_MAP_BYTES = 16, 128
+_DYNAMIC_ALIGN, _TENSOR_MAP_BYTES, _RETURN_ADDRESS_BYTES = 16, 128, 8
 TILE_MARK = "___NV_TILE_LAUNCH_META_DATA___"
 
 
@@ -64,6 +66,8 @@ class Program:
         """As `this_grid().sync()` does, which needs a cooperative launch."""
         self.has_children = False
         """It may launch kernels."""
+        self.registers = 0
+        """Of each thread on a GPU, once someone has asked NVIDIA's assembler."""
         self.shared: dict[Variable, int] = {}
         self.reserved_shared_bytes = self.static_shared_end = self.dynamic_shared_start = 0
         self._shapes: dict[Shape, int] = {}
@@ -184,6 +188,17 @@ class Program:
         self.dynamic_shared_start = round_up(end, max([_DYNAMIC_ALIGN, *map(alignment, dynamic)]))
         self.shared |= dict.fromkeys(dynamic, self.dynamic_shared_start)
 
+    def _pool_share(self) -> int:
+        """A kernel with `setmaxnreg` starts with all the registers that its directives allow."""
+        directives = self.kernel.header.directives
+        block = directives.get("maxntid") or directives.get("reqntid")
+        if "maxnreg" in directives:
+            return round_up(directives["maxnreg"][0], 8)
+        if not block or "minnctapersm" not in directives:
+            return 0
+        threads = round_up(math.prod(block), 4 * C.LANES) * directives["minnctapersm"][0]
+        return int(min(limits.REGISTERS // max(threads, 1), 256) // 8 * 8)
+
     def _shape_number(self, shape: Shape) -> int:
         return self._shapes.setdefault(shape, len(self._shapes) + 1)
 
@@ -200,7 +215,7 @@ class Program:
         return (address + field.offset) % (1 << 64)
 
     def _link(self, functions: dict[Function, Bound | int]) -> None:
-        store, gpu = handlers(self.gpu.sm, self.watcher is not None), self.gpu
+        store = handlers(self.gpu.sm, self.watcher is not None)
         bounds = {function: bound for function, bound in functions.items() if isinstance(bound, Bound)}
         self._place_shared(list(bounds.values()))
         self.has_children = any(function.name == device_runtime.LAUNCH for function in functions)
@@ -215,10 +230,11 @@ class Program:
             shape = 0 if function.is_kernel else self._shape_number(Shape.of(function.header.signature, self.source))
             if not isinstance(bound, Bound):
                 return C.Function(0, shape, bound)
+            stack = bound.usage.declared_local_bytes + _RETURN_ADDRESS_BYTES
             sizes = len(bound.steps), bound.usage.register_bytes, bound.local_bytes, bound.local_align
-            return C.Function(self._base + 8 * entries[function], shape, C.BUILTIN_NONE, *sizes)
+            return C.Function(self._base + 8 * entries[function], shape, C.BUILTIN_NONE, *sizes, stack)
 
-        capacity = gpu.multiprocessors, gpu.warps_per_multiprocessor, gpu.blocks_per_multiprocessor
+        capacity = self.gpu.multiprocessors, self.gpu.warps_per_multiprocessor, self._pool_share()
         self._native = C.Program(store.enter, describe(self.kernel), 0, 0, self.heap.address, *capacity)
         self._native.reserved_shared_bytes = self.reserved_shared_bytes
         if loads := [(self._base + 8 * word, mask) for word, mask in self._code.used_bytes]:

@@ -1,13 +1,27 @@
 """What the engine asks of whoever watches its kernels. `_tools` implements this, and `native/events.h` in C."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from ptxlab._engine.memory import Allocation, Grants
 from ptxlab._errors import Error
+from ptxlab._isa.symbols import AddressOf
 from ptxlab._validate.binder import Bound
 
 _Program = TypeVar("_Program", contravariant=True)
+
+
+class Run:
+    """What one launch and its device tell each other."""
+
+    starts_early = False
+    stack_limit = 0
+    touches: list[bytes] | None = None
+    """If it is a list, it gets the launch's `struct Touch`es."""
+
+    def is_left_alone(self) -> bool:
+        """Whether nothing else can write its memory while it waits."""
+        return True
 
 
 class LaunchWatcher(Protocol):
@@ -27,11 +41,11 @@ class ProgramWatcher(Protocol[_Program]):
     seed: int | None
     """Of a shuffled schedule."""
 
-    def sites(self, bound: Bound) -> Sequence[int | None]:
+    def sites(self, bound: Bound, resolve: Callable[[AddressOf], int]) -> Sequence[int | None]:
         """For each step that it observes, the number by which it knows it."""
 
     def begin(
-        self, program: _Program, launch: Any, arguments: Sequence[Allocation], grants: Grants | None
+        self, program: _Program, launch: Any, arguments: Sequence[Allocation], grants: Grants | None, run: "Run"
     ) -> LaunchWatcher: ...
 
 

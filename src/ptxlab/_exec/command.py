@@ -18,6 +18,8 @@ def run(command: Sequence[str], options: Mapping[str, str | None], output: int) 
     # A test that starts us is not a test of the command's.
     variables.pop("PYTEST_CURRENT_TEST", None)
     given = settings.read(variables)
+    if "race" in given.watched.checks:
+        variables |= environment.for_race_check(variables)
     with tempfile.TemporaryDirectory(prefix="ptxlab-", ignore_cleanup_errors=True) as folder:
         Path(folder, f"{os.getpid()}.{journal.JUDGE}").touch()
         ending = process.run(command, variables | {journal.FOLDER_VARIABLE: folder}, output)

@@ -58,6 +58,7 @@ class Summary(NamedTuple):
             "host_operators": self.journal.host_operators,
             "library_calls": self.journal.library_calls,
             "untried_configurations": self.journal.untried_configurations,
+            "suppressed": self.journal.suppressed,
             "faults": self.count(ReportKind.FAULT),
             "events": events,
             "hazards": self.journal.hazards,
@@ -65,6 +66,7 @@ class Summary(NamedTuple):
 
     def as_text(self) -> str:
         counts = [_counted(self.count(kind), *nouns) for kind, nouns in _NOUNS.items() if self._is_shown(kind)]
+        counts += [f"{self.journal.suppressed:,} suppressed"] if self.journal.suppressed else []
         launches = _counted(self.journal.launches, "launch", "launches")
         ran = f"{launches} on {', '.join(self.gpus)}"
         by_host = {"PyTorch operator": self.journal.host_operators, "library call": self.journal.library_calls}

@@ -81,6 +81,10 @@ class Traits(NamedTuple):
     """Each bit of its result depends only on the same and lower bits of the sources."""
     overwrites: Condition = False
     """An atomic that defines its word, whatever was there."""
+    sets_bits: Condition = False
+    clears_bits: Condition = False
+    """An atomic that defines the bits that are 1 in its operand; and those that are 0."""
+    swaps_if_equal: Condition = False
     copies: Condition = False
     """Each run of bytes that it reaches to write gets the run that it then reaches to read."""
     stores_sources: Condition = False
@@ -100,6 +104,9 @@ class Traits(NamedTuple):
     allocates: Condition = False
     """The cells that it reaches are new."""
     resets_mbarrier: Condition = False
+    fences_products: Condition = False
+    awaits_grid: Condition = False
+    """The one before its own, which a programmatic launch may overlap."""
 
     is_opaque: Condition = False
     """Its result is an address or a token, whose bits are each implementation's own."""

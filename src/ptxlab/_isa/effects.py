@@ -175,6 +175,7 @@ _ANSWERS: dict[str, Callable[[], object]] = {
     "reach_barrier": lambda: _unknown_field(U64),
     "complete_next": lambda: _unknown(BOOL, 1),
     "cancel_cluster": lambda: _unknown(BOOL, 1),
+    "claim_registers": lambda: _unknown(BOOL, 1),
     "tensor_memory": lambda: TensorMemory(*(_unknown_field(U32) for _ in TensorMemory._fields)),
     "stack_top": lambda: _unknown(U32),
     "count_at_barrier": lambda: _unknown(U32, 1),

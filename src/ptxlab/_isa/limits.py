@@ -2,6 +2,8 @@
 
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65535, 65535)
+REGISTERS = 65536
+"""Of a multiprocessor."""
 MAX_THREADS = 1024
 MAX_PARAMETER_BYTES = 32764
 MAX_CONSTANT_BYTES = 65536
@@ -13,3 +15,8 @@ _SHARED_KIB = {0: 48, 70: 96, 75: 64, 80: 163, 86: 99, 87: 163, 89: 99, 90: 227,
 def most_shared_bytes(sm: int) -> int:
     """That one block can opt in to. An architecture that is not listed is like the nearest older one."""
     return 1024 * _SHARED_KIB[max(each for each in _SHARED_KIB if each <= sm)]
+
+
+def most_threads(registers: int) -> int:
+    """On one multiprocessor, if each takes so many. It has four parts, and a warp gets its registers in eights."""
+    return 4 * (REGISTERS // 4 // (32 * (registers + -registers % 8))) * 32

@@ -154,6 +154,9 @@ class Warp(Protocol):
     def try_again(self) -> None:
         """Let the others run, and then start this instruction anew."""
 
+    def claim_registers(self, count: Value) -> Value:
+        """Whether the block has enough for each of its threads to have that many from now on."""
+
     def cluster_barrier(self, step: str) -> None:
         """`arrive` or `wait`."""
 

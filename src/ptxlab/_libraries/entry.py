@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ptxlab._device.status import Failure, Status
+from ptxlab._driver import entry
 from ptxlab._driver.dispatch import dispatcher
 from ptxlab._libraries.failures import LibraryFailure
 from ptxlab._libraries.symbols import FILES
@@ -44,6 +45,8 @@ _LIBRARIES = {
 
 
 def resolve(file: str, symbol: str) -> Callable[[bytes], int]:
+    if symbol == "ptxlab_exit":
+        return entry.resolve(file, symbol)
     [library] = [_LIBRARIES[prefix] for prefix, files in FILES.items() if file in files]
     if library.module:
         importlib.import_module(f"ptxlab._libraries.{library.module}")

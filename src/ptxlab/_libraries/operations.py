@@ -13,8 +13,9 @@ from ptxlab._device.contexts import CudaContext
 from ptxlab._device.handles import Handle
 from ptxlab._device.journal import ReportKind
 from ptxlab._device.memory import SPACE
-from ptxlab._device.operations import Action, NodeType, Range
+from ptxlab._device.operations import Action, NodeType, Patch, Range
 from ptxlab._device.status import Failure, Status, require
+from ptxlab._device.timeline import TIMELINE
 from ptxlab._driver import threads
 from ptxlab._driver.abi import Word, export
 from ptxlab._libraries.elements import U64, Element
@@ -56,6 +57,11 @@ class DeviceArray:
             return Range(self.address, batch * U64.itemsize, is_written=False)
         reach = (batch - 1) * self.batch_stride * self.element.itemsize
         return Range(self.address + min(reach, 0), self.span + abs(reach), self.is_written)
+
+    def patch(self) -> Patch:
+        size = self.element.itemsize
+        steps = [(count, stride * size) for count, stride in zip(self.shape, self.strides, strict=True)]
+        return Patch(self.address, size, self.is_written, steps)
 
     def view(self, context: CudaContext) -> Array:
         """It faults where a kernel would."""
@@ -110,9 +116,18 @@ class LibraryCall(Action):
         """`compute` is given a NumPy array for each argument, once for each of the batch."""
         self._name = threads.local.thread.site.symbol
         self._compute, self._arguments, self._batch = compute, arguments, batch
+        self._patches: list[Patch] = []
 
     def ranges(self) -> list[Range]:
         return [each.range(self._batch) for each in self._arguments if isinstance(each, DeviceArray) and each.span]
+
+    @property
+    def title(self) -> str:
+        return self._name
+
+    def accesses(self) -> list[Patch]:
+        patches, self._patches = self._patches, []
+        return patches
 
     def run(self, context: CudaContext) -> None:
         journal.count("library_calls")
@@ -124,10 +139,11 @@ class LibraryCall(Action):
             raise Failure(failure.status, f"{self._name}: {failure.note}", ReportKind.FAULT) from None
 
     def _run_one(self, index: int, context: CudaContext) -> None:
-        arrays = [
-            each.in_batch(index, context).view(context) if isinstance(each, DeviceArray) else each
-            for each in self._arguments
-        ]
+        members = [each.in_batch(index, context) if isinstance(each, DeviceArray) else each for each in self._arguments]
+        arrays = [each.view(context) if isinstance(each, DeviceArray) else each for each in members]
+        if TIMELINE.is_race_checked:
+            on_device = [each for each in members if isinstance(each, DeviceArray) and SPACE.find(each.address)]
+            self._patches += [each.patch() for each in on_device]
         self._compute(*arrays)
         for argument, array in zip(self._arguments, arrays, strict=True):
             if isinstance(argument, DeviceArray) and argument.is_written and array is not None:

@@ -38,6 +38,7 @@ def _options() -> argparse.ArgumentParser:
     parser.add_argument("-i", "--id", help="indices or UUIDs, with commas")
     parser.add_argument("--query-gpu", metavar="FIELDS", help=", ".join(_FIELDS))
     parser.add_argument("--format", default="csv", help="csv, and perhaps noheader and nounits")
+    parser.add_argument("--version", action="store_true")
     return parser
 
 
@@ -54,7 +55,9 @@ def _table(gpus: list[InstalledGpu], fields: list[str], format: list[str]) -> li
 
 def main() -> int:
     parser = _options()
-    given = parser.parse_args()
+    given, others = parser.parse_known_args()
+    if others:
+        parser.error(f"this is ptxlab's stand-in, which has no {others[0]}")
     try:
         gpus = installed.all_gpus()
     except SetupError as error:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ptxlab._errors import Hazard, HazardWarning, warn_caller
+from ptxlab._tools.habits import is_habit
 from ptxlab._tools.suppressions import Suppression
 
 
@@ -21,3 +22,9 @@ class ChosenTools(NamedTuple):
     """A block's number and a thread's, both counted along x first."""
     write_trace: Callable[[str], None] = print
     is_profiled: bool = False
+    count_hidden: Callable[[], None] = lambda: None
+
+    def hides(self, hazard: Hazard) -> bool:
+        if is_hidden := is_habit(hazard) or any(each.covers(hazard) for each in self.suppressions):
+            self.count_hidden()
+        return is_hidden

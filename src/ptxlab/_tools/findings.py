@@ -1,5 +1,6 @@
 """Turns what the native checkers have found into hazards that say where, who, and what is missing."""
 
+import ctypes
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -12,11 +13,12 @@ from ptxlab._errors import Access, Hazard
 from ptxlab._isa.definition import Form
 from ptxlab._isa.effects import Effects, effects_of
 from ptxlab._ptx.mangling import plain_name
+from ptxlab._tools.arrays import ArrayBounds
 from ptxlab._tools.native import W
 from ptxlab._tools.suppressions import KINDS
 from ptxlab._validate.binder import Bound, Step
 
-_ACTS = ("read", "atomic read", "atomic write", "write", "instruction", "read", "first use", "shuffle")
+_ACTS = ("read", "atomic read", "atomic write", "write", "instruction", "read", "first use", "shuffle", "read")
 _USES = {
     W.REASON_BRANCH: "decides a branch",
     W.REASON_ADDRESS: "makes an address",
@@ -68,6 +70,14 @@ _MISUSES = {
         "the mbarrier at {place} ends a phase, but nobody waited for the one before; is its count too low?",
         "end of that phase",
     ),
+    W.REASON_NO_PRODUCT_FENCE: (
+        "no `wgmma.fence` comes between this product and the writes of its registers; ptxas adds one, at a cost",
+        "",
+    ),
+    W.REASON_REFILL: (
+        "this refills {place} with no `fence.proxy.async` since it was read by plain loads; the manual asks for one",
+        "",
+    ),
 }
 
 
@@ -78,6 +88,7 @@ class KnownSite(NamedTuple):
     function: Bound
     position: int
     """Among the function's steps."""
+    array: ArrayBounds | None = None
 
     @property
     def step(self) -> Step:
@@ -130,6 +141,13 @@ class Scene(NamedTuple):
         if finding.reason in _MISUSES:
             message, roles[1] = _MISUSES[finding.reason]
             message = message.format(detail=finding.place.detail, place=place)
+        elif finding.reason == W.REASON_NEIGHBOUR:
+            (variable, message), roles[1] = self._overrun(finding, roles[0], place), ""
+        elif finding.reason == W.REASON_NONCOHERENT:
+            message = (
+                f"race on {place}: this read goes through the non-coherent cache, which may not have the {roles[1]} of "
+                "the same launch, whatever orders them; use a plain load, not `__ldg` or `const __restrict__`"
+            )
         elif finding.reason in _USES:
             message, roles[0] = self._undefined(finding, place), "use"
             if finding.other.act == W.ACT_SHUFFLE:
@@ -213,6 +231,17 @@ class Scene(NamedTuple):
                 return quoted[1] if quoted else None, f"offset {address - each.start:,} of {each.name}{size}"
         return None, f"{address:#x} in " + ("host memory or the heap" if self.grants else "the heap")
 
+    def _overrun(self, finding: Any, role: str, place: str) -> tuple[str | None, str]:
+        array, offset = self.sites[finding.found.site].array, ctypes.c_int32(finding.place.detail).value
+        assert array
+        names = [plain_name(each.name) for each, start in self.program.shared.items() if start == array.start]
+        name = names[0] if array.space == "shared" else None
+        what = f"shared {name!r}" if name else "a local array"
+        if offset < 0:
+            return name, f"out-of-bounds {role}, {-offset:,} bytes before the start of {what}; it lands at {place}"
+        where = f"{max(offset - array.size, 0):,} bytes past the end of {what} ({array.size:,} bytes)"
+        return name, f"out-of-bounds {role}, {where}; it lands at {place}"
+
     def _undefined(self, finding: Any, place: str) -> str:
         use = _USES[finding.reason]
         if finding.other.act == W.ACT_SHUFFLE:
@@ -253,6 +282,8 @@ class Scene(NamedTuple):
         advice = {
             W.REASON_SCOPE: "the scope of one does not include the other thread; use `.gpu`",
             W.REASON_NO_ACQUIRE: "missing a fence after the read of the flag, or `.acquire` on it",
+            W.REASON_EARLY_RELEASE: "missing `__syncthreads()` in that block, before the one thread that releases",
+            W.REASON_EARLY_USE: "missing `__syncthreads()` in this block, after the one thread that acquires",
             W.REASON_PROXY: "missing `fence.proxy.async` between them",
         }.get(finding.reason, f"missing {cure}")
         title = _TITLES.get(finding.kind, "race")

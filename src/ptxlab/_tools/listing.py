@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ptxlab._engine.native import C
 from ptxlab._isa.definition import Form
 from ptxlab._isa.effects import Effects, effects_of
-from ptxlab._isa.symbols import Mark
+from ptxlab._isa.symbols import AddressOf, Mark
 from ptxlab._isa.variants import Variant
 from ptxlab._tools import sites
 from ptxlab._tools.native import W
@@ -21,6 +21,7 @@ class Term(NamedTuple):
     constant: int | None
     bits: int
     is_negated: bool
+    symbol: object = None
 
 
 class StepShape(NamedTuple):
@@ -61,7 +62,7 @@ def _statement(step: Step) -> Statement:
     for kind, place, bits, _, offset in template.leaves:
         field = None if kind == W.OPERAND_UNKNOWN else fields[place]
         if type(field) is not int:
-            terms.append(Term(None, None, bits, False))
+            terms.append(Term(None, None, bits, False, field.target if isinstance(field, AddressOf) else None))
         elif kind <= W.OPERAND_NEGATED:
             terms.append(Term(field + offset, None, bits, kind == W.OPERAND_NEGATED))
         else:

@@ -7,11 +7,14 @@ from typing import Any
 from urllib.parse import quote
 
 from ptxlab._errors import Hazard, SetupError
+from ptxlab._tools import suppressions
 
 _RULES = {
     "race": "Conflicting accesses that nothing orders",
     "init": "An uninitialised value that reaches a branch, an address or a global store",
     "sync": "A barrier, a collective or an mbarrier that is used against its rules",
+    "bounds": "An access that runs from one shared or local array into its neighbour",
+    "fence": "A missing `wgmma.fence`, or a refill of shared memory with no proxy fence",
     "same-value": "A race between writes of the same value",
     "volatile": "A race on a volatile flag, or on data that only such a flag guards",
     "unused": "A race with a read whose value is never used",
@@ -23,7 +26,8 @@ Record = dict[str, Any]
 
 def as_record(hazard: Hazard, fails: bool) -> Record:
     named = {name: getattr(hazard, name) for name in ("kind", "message", "kernel", "variable", "count")}
-    return named | {"fails": fails, "accesses": [access._asdict() for access in hazard.accesses]}
+    accesses = [access._asdict() for access in hazard.accesses]
+    return named | {"fails": fails, "accesses": accesses, "suppression": suppressions.line_for(hazard)}
 
 
 def check_destination(path: Path | None) -> None:

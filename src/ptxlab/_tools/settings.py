@@ -37,4 +37,6 @@ def read(checks: Iterable[str], seed: object, suppress: Rules = ()) -> Settings:
         raise SetupError(f"the seed must be a whole number from 0 to 2^63 - 1, not {seed!r}")
     if any(name in NOTES for name in names):
         names.append("race")
+    if {"race", "init", "sync"}.intersection(names):
+        names.append("bounds")
     return Settings(frozenset(names), None if seed is None else int(seed), suppressions.read(suppress))

@@ -66,6 +66,7 @@ def _effect(effects: Effects) -> int:
         (traits.is_proxy_fence, W.EFFECT_PROXY_FENCE),
         (traits.is_fence, W.EFFECT_FENCE),
         (traits.resets_mbarrier, W.EFFECT_BARRIER_INIT),
+        (traits.awaits_grid, W.EFFECT_GRID_WAIT),
         (traits.adds_if, W.EFFECT_PRODUCT),
         (effects.awaited_queue == "bulk", W.EFFECT_BULK_WAIT),
         # A meeting that gives nothing is there to order memory.
@@ -109,6 +110,11 @@ def _flags(form: Form, effects: Effects, adds_last: bool) -> int:
         W.ADDS_LAST: adds_last,
         W.STORES_SOURCES: traits.stores_sources,
         W.ALLOCATES: traits.allocates,
+        W.IS_SYSTEM_WIDE: "sys" in form,
+        W.IS_NONCOHERENT: "nc" in form,
+        W.SETS_BITS: traits.sets_bits,
+        W.CLEARS_BITS: traits.clears_bits,
+        W.SWAPS_IF_EQUAL: traits.swaps_if_equal,
     }
     return sum(flag for flag, holds in flags.items() if holds)
 

@@ -1,23 +1,30 @@
 """The tables of one program's sites, and the watch over each of its launches."""
 
 import ctypes
+import functools
 import weakref
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ptxlab._engine import native
 from ptxlab._engine.handlers.store import handlers
 from ptxlab._engine.memory import Allocation, Grants
 from ptxlab._engine.program import Program
+from ptxlab._engine.watching import Run
 from ptxlab._errors import Error, Hazard, LaunchError, UnsupportedError
-from ptxlab._tools import findings, harmless, sites, trace
+from ptxlab._isa.effects import effects_of
+from ptxlab._isa.symbols import AddressOf
+from ptxlab._tools import findings, harmless, patterns, sites, trace
+from ptxlab._tools.arrays import ArrayFinder
 from ptxlab._tools.chosen import ChosenTools
+from ptxlab._tools.listing import StepListing
 from ptxlab._tools.native import W, library
 from ptxlab._tools.sites import Template
 from ptxlab._validate.binder import Bound, Step
 
-_TOOLS = {"race": W.WATCH_RACE, "init": W.WATCH_INIT, "sync": W.WATCH_SYNC}
+_TOOLS = {"race": W.WATCH_RACE, "init": W.WATCH_INIT, "sync": W.WATCH_SYNC, "bounds": W.WATCH_BOUNDS}
+_ACCESSES = (W.EFFECT_LOAD, W.EFFECT_STORE, W.EFFECT_UPDATE)
 _OPERAND_WORDS = ctypes.sizeof(W.Operand) // 4
 
 
@@ -33,13 +40,13 @@ class Watcher:
         self.judge = harmless.RaceJudge(self.known)
         self.counts: Any = None
         """Of the latest launch, for each site."""
-        self._steps = 0
+        self._steps, self._has_refills = 0, False
 
-    def sites(self, bound: Bound) -> list[int | None]:
+    def sites(self, bound: Bound, resolve: Callable[[AddressOf], int]) -> list[int | None]:
         templates = [sites.template(variant) for variant, _, _ in bound.steps]
-        sees_all = self.tools & ~(W.WATCH_RACE | W.WATCH_SHUFFLE) or any(
-            e.effect == W.EFFECT_PRODUCT for e in templates
-        )
+        has_products = any(each.effect == W.EFFECT_PRODUCT for each in templates)
+        sees_all = self.tools & ~(W.WATCH_RACE | W.WATCH_SHUFFLE | W.WATCH_BOUNDS) or has_products
+        flags, finder = self._study(bound, has_products)
         shadows, used_bytes, numbers = {-1: 0}, dict(bound.used_bytes), list[int | None]()
         first, words = len(self.table), ctypes.sizeof(W.Site) // 4
         for index, (step, template) in enumerate(zip(bound.steps, templates, strict=True)):
@@ -47,9 +54,13 @@ class Watcher:
                 numbers.append(None)
                 continue
             numbers.append(len(self.known))
-            self.known.append(findings.KnownSite(self._steps + index, bound, index))
+            array = finder.bounds(index, resolve) if finder and template.effect in _ACCESSES else None
+            self.known.append(findings.KnownSite(self._steps + index, bound, index, array))
             used = used_bytes.get(index, 0) & (1 << 32) - 1 if template.effect == W.EFFECT_LOAD else 0
-            self.table.extend((len(self.operands) // _OPERAND_WORDS, 0, used, *template.tail))
+            limits = (array.start, array.size, native.constant("space", array.space)) if array else (0, 0, 0)
+            self.table.extend((len(self.operands) // _OPERAND_WORDS, 0, used, *limits, *template.tail))
+            if index in flags:
+                self.table[W.Site.flags.offset // 4 - words] |= flags[index]
             self._add_operands(step, template, shadows)
         for site in range(first, len(self.table), words):
             self.table[site + W.Site.shadows.offset // 4] = len(shadows)
@@ -57,6 +68,19 @@ class Watcher:
             raise UnsupportedError(f"a kernel that is watched can have {W.MOST_SITES:,} instructions at most")
         self._steps += len(bound.steps)
         return numbers
+
+    def _study(self, bound: Bound, has_products: bool) -> tuple[dict[int, int], ArrayFinder | None]:
+        """More flags for some steps, and their arrays. Few functions need reading as a whole."""
+        code, flags = functools.cache(lambda: StepListing(bound)), dict[int, int]()
+        if self.tools & W.WATCH_RACE:
+            traits = [effects_of(variant.form).traits for variant in {step[0] for step in bound.steps}]
+            self._has_refills |= any(each.uses_async_proxy for each in traits)
+            if any(each.swaps_if_equal for each in traits):
+                flags |= dict.fromkeys(patterns.first_guesses(code()), W.IS_STRONG)
+            if has_products:
+                flags |= dict.fromkeys(patterns.unfenced_products(code()), W.LACKS_FENCE)
+        has_neighbours = len(bound.usage.shared) > 1 or bound.usage.declared_local_bytes
+        return flags, ArrayFinder(code()) if has_neighbours and self.tools & W.WATCH_BOUNDS else None
 
     def _add_operands(self, step: Step, template: Template, shadows: dict[int, int]) -> None:
         for kind, field, bits, group, offset in template.leaves:
@@ -68,8 +92,12 @@ class Watcher:
             else:
                 self.operands.extend((0, field, kind, bits, group))
 
-    def begin(self, program: Program, launch: Any, arguments: Sequence[Allocation], grants: Grants | None) -> "Watch":
+    def begin(
+        self, program: Program, launch: Any, arguments: Sequence[Allocation], grants: Grants | None, run: Run
+    ) -> "Watch":
         state = W.Watch(self.tools, sites=self.table.buffer_info()[0], operands=self.operands.buffer_info()[0])
+        state.tools |= 0 if run.touches is None else W.WATCH_TOUCHES
+        state.starts_early, state.has_refills = run.starts_early, self._has_refills
         state.engine = native.address_in(native.library(), "ptxlab_services")
         state.stop = handlers(program.gpu.sm, True).stop
         if self.settings.traced:
@@ -77,7 +105,7 @@ class Watcher:
         if self.settings.is_profiled:
             self.counts = (W.Counts * len(self.known))()
             state.counts = ctypes.addressof(self.counts)
-        watch = Watch(self, state, findings.Scene(program, self.known, launch, arguments, grants))
+        watch = Watch(self, state, findings.Scene(program, self.known, launch, arguments, grants), run)
         weakref.finalize(watch, library().ptxlab_close_watch, ctypes.byref(state)).atexit = False
         return watch
 
@@ -95,8 +123,8 @@ def _traced(launch: Any, block: int, thread: int) -> tuple[int, int]:
 
 
 class Watch:
-    def __init__(self, watcher: Watcher, state: Any, scene: findings.Scene) -> None:
-        self._settings, self._state, self._scene = watcher.settings, state, scene
+    def __init__(self, watcher: Watcher, state: Any, scene: findings.Scene, run: Run) -> None:
+        self._settings, self._state, self._scene, self._run = watcher.settings, state, scene, run
         self._judge = watcher.judge
         self.listener, self.state = native.address_in(library(), "ptxlab_listener"), ctypes.addressof(state)
         self._trace = trace.Trace(scene, watcher.settings.write_trace) if watcher.settings.traced else None
@@ -118,15 +146,17 @@ class Watch:
         # A race often leaves a value undefined, so that comes last.
         ordered = sorted(found, key=lambda finding: finding.kind == W.KIND_INIT)
         for hazard in findings.folded(map(self._scene.explain, ordered)):
-            if any(each.covers(hazard) for each in settings.suppressions):
+            if settings.hides(hazard):
                 continue
             if hazard.kind in settings.checks:
                 failing.append(hazard)
             else:
                 settings.note(hazard)
+        if self._run.touches is not None and state.touch_count:
+            self._run.touches.append(ctypes.string_at(state.touches, state.touch_count * ctypes.sizeof(W.Touch)))
         # Nothing may keep the shadow memory, as a traceback would.
         library().ptxlab_close_watch(ctypes.byref(state))
-        state.state = state.findings = state.trace = 0
+        state.state = state.findings = state.trace = state.touches = 0
         if not failing:
             return error
         failing[0].others, failing[0].__cause__ = tuple(failing[1:]), error

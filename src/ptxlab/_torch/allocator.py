@@ -22,7 +22,7 @@ from ptxlab._device.status import Failure
 from ptxlab._device.streams import CAPTURES, Stream, default_stream
 from ptxlab._device.timeline import TIMELINE
 from ptxlab._driver import entry, threads
-from ptxlab._torch import statistics
+from ptxlab._torch import reuse, statistics
 
 _LIBRARIES = os.path.dirname(torch.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep
 _ALLOCATION, _TWO_WORDS = struct.Struct("Qi4xQ"), struct.Struct("2Q")
@@ -46,6 +46,14 @@ class _Handover(threading.local):
 handover = _Handover()
 
 
+class _LateFree(Free):
+    def accesses(self) -> Any:
+        """PyTorch waits for the streams that it has been told of, but only as far as they had come."""
+        assert SPACE.observer
+        SPACE.observer.released(self.block)
+        return ()
+
+
 class TensorBlock(MemoryBlock):
     is_collected = True
     described_as: tuple[Any, Any] | None = None
@@ -54,7 +62,7 @@ class TensorBlock(MemoryBlock):
     def __init__(self, size: int, device: CudaDevice, stream: int, own_frames: int) -> None:
         """own_frames: how many of its callers are known to be ours. Looking at each would take long."""
         super().__init__(MemoryKind.DEVICE, size, device, name="tensor")
-        self.streams = {stream}
+        self.stream, self.streams = stream, {stream}
         """Whose work it must outlive."""
         self.users = 1
         """Its storage, and the graph that was being captured when it was made."""
@@ -74,9 +82,12 @@ class TensorBlock(MemoryBlock):
         self.users -= 1
         if self.users:
             return
-        if TIMELINE.pending and (after := self._unfinished_work()):
+        if TIMELINE.is_race_checked and len(self.streams) == 1 and not self._unfinished_work():
+            SPACE.release(self, keeps_history=True)
+            reuse.note_free(self, find_stream(self.device, self.stream))
+        elif TIMELINE.pending and (after := self._unfinished_work()):
             self.count_as(is_used=False)
-            TIMELINE.advance(TIMELINE.add(Free(self), primary(self.device), None, after))
+            TIMELINE.advance(TIMELINE.add(_LateFree(self), primary(self.device), None, after))
         else:
             SPACE.release(self)
 
@@ -138,6 +149,8 @@ def _allocate(call: bytes) -> int:
         if CAPTURES and (capture := find_stream(device, word).capture):
             block.users += 1
             capture.graph.holds[HeldObject(block.let_go)] += 1
+        if TIMELINE.is_race_checked and not CAPTURES:
+            reuse.note_allocation(size, find_stream(device, word))
     _by_address[block.start] = block
     statistics.count(ordinal, size)
     return block.start

@@ -1,6 +1,7 @@
 """One call of an operator, as an operation on the timeline."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from ptxlab._device import journal
@@ -8,8 +9,9 @@ from ptxlab._device.contexts import CudaContext
 from ptxlab._device.journal import ReportKind
 from ptxlab._device.locking import LOCK
 from ptxlab._device.memory import SPACE
-from ptxlab._device.operations import Action, NodeType, Range, Steps
+from ptxlab._device.operations import Action, NodeType, Patch, Range, Steps
 from ptxlab._device.status import Failure, Status
+from ptxlab._device.timeline import TIMELINE
 from ptxlab._tools import written as definedness
 from ptxlab._torch import internals, tensors
 from ptxlab._torch.kernels import HostKernel, mapped, members_of, tensors_in
@@ -50,12 +52,27 @@ class OperatorCall(Action):
     def put_off(self, destinations: list[Any]) -> None:
         """It then keeps no CUDA tensor alive, any more than a GPU's queue does."""
         self._destinations = destinations
+        self._patches = self.patches([]) if TIMELINE.is_race_checked else []
         self._ranges, self.originals = self.ranges(), {}
         with LOCK:
             self._blocks = [block for each in self._ranges if (block := SPACE.find(each.start))]
 
     def _all_written(self) -> list[Any]:
         return self.written + tensors_in(self._destinations)
+
+    @property
+    def title(self) -> str:
+        return f"aten::{self.kernel.name}"
+
+    def accesses(self) -> list[Patch]:
+        return self._patches
+
+    def patches(self, results: list[Any]) -> list[Patch]:
+        written = {id(view) for view in self._all_written()}
+        inputs = [tensor for key, tensor in self.originals.items() if key not in written]
+        outputs = [tensor for key, tensor in self.originals.items() if key in written]
+        outputs += [each for each in results if all(each is not other for other in outputs)]
+        return tensors.patches_of(inputs, is_written=False) + tensors.patches_of(outputs, is_written=True)
 
     def ranges(self) -> list[Range]:
         if self._destinations is not None and not self.originals:
@@ -101,3 +118,19 @@ class OperatorCall(Action):
             for start, size, _ in (tensors.range_of(view, True) for view in self._all_written()):
                 definedness.mark(start, size, is_written=True)
         return result
+
+
+@dataclass(eq=False)
+class PerformedCall(Action):
+    """Takes the place in its stream of a call that has run at once, for the race check."""
+
+    type = NodeType.KERNEL
+    name: str
+    patches: list[Patch]
+
+    @property
+    def title(self) -> str:
+        return self.name
+
+    def accesses(self) -> list[Patch]:
+        return self.patches

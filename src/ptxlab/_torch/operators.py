@@ -17,8 +17,8 @@ from ptxlab._device.status import Failure
 from ptxlab._device.streams import Stream
 from ptxlab._device.timeline import TIMELINE
 from ptxlab._driver.calls.errors import runtime_text
-from ptxlab._torch import allocator, determinism, internals, planning, random_values, tensors
-from ptxlab._torch.calls import OperatorCall
+from ptxlab._torch import allocator, determinism, internals, planning, random_values, reuse, tensors
+from ptxlab._torch.calls import OperatorCall, PerformedCall
 from ptxlab._torch.kernels import HostKernel, mapped, tensors_in
 
 _MAY_BE_ON_HOST = {
@@ -74,7 +74,10 @@ class StandIn:
         if self._is_random:
             elements = arguments[0].numel() if random_values.is_reproduced(self._name, arguments) else None
             call.draw = _drawing(generator, device, elements, is_captured=bool(stream.capture))
-        if TIMELINE.runs_at_once and not stream.capture:
+        if TIMELINE.is_race_checked and self._name == "copy_" and is_mixed:
+            for on_host in (each for each in arguments[:2] if each.is_cpu):
+                reuse.note_copy(on_host)
+        if TIMELINE.runs_at_once and not stream.capture and not TIMELINE.is_race_checked:
             return self._run_now(call, stream, device)
         with LOCK:
             is_late = stream.capture or TIMELINE.is_shuffled or stream.pending()
@@ -88,11 +91,25 @@ class StandIn:
                 with LOCK:
                     stream.enqueue(call)
                 return result
+        gpus = [each for each in dict.fromkeys((device, *devices)) if each.type == "cuda"]
         with LOCK:
-            for each in dict.fromkeys((device, *devices)):
-                if each.type == "cuda":
-                    _current_stream(each).synchronize()
-        return self._run_now(call, stream, device)
+            for each in gpus if is_late or len(gpus) > 1 else ():
+                _current_stream(each).synchronize()
+        result = self._run_now(call, stream, device)
+        if TIMELINE.is_race_checked:
+            with LOCK:
+                stream.submit(PerformedCall(call.title, call.patches(tensors_in(result))))
+                if is_late or len(gpus) > 1 or self._waits(arguments):
+                    stream.synchronize()
+        return result
+
+    def _waits(self, arguments: Any) -> bool:
+        """Whether the host does, on a GPU."""
+        if self._name == "copy_":
+            return arguments[0].is_cpu != arguments[1].is_cpu and _copy_waits(*arguments)
+        if self._name.startswith("index."):
+            return any(each.dtype == torch.bool for each in tensors_in(arguments[1]))
+        return self._may_wait
 
     def _tell_of_wait(self, arguments: Any) -> None:
         """As `torch.cuda.set_sync_debug_mode` asks."""

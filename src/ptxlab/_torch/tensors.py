@@ -8,7 +8,7 @@ import torch
 
 from ptxlab._device.locking import LOCK
 from ptxlab._device.memory import SPACE, MemoryBlock
-from ptxlab._device.operations import Range
+from ptxlab._device.operations import Patch, Range
 from ptxlab._device.status import Failure
 from ptxlab._torch import allocator, internals
 
@@ -37,6 +37,17 @@ def _span(tensor: Any) -> int:
 
 def range_of(tensor: Any, is_written: bool) -> Range:
     return Range(tensor.data_ptr(), _span(tensor), is_written)
+
+
+def patches_of(found: list[Any], is_written: bool) -> list[Patch]:
+    """Of those that are in a device's memory, or pinned."""
+    return [
+        Patch(
+            each.data_ptr(), size, is_written, [*zip(each.shape, (step * size for step in each.stride()), strict=True)]
+        )
+        for each in found
+        if is_dense(each) and (size := each.element_size()) and SPACE.find(each.data_ptr())
+    ]
 
 
 @functools.cache

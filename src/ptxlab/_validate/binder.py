@@ -261,6 +261,8 @@ class Binder:
         role = "argument" if variable.space == "param" else ""
         placed = Placed(variable, "local", round_up(self.top, align), size_of(variable, self.source), role)
         self.top = placed.offset + placed.size
+        if not role:
+            self.usage.declared_local_bytes = max(self.usage.declared_local_bytes, placed.size)
         self.local_bytes, self.local_align = max(self.local_bytes, self.top), max(self.local_align, align)
         return placed
 

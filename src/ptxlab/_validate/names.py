@@ -43,6 +43,8 @@ class Usage:
         self.cta_groups: set[str] = set()
         self.reserves_shared = self.reads_workspace = False
         self.register_bytes = 0
+        self.declared_local_bytes = 0
+        """Of its largest variable in .local, which is all of them where LLVM has made it."""
         self.registers: dict[tuple[int, ...], str] = {}
         """Their names, by the offsets of their components."""
         self._predicates = 0

@@ -229,7 +229,7 @@ def _devices_of(*sides: Side) -> set[CudaDevice]:
 def finish(copy: Copy, stream: Stream) -> None:
     """It blocks only where the manual's "API synchronization behavior" promises that."""
     is_synchronous = threads.local.thread.site.is_synchronous
-    if stream.capture or TIMELINE.runs_at_once:
+    if stream.capture or (TIMELINE.runs_at_once and not TIMELINE.is_race_checked):
         stream.enqueue(copy)
         if is_synchronous:
             stream.synchronize()

@@ -50,18 +50,21 @@ def wait(stream: Stream, event: Event, flags: U32) -> None:
 
 @export("cuEventQuery cudaEventQuery")
 def query(event: Event) -> None:
-    require(TIMELINE.poll(event.pending()), Status.NOT_READY)
+    require(TIMELINE.poll(event.latest()), Status.NOT_READY)
 
 
 @export("cuEventSynchronize cudaEventSynchronize")
 def synchronize(event: Event) -> None:
-    TIMELINE.wait(event.context, event.pending())
+    TIMELINE.wait(event.context, event.latest())
     event.context.check()
 
 
 @export("cuEventElapsedTime cuEventElapsedTime_v2 cudaEventElapsedTime cudaEventElapsedTime_v2")
 def elapsed(milliseconds: ctypes.c_float, start: Event, end: Event) -> None:
-    are_done = TIMELINE.poll(start.pending() + end.pending())
+    recorded = start.latest() + end.latest()
+    # Under the race check, a time is not ready unless the host has made sure of that.
+    are_awaited = all(map(TIMELINE.is_awaited, recorded))
+    are_done = TIMELINE.poll(recorded)
     if (
         not start.operation
         or not end.operation
@@ -70,4 +73,5 @@ def elapsed(milliseconds: ctypes.c_float, start: Event, end: Event) -> None:
     ):
         raise Failure(Status.INVALID_HANDLE)
     require(are_done, Status.NOT_READY)
+    require(are_awaited, Status.NOT_READY, "nothing has waited for the event, so a GPU may not have reached it")
     milliseconds.value = (end.operation.finished_at - start.operation.finished_at) * 1000

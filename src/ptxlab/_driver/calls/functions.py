@@ -121,7 +121,8 @@ def kernel_parameter_count(kernel: LibraryKernel, result: Word) -> None:
 def _resident_blocks(function: CudaFunction, block: int, dynamic: int) -> int:
     if block > function.attribute(functions.MAX_THREADS) or dynamic > function.most_dynamic_shared():
         return 0
-    return function.program.gpu.resident_blocks(block, function.attribute(functions.SHARED_BYTES) + dynamic)
+    shared = function.attribute(functions.SHARED_BYTES) + dynamic
+    return function.program.gpu.resident_blocks(block, shared, function.registers.exact)
 
 
 @export("cuOccupancyMaxActiveBlocksPerMultiprocessor cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags")

@@ -69,7 +69,7 @@ def close_shared(address: int) -> None:
 @export("cuIpcGetEventHandle cudaIpcGetEventHandle")
 def share_event(result: int, event: Event) -> None:
     require(event.flags & INTERPROCESS, note="the event was made without the flag for sharing between processes")
-    TIMELINE.wait(event.context, event.pending())
+    TIMELINE.wait(event.context, event.latest())
     event.is_shared = True
     write_bytes(result, _HANDLE.pack(_EVENT_MARK, os.getpid(), 0, 0, 0))
 

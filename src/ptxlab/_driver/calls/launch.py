@@ -19,7 +19,7 @@ from ptxlab._toolkit.launch_layout import CLUSTER, COOPERATIVE, Dim3, LaunchAttr
 _END, _BUFFER, _BUFFER_SIZE = range(3)
 _PROGRAMMATIC_EVENT, _COMPLETION_EVENT, _DEVICE_UPDATABLE = 7, 12, 13
 _LAST_ATTRIBUTE = 18
-_PARTS_OF_FORM = {COOPERATIVE: "is_cooperative", 17: "cluster_mode", 18: "shared_mode"}
+_PARTS_OF_FORM = {COOPERATIVE: "is_cooperative", 6: "starts_early", 17: "cluster_mode", 18: "shared_mode"}
 _PLAIN = LaunchForm()
 _PADDING = 16
 _LOW = 0xFFFF_FFFF
@@ -145,7 +145,8 @@ def _launch(
     if stream.capture:
         return
     # A program that hands over its own arrays reads them next, with no call in between.
-    if settings.current().launches_block or (TIMELINE.pending and launch.takes_pageable_memory()):
+    may_be_late = TIMELINE.pending or TIMELINE.is_race_checked
+    if settings.current().launches_block or (may_be_late and launch.takes_pageable_memory()):
         stream.synchronize()
 
 
@@ -174,7 +175,7 @@ def launch_with_dim3(
 
 
 def with_attribute(form: LaunchForm, number: int, value: bytes) -> LaunchForm:
-    """The rest are hints, or permit an overlap that never happens here."""
+    """The rest are hints."""
     require(number <= _LAST_ATTRIBUTE)
     x, y, z = memoryview(value).cast("I")[:3]
     if number == _DEVICE_UPDATABLE and x:

@@ -15,7 +15,7 @@ _LAZY_LOADING = 2
 
 def _load(image: bytes, name: str) -> int:
     context = current()
-    return CudaModule(context, parse(image, context.device.gpu, name)).handle
+    return CudaModule(context, parse(image, context.device.gpu, name), lambda: image).handle
 
 
 @export("cuModuleLoad")

@@ -4,11 +4,12 @@ import ctypes
 
 from ptxlab._device import pools
 from ptxlab._device.devices import CudaDevice
-from ptxlab._device.graphs import Allocate, Free
+from ptxlab._device.graphs import Allocate, Allocated, Free
 from ptxlab._device.memory import SPACE, MemoryKind
 from ptxlab._device.pools import ON_DEVICE, PINNED, Pool, location_in
 from ptxlab._device.status import Status, require, unsupported
 from ptxlab._device.streams import Stream
+from ptxlab._device.timeline import TIMELINE
 from ptxlab._driver.abi import I32, U32, Int, Word, array, at, export, laid_out
 
 _THRESHOLD, _RESERVED, _PEAK_RESERVED, _USED, _PEAK_USED = range(4, 9)
@@ -154,7 +155,10 @@ def allocate_from(result: Word, size: int, pool: Pool, stream: Stream) -> None:
     if not size:
         result.value = 0
     elif not stream.capture:
-        result.value = pool.block(size, is_planned=False).start
+        block = pool.block(size, is_planned=False)
+        if TIMELINE.is_race_checked:
+            stream.submit(Allocated(block))
+        result.value = block.start
     else:
         require(pool.kind is MemoryKind.DEVICE, Status.CAPTURE_UNSUPPORTED)
         block = pools.graph_pool(pool.device).block(size, is_planned=True)

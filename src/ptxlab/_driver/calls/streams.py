@@ -44,7 +44,7 @@ def synchronize(stream: Stream) -> None:
 
 @export("cuStreamQuery cudaStreamQuery")
 def query(stream: Stream) -> None:
-    require(TIMELINE.poll(stream.pending()), Status.NOT_READY)
+    require(TIMELINE.poll(stream.latest()), Status.NOT_READY)
 
 
 @export("cuStreamGetFlags cudaStreamGetFlags")

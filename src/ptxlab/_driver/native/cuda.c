@@ -8,6 +8,9 @@
     }
 #include "forwarders.h"
 
+/* NVTX looks for this in the library that NVTX_INJECTION64_PATH names. */
+FORWARD(InitializeInjectionNvtxExtension)
+
 /* By which a recorder knows that this is no GPU. */
 EXPORTED const int ptxlab_driver = 1;
 

@@ -190,6 +190,9 @@ class HandlerWarp:
         self._call("blocked", self.context.pc, C.NO_SIGNAL, constant(U64, 0))
         self.context.ask("gather")
 
+    def claim_registers(self, count: Value) -> Value:
+        return self._call("claim_registers", count) != 0
+
     def cluster_barrier(self, step: str) -> None:
         self.context.ask(f"cluster_{step}")
 

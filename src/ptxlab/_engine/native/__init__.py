@@ -23,7 +23,7 @@ _FUNCTION_POINTER = re.compile(r"\(\*(\w+)\)\(.*?\);", re.DOTALL)
 _CALLED_BY_HANDLERS = (
     *("translate", "complain", "polled", "stall", "blocked", "grow_stack", "nanoseconds"),
     *("defer", "wait_for_groups", "wait_for_all", "complete_next", "cancel_cluster", "open_tensor_memory"),
-    "is_ahead_of_warpgroup",
+    *("is_ahead_of_warpgroup", "claim_registers"),
 )
 _FROM_LIBC = (
     "memcpy",

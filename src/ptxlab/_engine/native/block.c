@@ -108,6 +108,19 @@ void block_start(Block *block, const u32 *corner, u32 number) {
     }
 }
 
+/* Warps that have exited are taken to give theirs back. */
+EXPORTED u32 ptxlab_claim_registers(Warp *w, u32 count) {
+    const Launch *launch = w->block->launch;
+    u32 initial = launch->program->registers;
+    u32 needed = count;
+    EACH_WARP(other, w->block)
+        if (other != w && other->live) needed += other->registers ?: initial;
+    if (initial && count > (w->registers ?: initial) && needed > initial * launch->warps) return 0;
+    w->registers = count;
+    w->progressed = 1;
+    return 1;
+}
+
 /* Makes the tensor memory of a block and of its pair. */
 EXPORTED u32 ptxlab_open_tensor_memory(Warp *w, u64 *pc) {
     EACH_BLOCK(block, w->block->cluster)

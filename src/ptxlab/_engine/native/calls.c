@@ -90,6 +90,12 @@ static bool call_builtin(Warp *w, u64 builtin, Path back) {
     return true;
 }
 
+/* Any other stack has a size that the driver knows, and makes room for. */
+static bool is_recursive(const Frame *frame, const struct CallSite *site) {
+    while (frame && frame->site != site) frame = frame->caller;
+    return frame;
+}
+
 static bool enter(Warp *w, const struct Function *callee, Path back) {
     struct CallSite *site = w->operand;
     Frame *caller = back.frame;
@@ -101,12 +107,17 @@ static bool enter(Warp *w, const struct Function *callee, Path back) {
     u64 end = arguments + site->bytes;
     if (caller->depth >= MAX_CALL_DEPTH || w->frame_bytes > MAX_FRAME_BYTES)
         return fail(w, lane, (Fault){.kind = FAULT_STACK, .address = caller->depth});
+    u64 stack_bytes = caller->stack_bytes + callee->stack_bytes;
+    u64 limit = w->block->launch->stack_limit;
+    if (limit && stack_bytes > limit && is_recursive(caller, site))
+        return fail(w, lane, (Fault){.kind = FAULT_STACK, .address = caller->depth + 1, .extent = limit});
     if (!ptxlab_grow_stack(w, w->pc, end, lane)) return false;
     Frame *frame = frame_new(callee->register_bytes);
     if (!frame) return fail(w, lane, (Fault){.kind = FAULT_HOST_MEMORY});
     w->frame_bytes += frame->register_bytes;
     frame->caller = caller;
     frame->site = site;
+    frame->stack_bytes = (u32)stack_bytes;
     frame->resume = back.pc;
     frame->resume_rank = back.rank;
     frame->lanes = back.lanes;

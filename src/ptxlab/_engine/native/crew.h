@@ -41,3 +41,4 @@ static inline void begin_epoch(struct Crew *crew) {
 }
 
 bool work_briefly(Worker *worker);
+bool is_crowded(const Launch *launch);

@@ -133,6 +133,7 @@ static void give_way(Launch *launch) {
     struct Crew *crew = launch->crew;
     dismiss(crew);
     begin_epoch(crew);
+    launch->is_crowded = is_crowded(launch);
     for (u32 i = 0; i < launch->threads; i++)
         for (Cluster *cluster = crew->workers[i].running; cluster; cluster = cluster->next) cluster->effort = 0;
     launch->has_given_way = 1;

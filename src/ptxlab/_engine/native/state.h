@@ -14,7 +14,7 @@ enum {
     BARRIERS = 16,
     SITES = 64,
     SCRATCH_BYTES = 4096,
-    FRAME_HEADER_BYTES = 192,
+    FRAME_HEADER_BYTES = 256,
     MAX_CALL_DEPTH = 4096,
     MAX_STACK_BYTES = 524288,
     MAX_WAITERS = 8,
@@ -109,6 +109,7 @@ struct Function {
     u64 register_bytes;
     u64 local_bytes;
     u64 local_align;
+    u64 stack_bytes; /* The least that a call of it takes on a GPU. */
 };
 
 struct Copy {
@@ -138,6 +139,7 @@ struct Frame {
     u32 locals; /* Offsets in local memory. */
     u32 arguments;
     u32 register_bytes;
+    u32 stack_bytes; /* With those of its callers. */
     u32 caller_top[LANES];
 };
 
@@ -267,6 +269,7 @@ struct Warp {
     s32 heated_at;
     u32 stays_cold; /* For the rest of its turn. */
     u32 has_yielded;
+    u32 registers; /* Of each thread, once it has set them. */
 
     u32 index;
     u32 limit;      /* The lowest rank at which other lanes wait to run in this frame. */
@@ -384,7 +387,7 @@ struct Program {
     struct Heap *heap;
     u32 sms;
     u32 warps_per_sm;
-    u32 blocks_per_sm;
+    u32 registers; /* With which each thread starts, or 0 if that is not known. */
     u32 reserved_shared_bytes;
     struct WidenedLoad *widened; /* Sorted. */
     u64 widened_count;
@@ -469,9 +472,13 @@ struct Launch {
     u64 clusters;
     u64 next_cluster;
     u64 finished_blocks;
+    u64 room;         /* For blocks, on the whole GPU. */
+    u64 resident;     /* Not counting the first cluster of each host thread. */
+    u64 stack_limit;  /* For recursion, or 0. */
     u64 output_bytes; /* Printed, and not yet taken. */
     u64 patience;     /* The effort after which a cluster lets others run, and at last other operations. */
     u32 has_given_way;
+    u32 is_crowded; /* It has given way with all its blocks spinning, and no room for the rest. */
     u32 stopping;
     struct Crew *crew;
     struct Fault fault;

@@ -44,6 +44,14 @@ EXPORTED u32 ptxlab_cancel_cluster(Warp *w, u32 *ctaid) {
     return 1;
 }
 
+/* Most launches have one cluster at a time on each thread, and then share no counter. */
+static void count_resident(Worker *worker, s32 change) {
+    u32 after = worker->resident + (u32)change;
+    if (worker->resident && after)
+        __atomic_fetch_add(&worker->launch->resident, (u64)(int64_t)change, __ATOMIC_RELAXED);
+    __atomic_store_n(&worker->resident, after, __ATOMIC_RELAXED);
+}
+
 static bool admit(Worker *worker) {
     if (!claim(worker)) return false;
     Cluster *cluster = worker->spare ? worker->spare : cluster_new(worker->launch, worker);
@@ -56,7 +64,7 @@ static bool admit(Worker *worker) {
     while (*last) last = &(*last)->next;
     *last = cluster;
     cluster->next = NULL;
-    worker->resident += cluster->size;
+    count_resident(worker, (s32)cluster->size);
     worker->idle_in = 0;
     cluster_start(cluster, worker->next++);
     return true;
@@ -64,9 +72,24 @@ static bool admit(Worker *worker) {
 
 /* As many as the GPU holds at once: a kernel that needs more hangs there too. */
 static bool has_room(const Worker *worker) {
-    const struct Program *program = worker->launch->program;
-    u32 per_sm = program->warps_per_sm / worker->launch->warps;
-    return worker->resident < program->sms * (per_sm < program->blocks_per_sm ? per_sm : program->blocks_per_sm);
+    Launch *launch = worker->launch;
+    u32 size = cluster_size(launch);
+    u64 firsts = 0;
+    for (u32 i = 0; i < launch->threads; i++)
+        firsts += __atomic_load_n(&launch->crew->workers[i].resident, __ATOMIC_RELAXED) ? size : 0;
+    return firsts + __atomic_load_n(&launch->resident, __ATOMIC_RELAXED) + size <= launch->room;
+}
+
+/* Once every worker has stopped. */
+bool is_crowded(const Launch *launch) {
+    const Worker *workers = launch->crew->workers;
+    bool are_some_left = launch->next_cluster < launch->clusters;
+    for (const Worker *worker = workers; worker < workers + launch->threads; worker++) {
+        are_some_left |= worker->next < worker->end;
+        for (const Cluster *cluster = worker->running; cluster; cluster = cluster->next)
+            if (!cluster->stalled_rounds && cluster->effort >= launch->patience) return false;
+    }
+    return are_some_left && !has_room(workers);
 }
 
 static void admit_up_to(Worker *worker, u32 blocks) {
@@ -148,7 +171,7 @@ static u64 run_round(Worker *worker, u64 *finished) {
         *link = cluster->next;
         cluster->next = worker->spare;
         worker->spare = cluster;
-        worker->resident -= cluster->size;
+        count_resident(worker, -(s32)cluster->size);
         *finished += cluster->size * cluster->blocks[0]->count;
     }
     /* A shuffled round shows only some of the spins. */

@@ -89,8 +89,7 @@ def _ordered(op: Op, a: Pointer, operands: list[list[Value]], combine: Meaning) 
     return old
 
 
-# With `and`, cooperative groups clears the bits that it uses of a word that was never written.
-@traits(overwrites="exch|and")
+@traits(overwrites="exch", sets_bits="or", clears_bits="and")
 def update(op: Op, a: Pointer, b: list[Value]) -> list[Value]:
     combine = functools.partial(combined, op.pick(_OPERATIONS), op.types[0])
     if not op.satisfies("f32 !noftz"):
@@ -112,6 +111,7 @@ def exchange_128(op: Op, a: Pointer, b: list[Value]) -> list[Value]:
 
 
 @instruction(f"{_ATOM}.cas.b16|b32|b64|b128 d*1$, [a], expected*1, new*1", _FIRST, _FLOORS)
+@traits(swaps_if_equal=True)
 def compare_and_swap(op: Op, a: Pointer, expected: list[Value], new: list[Value]) -> list[Value]:
     def swap(old: Value, *words: Value) -> Value:
         return select(old == join(words[: len(expected)]), join(words[len(expected) :]), old)

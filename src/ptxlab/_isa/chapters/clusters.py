@@ -4,7 +4,7 @@ from ptxlab._isa.chapters import mbarrier
 from ptxlab._isa.definition import Op, instruction, per_thread, traits
 from ptxlab._isa.floors import BLACKWELL
 from ptxlab._isa.warp import OFFSET_MASK, RANK_SHIFT, Pointer, Warp
-from ptxlab._lanes.control import buffer, counting
+from ptxlab._lanes.control import buffer, counting, when
 from ptxlab._lanes.memory import Field, store
 from ptxlab._lanes.operations import split
 from ptxlab._lanes.values import U32, Value, constant
@@ -68,6 +68,12 @@ def read_response(op: Op, response: list[Value]) -> Value | list[Value]:
 
 
 @instruction("griddepcontrol.launch_dependents|wait", _FIRST)
-@instruction("setmaxnreg.inc|dec.sync.aligned.u32 _count#=24-256%8", f"8.0 sm_90a {BLACKWELL}")
-def launch_control(op: Op) -> None:
-    """Grids never overlap here, and registers are not scarce."""
+@traits(awaits_grid="wait")
+def order_grids(op: Op) -> None:
+    """Grids never overlap here. The race check knows that they might."""
+
+
+@instruction("setmaxnreg.inc|dec.sync.aligned.u32 count#=24-256%8", f"8.0 sm_90a {BLACKWELL}")
+def set_registers(op: Op, count: Value) -> None:
+    with when(~op.warp.claim_registers(count)):
+        op.warp.try_again()

@@ -122,6 +122,7 @@ for _types, _k, _widths in (
 
 
 @instruction("wgmma.fence|commit_group.sync.aligned", "8.0 sm_90a")
+@traits(fences_products="fence")
 def commit(op: Op) -> None:
     """Products complete in order, so they need no fence."""
     if "commit_group" in op:

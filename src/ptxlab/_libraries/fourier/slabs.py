@@ -112,7 +112,7 @@ def allocate(plan: FourierPlan, result: Word, order: I32) -> None:
     require(plan.transform and plan.devices, Status.INVALID_HANDLE, "the plan has not been made for several GPUs")
     assert plan.transform
     if order not in (_NATURAL, _SHUFFLED) or not plan.transform.is_complex or plan.transform.source.extents:
-        raise unsupported("transforms on several GPUs, but for dense and complex ones in place")
+        raise unsupported("this transform on several GPUs: it must be complex, in place, and have no embedding")
     spread = SpreadArray(plan.transform, plan.devices, order)
     result.value = ctypes.addressof(spread.header)
     _arrays[result.value] = spread

@@ -212,13 +212,6 @@ class _SparseProduct:
         self.description.result = result.indptr, result.indices, alpha.astype(values.dtype) * sums
 
 
-def _of_two_sparse(*arguments: Any) -> _SparseProduct:
-    return _SparseProduct(*arguments)
-
-
-_of_two_sparse.__annotations__ = _SparseProduct.__init__.__annotations__
-
-
 def _estimate_work(product: _SparseProduct, size: Word, buffer: int) -> None:
     size.value = size.value if buffer else BUFFER_BYTES
 
@@ -242,6 +235,6 @@ def _copy(product: _SparseProduct) -> None:
     product.handle.submit(deliver, *product.c.arrays("C", written="all"))
 
 
-export("cusparseSpGEMM_workEstimation")(joined(_estimate_work, product=_of_two_sparse))
-export("cusparseSpGEMM_compute")(joined(_compute, product=_of_two_sparse))
-export("cusparseSpGEMM_copy")(joined(_copy, product=_of_two_sparse))
+export("cusparseSpGEMM_workEstimation")(joined(_estimate_work, product=_SparseProduct))
+export("cusparseSpGEMM_compute")(joined(_compute, product=_SparseProduct))
+export("cusparseSpGEMM_copy")(joined(_copy, product=_SparseProduct))

@@ -6,18 +6,21 @@ from ptxlab._device.handles import Handle
 from ptxlab._device.status import Status, require
 from ptxlab._driver.abi import I32, U32, Int, Word, export
 from ptxlab._libraries.elements import C32, C64, F32, F64, NUMBERED, Element
-from ptxlab._libraries.operations import Array
+from ptxlab._libraries.elements import I32 as INTEGER
+from ptxlab._libraries.failures import LibraryFailure
+from ptxlab._libraries.operations import Array, DeviceArray, host_value
 from ptxlab._libraries.sparse.matrices import CSR, DenseMatrix, SparseMatrix, SparseShape
 from ptxlab._libraries.sparse.products import BUFFER_BYTES, SparseHandle, check_shapes, operated, scale_type
 
-_INDEX_32 = 2
+_INDEX_32, _ZERO_PIVOT = 2, 9
 
 
 class SparseSettings(Handle):
-    """What the older functions know of a matrix, or have found out about one. Only the base has an effect."""
+    """What the older functions know of a matrix, or have found out about one. The rest has no effect."""
 
     invalid = Status.INVALID_VALUE
     base = 0
+    zero_pivot = -1
 
 
 @export("cusparseCreateMatDescr cusparseCreateCsrilu02Info cusparseSpSV_createDescr")
@@ -94,7 +97,7 @@ def solve(
     handle.submit(compute, factor, x.array("x"), y.array("y", is_written=True), *a.arrays("A"))
 
 
-def _factorise(shape: SparseShape, offsets: Array, columns: Array, values: Array) -> None:
+def _factorise(shape: SparseShape, found: SparseSettings, offsets: Array, columns: Array, values: Array) -> None:
     """In place, and without filling in. The columns of each row are sorted."""
     matrix = shape.assemble(offsets, columns, values)
     spans = zip(matrix.indptr[:-1].tolist(), matrix.indptr[1:].tolist(), strict=True)
@@ -106,6 +109,20 @@ def _factorise(shape: SparseShape, offsets: Array, columns: Array, values: Array
             for column in own.keys() & above.keys():
                 if column > earlier:
                     values[own[column]] -= values[own[earlier]] * values[above[column]]
+    zeros = (row + shape.base for row, own in enumerate(places) if row not in own or values[own[row]] == 0)
+    found.zero_pivot = next(zeros, -1)
+
+
+@export("cusparseXcsrilu02_zeroPivot")
+def zero_pivot(handle: SparseHandle, found: SparseSettings, position: int) -> None:
+    place = (
+        DeviceArray("position", position, INTEGER, is_written=True)
+        if handle.has_scalars_on_device
+        else host_value("position", position, INTEGER)
+    )
+    handle.submit(lambda result: result.fill(found.zero_pivot), place, waits=True)
+    if found.zero_pivot >= 0:
+        raise LibraryFailure(_ZERO_PIVOT)
 
 
 def _incomplete_factors(letter: str, element: Element) -> None:
@@ -131,11 +148,18 @@ def _incomplete_factors(letter: str, element: Element) -> None:
 
     @export(f"cusparse{letter}csrilu02")
     def factorise(
-        handle: SparseHandle, order: I32, count: I32, settings: SparseSettings, values: int, offsets: int, columns: int
+        handle: SparseHandle,
+        order: I32,
+        count: I32,
+        settings: SparseSettings,
+        values: int,
+        offsets: int,
+        columns: int,
+        found: SparseSettings,
     ) -> None:
         shape = SparseShape(CSR, order, order, settings.base)
         arrays = SparseMatrix(shape, count, [offsets, columns, values], [_INDEX_32] * 2, type).arrays("A", "values")
-        handle.submit(lambda *parts: _factorise(shape, *parts), *arrays)
+        handle.submit(lambda *parts: _factorise(shape, found, *parts), *arrays)
 
 
 _incomplete_factors("S", F32)

@@ -126,3 +126,10 @@ u32 known_lanes(const State *s, const Clock *clock, u32 plane, u32 warp, u32 tim
     for (u32 lane = 0; lane < WAYS; lane++) lanes |= (u32)(node->times[lane] >= time) << lane;
     return lanes;
 }
+
+/* Whether it has anything of a warp's block. */
+bool knows_of_block(const State *s, const Clock *clock, u32 warp) {
+    const Clock *node = clock ? clock->children[PLANE_ORDERED] : NULL;
+    for (u32 level = s->levels - 1; node && level > 1; level--) node = node->children[way_to(warp, level)];
+    return node;
+}

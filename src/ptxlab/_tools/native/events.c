@@ -33,6 +33,7 @@ EXPORTED void ptxlab_close_watch(struct Watch *watch) {
     }
     free(watch->findings);
     free(watch->trace);
+    free(watch->touches);
 }
 
 static bool on_turn(Launch *launch, bool take_turn(Launch *)) {
@@ -75,12 +76,13 @@ static void on_cluster_start(Cluster *cluster, u64 index) {
     else
         cluster->watched = take(s, sizeof(ClusterState));
     ClusterState *own = cluster->watched;
-    *own = (ClusterState){.index = (u32)index, .now = 1};
+    *own = (ClusterState){.index = (u32)index, .now = 1, .is_early = s->watch->starts_early};
     EACH_BLOCK(block, cluster) {
         if (!block->watched) block->watched = take(s, sizeof(BlockState));
         BlockState *state = block->watched;
-        *state =
-            (BlockState){.cluster = own, .number = (u32)index * cluster->size + block->rank, .reads = state->reads};
+        forget_plain_reads(state);
+        *state = (BlockState){.cluster = own, .reads = state->reads, .read_lines = state->read_lines};
+        state->number = (u32)index * cluster->size + block->rank;
         on_allocated(launch, shared_memory(block), block->spaces[SPACE_SHARED].size);
         if (block->tensor_memory) forget_accesses(s, block->tensor_memory, TENSOR_MEMORY_BYTES);
         EACH_WARP(w, block) {
@@ -241,11 +243,15 @@ WIDEST static bool find_targets(const Step *step, Targets *restrict targets) {
     targets->global = 0;
     targets->shared = 0;
     targets->local = 0;
+    u64 addresses[LANES];
+    if (space == SPACE_CONST && step->s->tools & WATCH_TOUCHES) {
+        find_addresses(step, addresses);
+        touch_constants(step, addresses);
+    }
     if (space == SPACE_PARAM || space == SPACE_CONST) return true;
     bool is_wide = space == SPACE_GLOBAL || space == SPACE_GENERIC;
     const struct Region *known =
         is_wide ? &(writes ? block->written : block->read)[(u64)step->pc / 8 % SITES] : &block->spaces[SPACE_SHARED];
-    u64 addresses[LANES];
     u64 start = known->start;
     u64 delta = known->delta;
     u64 bound = known->size < site->size ? 0 : known->size - site->size + 1;
@@ -288,7 +294,10 @@ static bool watch_access(const Step *step) {
     if (!(s->tools & ~(u32)(WATCH_SHUFFLE | WATCH_TRACE))) return true;
     if (!(step->site->space == SPACE_SHARED && find_shared_targets(step, &targets)) && !find_targets(step, &targets))
         return false;
+    if (step->site->array_bytes) check_array(step, &targets);
     if (s->tools & WATCH_RACE && targets.global | targets.shared) race_step(step, &targets);
+    if (s->tools & WATCH_TOUCHES && targets.global) touch_targets(step, &targets);
+    if (s->watch->has_refills && targets.shared && step->site->effect == EFFECT_LOAD) note_plain_reads(step, &targets);
     if (s->tracks_values) follow_access(step, &targets);
     if (s->tools & WATCH_SYNC && step->site->effect != EFFECT_LOAD) {
         if (targets.global) check_store(step);

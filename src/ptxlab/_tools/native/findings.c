@@ -29,6 +29,10 @@ static u64 key_of(u32 kind, u32 reason, u32 site, u32 other_site) {
     return (u64)(kind + 1) << 56 | (u64)reason << 48 | (u64)high << 24 | low;
 }
 
+bool has_race(const State *s, u32 reason, u32 site, u32 other_site) {
+    return map_find(&s->findings, key_of(KIND_RACE, reason, site, other_site));
+}
+
 bool count_repeat(State *s, u32 kind, u32 reason, u32 site, u32 other_site) {
     u64 key = key_of(kind, reason, site, other_site);
     if (key != s->last_key) {

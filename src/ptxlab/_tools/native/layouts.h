@@ -2,7 +2,16 @@
 #pragma once
 #include "../../_engine/native/state.h"
 
-enum { WATCH_RACE = 1, WATCH_INIT = 2, WATCH_SYNC = 4, WATCH_TRACE = 8, WATCH_PROFILE = 16, WATCH_SHUFFLE = 32 };
+enum {
+    WATCH_RACE = 1,
+    WATCH_INIT = 2,
+    WATCH_SYNC = 4,
+    WATCH_TRACE = 8,
+    WATCH_PROFILE = 16,
+    WATCH_SHUFFLE = 32,
+    WATCH_TOUCHES = 64,
+    WATCH_BOUNDS = 128,
+};
 
 /* An epoch has 19 bits for its site. */
 enum { MOST_SITES = 524288, MOST_FLIPPED_OPERANDS = 12, SPACE_TENSOR = 7 };
@@ -39,6 +48,7 @@ enum {
     EFFECT_WARP_BARRIER,
     EFFECT_COLLECTIVE,
     EFFECT_BRANCH,
+    EFFECT_GRID_WAIT,
 };
 
 /* `Traits` in `_isa/definition.py` describes most of these. */
@@ -59,6 +69,12 @@ enum {
     ADDS_LAST = 8192, /* Its destinations, one by one, take in the sources from `key_source` on. */
     ALLOCATES = 16384,
     STORES_SOURCES = 32768,
+    IS_SYSTEM_WIDE = 65536,
+    IS_NONCOHERENT = 131072,
+    SETS_BITS = 262144,
+    CLEARS_BITS = 524288,
+    SWAPS_IF_EQUAL = 1048576,
+    LACKS_FENCE = 2097152, /* A product, with no `wgmma.fence` since its registers were last written. */
 };
 
 struct Operand {
@@ -74,6 +90,9 @@ struct Site {
     u32 operands; /* The index of the first. */
     u32 shadows;  /* Of its function. */
     u32 used_bytes;
+    u32 array_start; /* In shared memory or the frame's locals, the array that its address is derived from. */
+    u32 array_bytes; /* Or 0. */
+    u32 array_space;
     u32 guards;
     u32 sources; /* From here on, where each part starts or ends among its own operands. */
     u32 destinations;
@@ -92,8 +111,19 @@ struct Site {
     u32 addressing_lanes; /* Those whose addresses are used. */
 };
 
-/* The last two start as races, and `harmless.py` tells them apart. */
-enum { KIND_RACE, KIND_INIT, KIND_SYNC, KIND_SAME_VALUE, KIND_VOLATILE, KIND_UNUSED, KIND_ROUNDING, KIND_LOCKSTEP };
+/* UNUSED and ROUNDING start as races, and `harmless.py` tells them apart. */
+enum {
+    KIND_RACE,
+    KIND_INIT,
+    KIND_SYNC,
+    KIND_BOUNDS,
+    KIND_SAME_VALUE,
+    KIND_VOLATILE,
+    KIND_UNUSED,
+    KIND_ROUNDING,
+    KIND_LOCKSTEP,
+    KIND_FENCE,
+};
 
 enum {
     REASON_UNORDERED,
@@ -116,9 +146,25 @@ enum {
     REASON_STALE,
     REASON_REINITIALISED,
     REASON_PHASE_SKIPPED,
+    REASON_EARLY_RELEASE, /* The other block has released something, but not this. */
+    REASON_EARLY_USE,     /* Another thread of this block has acquired it. */
+    REASON_NONCOHERENT,
+    REASON_NO_PRODUCT_FENCE,
+    REASON_REFILL,
+    REASON_NEIGHBOUR,
 };
 
-enum { ACT_READ, ACT_STRONG_READ, ACT_STRONG_WRITE, ACT_WRITE, ACT_OTHER, ACT_PARTIAL_READ, ACT_UNSET, ACT_SHUFFLE };
+enum {
+    ACT_READ,
+    ACT_STRONG_READ,
+    ACT_STRONG_WRITE,
+    ACT_WRITE,
+    ACT_OTHER,
+    ACT_PARTIAL_READ,
+    ACT_UNSET,
+    ACT_SHUFFLE,
+    ACT_PADDING_READ,
+};
 
 struct Party {
     u32 site;
@@ -156,6 +202,17 @@ struct Counts {
     u64 conflicts;
 };
 
+enum { TOUCHED_PAGE = 4096, TOUCH_WORDS = 64 };
+/* A SIGNAL may be there to tell another operation or the host something. EARLY is before `griddepcontrol.wait`. */
+enum { TOUCH_WRITE = 1, TOUCH_ATOMIC = 2, TOUCH_SIGNAL = 4, TOUCH_EARLY = 8 };
+
+/* The bytes of a page that were accessed in one way, by the program's addresses. */
+struct Touch {
+    u64 page;
+    u64 kind;
+    u64 words[TOUCH_WORDS];
+};
+
 struct Watch {
     u32 tools;
     u32 traced_thread;
@@ -170,5 +227,9 @@ struct Watch {
     u64 finding_count;
     u64 *trace; /* A site << 1 | whether it is active, and its inputs; or ~0, and the outputs of the one before. */
     u64 trace_words;
+    struct Touch *touches;
+    u64 touch_count;
+    u32 starts_early;
+    u32 has_refills; /* The asynchronous proxy may write shared memory, and races are looked for. */
     void *state;
 };

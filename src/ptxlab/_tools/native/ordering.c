@@ -150,11 +150,17 @@ static void fence(const Step *step) {
         }
     drop(s, past);
     own->has_fenced = true;
+    own->has_released |= step->site->scope == SCOPE_GPU;
 }
 
 void order_step(const Step *step) {
     WarpState *own = state_of(step->w);
     if (step->site->effect == EFFECT_FENCE) fence(step);
+    if (step->site->effect == EFFECT_GRID_WAIT) own->block->cluster->is_early = false;
+    if (step->site->flags & LACKS_FENCE) {
+        Party party = party_of(step->w, step->site, first(step->active), ACT_OTHER);
+        report(step->s, KIND_FENCE, REASON_NO_PRODUCT_FENCE, party, party, (Place){0, SPACE_GENERIC, 0});
+    }
     if (step->site->effect == EFFECT_CLUSTER_WAIT) own->cluster_waiters |= step->active;
     if (step->site->effect == EFFECT_CLUSTER_ARRIVE)
         absorb(step->s, &own->block->cluster->arriving, released_by(step->w, step->site, step->active, SCOPE_CLUSTER));
@@ -162,6 +168,7 @@ void order_step(const Step *step) {
         share(step->w, step->active,
               advanced(step->s, NULL, own->id | STORING_AGENTS, 0, 0, 1u << step->w->index, tick(step->w)));
     if (step->site->effect == EFFECT_PROXY_FENCE) {
+        forget_plain_reads(own->block);
         Clock *past = past_of(step->w, step->active, step->active);
         share(step->w, step->active, moved(step->s, past, PLANE_ORDERED, PLANE_PROXY));
         drop(step->s, past);

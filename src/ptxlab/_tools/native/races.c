@@ -9,6 +9,7 @@ enum { PAGE_SHIFT = 9, PAGE_BYTES = 1 << PAGE_SHIFT, WIDEST_GRANULE = 16, PLANES
 typedef struct Page {
     Epoch *planes[PLANES];
     u32 shift;
+    bool has_atomics;
 } Page;
 
 /* Lanes of two accesses. */
@@ -170,6 +171,21 @@ static bool note_one_store(const Access *a, const Epoch *write, Pair pair, const
     return true;
 }
 
+/* Where blocks do hand over to each other, what is missing is a barrier round the one thread that does it. */
+static u32 reason_for(const Access *a, const Epoch *e, Pair pair) {
+    const View *v = &a->view;
+    u32 size = a->w->block->cluster->size;
+    if ((e->warp >> BLOCK_SHIFT) / size == (v->warp >> BLOCK_SHIFT) / size || is_agent(e)) return REASON_UNORDERED;
+    if (has_race(a->s, REASON_EARLY_USE, a->epoch.site, e->site)) return REASON_EARLY_USE;
+    if (v->clocks && knows_of_block(a->s, v->clocks[pair.own * v->clock_stride], e->warp)) return REASON_EARLY_RELEASE;
+    if (has_race(a->s, REASON_UNORDERED, a->epoch.site, e->site)) return REASON_UNORDERED;
+    EACH_WARP(w, a->w->block)
+        for (u32 lane = 0; state_of(w)->has_clocks && lane < LANES; lane++)
+            if (known_lanes(a->s, state_of(w)->known[lane], PLANE_ORDERED, e->warp, e->time) >> pair.other & 1)
+                return REASON_EARLY_USE;
+    return REASON_UNORDERED;
+}
+
 static void note_race(const Access *a, const Epoch *e, u32 lanes, Pair pair, const char *host) {
     if (!find_unordered(a, e, lanes, PLANE_VOLATILE, &pair)) {
         note(a, KIND_VOLATILE, REASON_NO_ACQUIRE, e, pair, host);
@@ -179,7 +195,7 @@ static void note_race(const Access *a, const Epoch *e, u32 lanes, Pair pair, con
         note(a, a->site->flags & IS_VOLATILE ? KIND_VOLATILE : KIND_RACE, REASON_NO_ACQUIRE, e, pair, host);
     } else {
         bool is_unfinished = e->time > a->view.own_time || e->warp % (2 * AGENTS) == STORING_AGENTS;
-        note(a, KIND_RACE, is_unfinished ? REASON_UNFINISHED : REASON_UNORDERED, e, pair, host);
+        note(a, KIND_RACE, is_unfinished ? REASON_UNFINISHED : reason_for(a, e, pair), e, pair, host);
     }
     note_readers(a, e, lanes);
 }
@@ -305,6 +321,7 @@ static void visit(const Access *a, Page *page, u32 index, u32 lanes, const char 
         if (newer) *newer = (Epoch){0};
         return;
     }
+    page->has_atomics |= act == ACT_STRONG_WRITE;
     older = cell_in(a->s, page, 1, index);
     if (supersedes(older, a, lanes)) return;
     newer = cell_in(a->s, page, 2, index);
@@ -420,6 +437,23 @@ static void check_read(const Access *a, const Targets *targets) {
     touch_all(a, targets, offset, (used ? 32 - (u32)__builtin_clz(used) : a->site->size) - offset);
 }
 
+/* A read through the non-coherent cache may miss any write of its own launch. One that is not ordered is a race. */
+static void check_coherence(const Access *a, const Targets *targets) {
+    EACH_LANE(lane, targets->global) {
+        const char *host = targets->hosts[lane];
+        const Page *page = page_at(a->s, (u64)host >> PAGE_SHIFT);
+        if (!page->planes[0] && !page->has_atomics) continue;
+        for (u32 plane = 0; plane < PLANES; plane++)
+            for (u64 at = 0; page->planes[plane] && at < a->site->size; at += 1u << page->shift) {
+                const Epoch *e = page->planes[plane] + ((u64)(host + at) % PAGE_BYTES >> page->shift);
+                bool is_used = !a->site->used_bytes || a->site->used_bytes >> at & 1;
+                if (is_used && e->lanes && e->act >= ACT_STRONG_WRITE &&
+                    !find_unordered(a, e, 1u << lane, PLANE_ORDERED, &(Pair){0}))
+                    note(a, KIND_RACE, REASON_NONCOHERENT, e, (Pair){lane, first(e->lanes)}, host);
+            }
+    }
+}
+
 /* Most reads of shared memory lie between two barriers with no write. Those need no granules, so a read is only noted
  * while all writes are behind a barrier, and is entered if a write comes before the next. */
 struct NotedRead {
@@ -472,9 +506,11 @@ void race_step(const Step *step, const Targets *targets) {
     if (targets->shared) prepare_shared(step->w, act);
     Access a = access_by(step->w, site, act);
     if (act == ACT_READ) {
+        if (site->flags & IS_NONCOHERENT && step->s->has_global_writes) check_coherence(&a, targets);
         check_read(&a, targets);
         return;
     }
+    step->s->has_global_writes |= !reads && targets->global;
     if (a.epoch.act == ACT_WRITE) {
         a.step = step;
         a.targets = targets;

@@ -34,6 +34,7 @@ static State *reaching(Warp *w, const u64 *pc) {
 }
 
 void on_reached(Warp *w, u64 *pc, u32 lanes, char *host, u32 size, u32 writes) {
+    if (state_of(w)->state->is_probing) return;
     add_range(reaching(w, pc), (Range){host, size, lanes, place_of(w, host).space, writes, {0}});
 }
 
@@ -54,6 +55,8 @@ static void check_ranges(State *s, Access *reader, Access *writer) {
         a->is_unchanged = r->writes && r->space != SPACE_TENSOR && r->size <= sizeof r->before &&
                           !memcmp(r->before, r->host, r->size);
         race_range(a, r->host, r->size, r->lanes, r->space == SPACE_SHARED);
+        if (s->tools & WATCH_TOUCHES && r->space == SPACE_GLOBAL)
+            touch_range(a->w, a->site, r->host, r->size, r->writes);
     }
 }
 
@@ -91,6 +94,7 @@ void on_issue(Deferred *deferred) {
     Warp *w = deferred->warp;
     Step step = step_at(w, w->frame, deferred->pc, deferred->lanes);
     State *s = step.s;
+    if (s->watch->has_refills && step.site->flags & IS_ASYNC_PROXY) check_refill(&step, s->ranges, s->range_count);
     if (step.site->flags & REACHES_AGAIN) s->range_count = 0;
     if (s->tools & WATCH_PROFILE) count_ranges(s, step.site);
     Pending *pending = malloc(sizeof(Pending) + s->range_count * sizeof(Range));

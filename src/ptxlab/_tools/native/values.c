@@ -2,15 +2,9 @@
  *
  * They come from unset registers, from memory that was never written, and from shuffles that read absent lanes.
  * Where the rule for an instruction is not exact, it errs toward calling bits defined only if it works across lanes. */
-#include "watch.h"
+#include "values.h"
 
-typedef u64 Masks[LANES];
-
-/* A frame's shadows are followed by their masks. The first shadow is no register's, and its origin is their count. */
-static u64 *masks_of(const Step *step, const Operand *o) {
-    return ((Masks *)(shadows_of(step) + step->site->shadows))[o->shadow];
-}
-static Shadow *shadow_of(const Step *step, const Operand *o) { return shadows_of(step) + o->shadow; }
+enum { LARGEST_ALIGNMENT = 16 };
 
 void reset_shadows(State *s, Frame *frame) {
     Shadow *shadows = frame->watched;
@@ -32,7 +26,7 @@ static u32 new_origin(const Step *step, u32 lane, u32 act, Place place) {
     State *s = step->s;
     u32 *number = map_make(s, &s->origin_numbers, (u64)number_of(s, step->site) << 8 | (act + 1), sizeof(u32));
     if (!*number) {
-        if (s->origin_count < DEFINED - 1) s->origin_count++;
+        if (s->origin_count < PARTLY_WRITTEN - 1) s->origin_count++;
         *number = s->origin_count;
     }
     if (s->origins[*number].step != s->steps)
@@ -44,11 +38,6 @@ static __attribute__((noinline)) u32 origin_of(const Step *step, const Operand *
     const Shadow *shadow = shadow_of(step, o);
     return shadow->unset >> lane & 1 ? new_origin(step, lane, ACT_UNSET, (Place){0, SPACE_GENERIC, o->at})
                                      : shadow->origin;
-}
-
-static u64 mask_of(const Step *step, const Operand *o, u32 lane) {
-    const Shadow *shadow = shadow_of(step, o);
-    return !(shadow->lanes >> lane & 1) ? 0 : shadow->unset >> lane & 1 ? all_bits(o->bits) : masks_of(step, o)[lane];
 }
 
 /* Among the operands from `start` to `end`, the lanes with undefined bits, and the origin of one. */
@@ -63,15 +52,7 @@ static inline __attribute__((always_inline)) u32 undefined_lanes(const Step *ste
     return all;
 }
 
-static inline void define(const Step *step, u32 lanes) {
-    for (const Operand *o = step->operands + step->site->destinations; o < step->operands + step->site->end; o++) {
-        shadow_of(step, o)->lanes &= ~lanes;
-        shadow_of(step, o)->unset &= ~lanes;
-    }
-}
-
-/* After `define`. */
-static void taint(const Step *step, const Operand *o, u32 lane, u64 mask, u32 origin) {
+void taint(const Step *step, const Operand *o, u32 lane, u64 mask, u32 origin) {
     mask &= all_bits(o->bits);
     if (!o->shadow || !mask) return;
     masks_of(step, o)[lane] = mask;
@@ -84,7 +65,7 @@ static void taint_all(const Step *step, u32 lanes, u32 origin) {
         EACH_LANE(lane, lanes) taint(step, &step->operands[i], lane, ~0ull, origin);
 }
 
-static void report_use(const Step *step, u32 reason, u32 lane, u32 origin) {
+void report_use(const Step *step, u32 reason, u32 lane, u32 origin) {
     const Origin *from = &step->s->origins[origin % COMPUTED];
     u32 kind = from->party.act == ACT_SHUFFLE ? KIND_SYNC : KIND_INIT;
     if (step->s->tools & (kind == KIND_SYNC ? WATCH_SYNC : WATCH_INIT))
@@ -97,9 +78,7 @@ static inline void require_defined(const Step *step, u32 start, u32 end, u32 amo
     if (lanes) report_use(step, reason, first(lanes), origin);
 }
 
-static u32 register_bytes(const Operand *o) { return o->kind > OPERAND_NEGATED ? 0 : o->bits * LANES / 8; }
-
-static void set_lane(const Step *step, const Operand *o, u32 lane, u64 value) {
+void set_lane(const Step *step, const Operand *o, u32 lane, u64 value) {
     char *lanes = register_of(step, o);
     if (o->bits == 1)
         *(u32 *)lanes = (*(u32 *)lanes & ~(1u << lane)) | (u32)value << lane;
@@ -144,7 +123,7 @@ static void flip_and_see(const Step *step, u32 lanes, Masks *changes) {
     }
 }
 
-static u64 whole_elements(u64 mask, u32 bits) {
+u64 whole_elements(u64 mask, u32 bits) {
     for (u32 at = 0; bits > 1 && at < 64; at += bits)
         if (mask >> at & all_bits(bits)) mask |= all_bits(bits) << at;
     return mask;
@@ -196,6 +175,10 @@ static void follow_across(const Step *step) {
     step->s->poison = whole;
     u32 addend = site->key_source;
     if (whole && site->flags & STORES_SOURCES) report_use(step, REASON_STORE, first(step->active), whole);
+    u32 some = 0;
+    if (!whole && site->effect == EFFECT_NONE && site->end > site->destinations &&
+        undefined_lanes(step, site->sources, site->destinations, step->active, &some) && probe(step, NULL, 0, some))
+        return;
     if (whole || !(site->flags & ADDS_LAST)) {
         define(step, step->active);
         taint_all(step, whole ? step->active : 0, whole | COMPUTED);
@@ -244,8 +227,6 @@ void follow_values(const Step *step) {
     }
 }
 
-static uint8_t mark_at(const char *host) { return marks_at(host) ? *marks_at(host) : DEFINED; }
-
 static inline bool is_defined(const char *host, u32 size) {
     const uint8_t *marks = marks_at(host);
     if ((u64)host % MARKED_PAGE + size > MARKED_PAGE) return false;
@@ -257,8 +238,18 @@ static inline bool is_defined(const char *host, u32 size) {
     return !~all;
 }
 
-static void mark(State *s, char *host, u64 size, u32 value) {
+void mark(State *s, char *host, u64 size, u32 value) {
     if (!set_marks(host, size, (uint8_t)value)) give_up(s, NULL);
+}
+
+/* Whether a load is of the padding after a struct's member: it has an offset from its base, and what is undefined there
+ * starts at an odd place and ends at the next even one. */
+static bool is_hole(const Step *step, const char *host) {
+    const Site *site = step->site;
+    const Operand *base = step->operands + site->guards;
+    if (site->effect != EFFECT_LOAD || site->sources < site->guards + 2 || !value_of(step, base + 1, 0)) return false;
+    while ((u64)host % LARGEST_ALIGNMENT && mark_at(host - 1) != DEFINED) host--;
+    return (u64)host % LARGEST_ALIGNMENT;
 }
 
 /* The origin of the undefined bytes in a range, or 0 if it has none. `count` is set to their number. */
@@ -271,8 +262,10 @@ static u32 origin_in(const Step *step, u32 lane, const char *host, u32 size, u32
             ++*count;
         }
     if (!found) return 0;
-    return mark_at(found)
-               ?: new_origin(step, lane, *count == size ? ACT_READ : ACT_PARTIAL_READ, place_of(step->w, found));
+    if (mark_at(found) != NEVER_WRITTEN && mark_at(found) != PARTLY_WRITTEN) return mark_at(found);
+    bool is_whole = *count == size && mark_at(found) == NEVER_WRITTEN;
+    u32 act = !is_whole ? ACT_PARTIAL_READ : is_hole(step, host) ? ACT_PADDING_READ : ACT_READ;
+    return new_origin(step, lane, act, place_of(step->w, found));
 }
 
 static void load(const Step *step, u32 lane, const char *host) {
@@ -281,7 +274,7 @@ static void load(const Step *step, u32 lane, const char *host) {
     u32 size = step->site->element / 8;
     for (u32 i = step->site->destinations; origin && i < step->site->end; i++, host += size) {
         u64 mask = 0;
-        for (u32 at = 0; at < size; at++) mask |= mark_at(host + at) == DEFINED ? 0 : 0xffull << 8 * at;
+        for (u32 at = 0; at < size; at++) mask |= (u64)undefined_bits(host + at) << 8 * at;
         taint(step, &step->operands[i], lane, mask, origin);
     }
 }
@@ -289,10 +282,11 @@ static void load(const Step *step, u32 lane, const char *host) {
 /* A struct's padding travels with its members, and is no error until it is computed with. */
 static bool is_padding(const State *s, u32 origin, bool has_defined_bytes) {
     u32 act = s->origins[origin % COMPUTED].party.act;
-    return origin < COMPUTED && has_defined_bytes && (act == ACT_UNSET || act == ACT_PARTIAL_READ);
+    if (origin >= COMPUTED) return false;
+    return act == ACT_PADDING_READ || (has_defined_bytes && (act == ACT_UNSET || act == ACT_PARTIAL_READ));
 }
 
-static void store(const Step *step, u32 lane, char *host, bool is_global) {
+static void store(const Step *step, u32 lane, char *host, bool is_global, bool was_written) {
     const Site *site = step->site;
     u32 origin = 0;
     u32 size = site->element / 8;
@@ -304,6 +298,9 @@ static void store(const Step *step, u32 lane, char *host, bool is_global) {
         defined |= mask ^ all_bits(site->element);
     }
     if (is_global && any && !is_padding(step->s, origin, defined)) report_use(step, REASON_STORE, lane, origin);
+    /* A word of padding looks like the element after an array's last, so it stays undefined where it can. */
+    if (is_global && !defined && !was_written && is_padding(step->s, origin, false))
+        mark(step->s, host, site->size, NEVER_WRITTEN);
     /* Bytes that a store of bit fields leaves as they were stay padding. One counts as defined once any bit is. */
     if (origin < COMPUTED && defined && step->s->origins[origin].party.act != ACT_SHUFFLE) origin = NEVER_WRITTEN;
     for (u32 at = 0; !is_global && at < site->size; at++)
@@ -311,9 +308,41 @@ static void store(const Step *step, u32 lane, char *host, bool is_global) {
             mark(step->s, host + at, 1, origin);
 }
 
+static void define_bits(const Step *step, u32 lane, char *host, u32 origin) {
+    const Site *site = step->site;
+    u64 given = value_of(step, &step->operands[site->sources], lane) ^ -(u64) !!(site->flags & CLEARS_BITS);
+    u64 before = 0;
+    for (u32 at = 0; at < site->size; at++) {
+        uint8_t bits = undefined_bits(host + at);
+        uint8_t left = bits & (uint8_t)~(given >> 8 * at);
+        before |= (u64)bits << 8 * at;
+        if (!left) mark(step->s, host + at, 1, DEFINED);
+        if (left && left != bits && !set_undefined_bits(host + at, left)) give_up(step->s, NULL);
+    }
+    if (site->end > site->destinations) taint(step, &step->operands[site->destinations], lane, before, origin);
+}
+
+/* Whether what a compare-and-swap expects is a word of which only some bytes had been written. */
+static bool is_partly_read(const Step *step, u32 lane) {
+    const Operand *expected = &step->operands[step->site->sources];
+    u64 mask = mask_of(step, expected, lane);
+    return mask && mask != all_bits(expected->bits);
+}
+
 static void update(const Step *step, u32 lane, char *host, bool is_global, u32 origin) {
-    u32 count;
+    u32 count = 0;
     u32 old = is_defined(host, step->site->size) ? 0 : origin_in(step, lane, host, step->site->size, &count);
+    if (old && !origin && step->site->flags & (SETS_BITS | CLEARS_BITS)) {
+        define_bits(step, lane, host, old);
+        return;
+    }
+    /* That is how an atomic is done on a part of a word, and the rest is put back as it was. */
+    if (step->site->flags & SWAPS_IF_EQUAL && (old ? count < step->site->size : is_partly_read(step, lane))) {
+        mark(step->s, host, step->site->size, DEFINED);
+        for (u32 i = step->site->sources; i < step->site->destinations; i++)
+            shadow_of(step, &step->operands[i])->lanes &= ~(1u << lane);
+        return;
+    }
     if (old) taint_all(step, 1u << lane, old);
     if (!origin && !(step->site->flags & OVERWRITES)) origin = old;
     if (origin && is_global) report_use(step, REASON_STORE, lane, origin);
@@ -362,8 +391,9 @@ void follow_access(const Step *step, const Targets *targets) {
             else
                 load(step, lane, host);
         } else if (site->effect == EFFECT_STORE) {
-            if (!is_defined(host, site->size)) mark(step->s, host, site->size, DEFINED);
-            if (undefined >> lane & 1) store(step, lane, host, targets->global >> lane & 1);
+            bool was_written = is_defined(host, site->size);
+            if (!was_written) mark(step->s, host, site->size, DEFINED);
+            if (undefined >> lane & 1) store(step, lane, host, targets->global >> lane & 1, was_written);
         } else {
             update(step, lane, host, targets->global >> lane & 1, undefined >> lane & 1 ? origin : 0);
         }
@@ -414,10 +444,25 @@ static u32 undefined_input(const Step *step, const Range *ranges, u64 count) {
     return read ? origin_in(step, first(read->lanes), read->host, read->size, &(u32){0}) : 0;
 }
 
+static u32 some_undefined_input(const Step *step, const Range *ranges, u64 count) {
+    u32 origin = 0;
+    if (step->site->flags & IS_DEFERRED) return 0;
+    if (step->site->end == step->site->destinations)
+        undefined_lanes(step, step->site->sources, step->site->destinations, step->active, &origin);
+    for (const Range *r = ranges; r < ranges + count; r++) {
+        if (!is_tracked(r)) return 0;
+        if (!origin && !r->writes && (r->size % 8 || !is_defined(r->host, r->size)))
+            origin = origin_in(step, first(r->lanes), r->host, r->size, &(u32){0});
+    }
+    return origin;
+}
+
 void follow_ranges(const Step *step, const Range *ranges, u64 count, u32 poison) {
     const Site *site = step->site;
     if (site->flow == FLOW_OWN) return;
     poison = poison ?: undefined_input(step, ranges, count);
+    u32 some = poison || !(site->flags & IS_ALIGNED) ? 0 : some_undefined_input(step, ranges, count);
+    if (some && probe(step, ranges, count, some)) return;
     if (poison && !(site->flags & IS_DEFERRED)) taint_all(step, step->active, poison);
     for (const Range *r = ranges; r < ranges + count; r++) {
         if (!r->writes || !is_tracked(r)) continue;

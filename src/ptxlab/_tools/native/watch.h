@@ -50,15 +50,15 @@ typedef struct {
     u32 product; /* The last to use it << 1 | whether that only reads it. */
 } Shadow;
 
-enum { NEVER_WRITTEN = 0, DEFINED = 255, COMPUTED = 256 };
-enum { RECENT_PRODUCTS = 16 };
+enum { NEVER_WRITTEN = 0, PARTLY_WRITTEN = 254, DEFINED = 255, COMPUTED = 256 };
+enum { RECENT_PRODUCTS = 16, REFILLED_LINE = 16, REFILLED_LINES = 16384 };
 
 typedef struct {
     State *state;
     struct BlockState *block;
     u32 id;     /* In clocks. */
     u32 synced; /* Up to this time, each lane knows what all others did. */
-    bool has_clocks, has_fenced, has_exchanged;
+    bool has_clocks, has_fenced, has_released, has_exchanged;
     bool has_read_as_one; /* All lanes have loaded one word since `converged_at`. */
     u32 converged_at;     /* The first collective of all lanes after such a load. */
     u32 cluster_waiters;
@@ -82,11 +82,14 @@ typedef struct BlockState {
     bool has_leaver, is_bypassed, has_agents;
     char *lowest_barrier, *highest_barrier;
     u32 shared_written_at, noted_reads;
-    struct NotedRead *reads; /* This outlasts the block. */
+    bool has_read_lines;
+    struct NotedRead *reads; /* These two outlast the block. */
+    u64 *read_lines;         /* Of shared memory, those with plain reads since the last proxy fence. */
 } BlockState;
 
 typedef struct ClusterState {
     u32 index, now;
+    bool is_early; /* It has yet to wait for the grid before its own. */
     Clock *arriving, *opened;
 } ClusterState;
 
@@ -104,7 +107,7 @@ typedef struct {
     u64 step;
 } Origin;
 
-enum { RECENT_PAGES = 16 };
+enum { RECENT_PAGES = 16, RECENT_ALLOCATIONS = 8 };
 
 struct State {
     struct Watch *watch;
@@ -119,7 +122,7 @@ struct State {
     struct Chunk *chunks;
     void *spare[LARGEST_REUSED / GRAIN + 1];
 
-    Map findings, pages, locations, barriers, origin_numbers;
+    Map findings, pages, locations, barriers, origin_numbers, touches;
     u64 last_key, last_finding;
     struct {
         u64 number;
@@ -141,6 +144,13 @@ struct State {
     Deferred *running;
     u32 running_lanes;
 
+    const struct Allocation *allocations[RECENT_ALLOCATIONS];
+    u32 allocations_found;
+    u64 foreign_page;
+    struct Touch *last_touch;
+
+    bool has_global_writes;
+    bool is_probing;    /* A handler runs only to show what undefined bits change. */
     const Site *traced; /* Its outputs are yet to be noted. */
 };
 
@@ -208,6 +218,7 @@ typedef struct {
 
 /* findings.c */
 Place place_of(const Warp *w, const char *host);
+bool has_race(const State *s, u32 reason, u32 site, u32 other_site);
 bool count_repeat(State *s, u32 kind, u32 reason, u32 site, u32 other_site);
 void report(State *s, u32 kind, u32 reason, Party found, Party other, Place place);
 static inline Finding *last_finding(const State *s) { return &s->watch->findings[s->last_finding]; }
@@ -220,6 +231,7 @@ Clock *joined(State *s, Clock *a, Clock *b);
 Clock *advanced(State *s, Clock *clock, u32 warp, u32 block_time, u32 warp_time, u32 lanes, u32 time);
 Clock *moved(State *s, Clock *clock, u32 from_plane, u32 to_plane);
 u32 known_lanes(const State *s, const Clock *clock, u32 plane, u32 warp, u32 time);
+bool knows_of_block(const State *s, const Clock *clock, u32 warp);
 void absorb(State *s, Clock **into, Clock *clock); /* This one takes `clock` over. */
 
 /* A warp's id is its unit << 5 | its index. Each block has two units: its threads, and its asynchronous agents. */
@@ -278,12 +290,14 @@ void settle_reads(Block *block, bool are_ordered);
 void note_product(const Step *step);
 void check_products(const Step *step);
 
-/* written.c: for each byte of the host, NEVER_WRITTEN, DEFINED or an origin. */
+/* written.c: for each byte of the host, NEVER_WRITTEN, PARTLY_WRITTEN, DEFINED or an origin. */
 enum { MARKED_PAGE = 4096 };
 void lock_marks(void);
 void unlock_marks(void);
 const uint8_t *marks_at(const char *host); /* To the end of its page. NULL if all of that is defined. */
 bool set_marks(char *host, u64 size, uint8_t mark);
+uint8_t undefined_bits(const char *host);
+bool set_undefined_bits(char *host, uint8_t bits); /* Some, but not all. */
 bool copy_marks(char *to, const char *from, u64 size);
 void on_released(char *host, u64 size);
 
@@ -320,6 +334,17 @@ void check_opening(Block *block, u32 barrier, u32 waiting_warps);
 void check_store(const Step *step);
 void check_exit(const Warp *w, u32 lanes);
 void check_end(Cluster *cluster);
+
+/* neighbours.c */
+void check_array(const Step *step, const Targets *targets);
+void note_plain_reads(const Step *step, const Targets *targets);
+void forget_plain_reads(BlockState *block);
+void check_refill(const Step *step, const Range *ranges, u64 count);
+
+/* touches.c */
+void touch_range(const Warp *w, const Site *site, const char *host, u64 size, bool writes);
+void touch_targets(const Step *step, const Targets *targets);
+void touch_constants(const Step *step, const u64 *addresses);
 
 /* insight.c */
 void trace_step(const Step *step);

@@ -3,7 +3,8 @@
 
 #include "watch.h"
 
-/* By page. NULL stands for one that is all defined, and `untouched` for one that was never written. */
+/* By page. NULL stands for one that is all defined, and `untouched` for one that was never written.
+ * The marks are followed by the undefined bits of each byte that is PARTLY_WRITTEN. */
 static Map pages;
 static uint8_t untouched[MARKED_PAGE];
 static u64 last_number;
@@ -51,7 +52,7 @@ static bool replace_page(const char *host, uint8_t *page) {
 static uint8_t *own_marks(const char *host) {
     const uint8_t *marks = marks_at(host);
     if (marks && last_page != untouched) return (uint8_t *)marks;
-    uint8_t *page = malloc(MARKED_PAGE);
+    uint8_t *page = malloc(2 * MARKED_PAGE);
     if (!page || !replace_page(host, memset(page, marks ? NEVER_WRITTEN : DEFINED, MARKED_PAGE))) return NULL;
     return page + (u64)host % MARKED_PAGE;
 }
@@ -76,6 +77,19 @@ bool set_marks(char *host, u64 size, uint8_t mark) {
     return true;
 }
 
+uint8_t undefined_bits(const char *host) {
+    const uint8_t *marks = marks_at(host);
+    return !marks || *marks == DEFINED ? 0 : *marks == PARTLY_WRITTEN ? marks[MARKED_PAGE] : 0xff;
+}
+
+bool set_undefined_bits(char *host, uint8_t bits) {
+    uint8_t *marks = own_marks(host);
+    if (!marks) return false;
+    marks[0] = PARTLY_WRITTEN;
+    marks[MARKED_PAGE] = bits;
+    return true;
+}
+
 bool copy_marks(char *to, const char *from, u64 size) {
     for (u64 part; size; to += part, from += part, size -= part) {
         part = within_page(to, within_page(from, size));
@@ -86,6 +100,7 @@ bool copy_marks(char *to, const char *from, u64 size) {
         }
         uint8_t *target = own_marks(to);
         if (!target) return false;
+        if (memchr(source, PARTLY_WRITTEN, part)) memmove(target + MARKED_PAGE, source + MARKED_PAGE, part);
         memmove(target, source, part);
     }
     return true;

@@ -29,6 +29,8 @@ LINKED = "\n// Linked by ptxlab\n"
 """Ends the linker's output. Only its units are judged, since it does not keep declarations ahead of their uses."""
 ORIGINALS = collections.deque[tuple[bytes, list[str]]](maxlen=16)
 """Cubins that an adapter saw being made, with their PTX. The copy inside a cubin has lost its source lines."""
+ASSEMBLED = collections.deque[tuple[bytes, bytes]](maxlen=16)
+"""Text that an adapter loads in place of a cubin, with that cubin, which has its count of registers."""
 
 
 @contextmanager

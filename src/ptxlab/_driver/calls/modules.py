@@ -7,7 +7,7 @@ from ptxlab._driver.abi import U32, Int, Word, export, put, words
 from ptxlab._driver.calls.linking import Logs
 from ptxlab._driver.functions import CudaFunction
 from ptxlab._driver.libraries import CudaLibrary, CudaModule, LibraryKernel
-from ptxlab._driver.loading import parse, read_file, read_image
+from ptxlab._driver.loading import ASSEMBLED, parse, read_file, read_image
 from ptxlab._driver.threads import current
 
 _LAZY_LOADING = 2
@@ -15,7 +15,8 @@ _LAZY_LOADING = 2
 
 def _load(image: bytes, name: str) -> int:
     context = current()
-    return CudaModule(context, parse(image, context.device.gpu, name), lambda: image).handle
+    cubin = next((cubin for text, cubin in list(ASSEMBLED) if image.startswith(text)), image)
+    return CudaModule(context, parse(image, context.device.gpu, name), lambda: cubin).handle
 
 
 @export("cuModuleLoad")

@@ -126,6 +126,8 @@ def adapt(triton: Any) -> None:
         """The PTX inside the cubin has lost its source lines."""
         if self.module is None and "ptx" in self.asm:
             self.kernel = self.asm["ptx"].encode()
+            if (loading := sys.modules.get("ptxlab._driver.loading")) and "cubin" in self.asm:
+                loading.ASSEMBLED.append((self.kernel, self.asm["cubin"]))
         load(self)
 
     compiled._init_handles = load_as_text

@@ -5,7 +5,14 @@ import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ptxlab import _reading
+
 _MOST_SHOWN = 9
+
+
+def _called_from(place: str) -> str:
+    file, _, line = place.rpartition(":")
+    return f"  called from {_reading.quoted(file, int(line))}"
 
 
 class Error(Exception):
@@ -43,11 +50,11 @@ class Error(Exception):
         if self.text:
             lines.append(f"    {self.text}")
         if self.kernel is not None:
-            who = [("kernel", self.kernel), ("block", self.block), ("thread", self.thread)]
+            who = [("kernel", _reading.demangled(self.kernel)), ("block", self.block), ("thread", self.thread)]
             lines.append("  in " + ", ".join(f"{label} {value}" for label, value in who if value is not None))
         if self.source_file is not None:
-            lines.append(f"  from {self.source_file}:{self.source_line}")
-        lines += [f"  called from {caller}" for caller in self._callers]
+            lines.append(f"  from {_reading.quoted(self.source_file, self.source_line)}")
+        lines += [_called_from(caller) for caller in self._callers]
         return "\n".join(lines)
 
 
@@ -115,8 +122,8 @@ class Access(NamedTuple):
         if self.file is None:
             lines = [f"  the {self.role}: {self.text}"]
         if self.source_file is not None:
-            lines.append(f"  from {self.source_file}:{self.source_line}")
-        return "\n".join(lines + [f"  called from {caller}" for caller in self.callers])
+            lines.append(f"  from {_reading.quoted(self.source_file, self.source_line)}")
+        return "\n".join(lines + [_called_from(caller) for caller in self.callers])
 
 
 class Hazard(Error):

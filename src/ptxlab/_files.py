@@ -1,4 +1,4 @@
-"""Text that people have saved, and outputs that must not be lost."""
+"""Outputs that must not be lost."""
 
 import contextlib
 import os
@@ -9,24 +9,15 @@ from typing import BinaryIO
 from ptxlab._errors import SetupError
 
 
-def text_of(data: bytes) -> str:
-    """By its byte order mark, or else as UTF-8, or else as Windows' Latin-1."""
-    # Nearly all PTX is this, and the import takes longer than a first launch.
-    if data.isascii():
-        return data.decode()
-    from bs4.dammit import UnicodeDammit
-
-    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
-
-
 def cause(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-def check_destination(path: Path, what: str) -> None:
-    """Before long work, whose result would otherwise be lost."""
-    if path.is_dir() or not path.parent.is_dir():
-        raise SetupError(f"cannot write {what} to {path}: name a file in a folder that exists")
+def check_destination(path: Path, what: str, suffixes: tuple[str, ...] = ()) -> None:
+    """Before long work, whose result would otherwise be lost, or would replace something else."""
+    if (suffixes and path.suffix.lower() not in suffixes) or path.is_dir() or not path.parent.is_dir():
+        kind = " or ".join(each for each in suffixes if each != ".htm") + " " * bool(suffixes)
+        raise SetupError(f"cannot write {what} to {path}: name a {kind}file in a folder that exists")
 
 
 @contextlib.contextmanager

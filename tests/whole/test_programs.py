@@ -29,7 +29,7 @@ def problems(outcome):
     return [report for report in outcome.reports if not re.match("leak|note: .*volatile race", report)]
 
 
-@pytest.mark.parametrize(("path", "name", "kind", "words", "lines"), cases())
+@pytest.mark.parametrize(("path", "name", "kind", "words", "lines"), [*cases()])
 def test_only_the_bug_is_reported(program, path, name, kind, words, lines):
     correct = execute(program(path), name, options=CHECKED)
     assert (correct.status, problems(correct)) == (0, []), correct.output

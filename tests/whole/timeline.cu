@@ -238,6 +238,42 @@ CASE(a_callback_follows_its_stream) {
     OK(cudaLaunchHostFunc(a, [](void *seen) { OK(*(int *)seen); }, (int *)result));
 }
 
+// clean
+CASE(a_thread_that_blocks_signals_may_use_a_busy_page) {
+    volatile int *page = pinned();
+    put<<<1, 32>>>((int *)page);
+    std::thread([page] {
+        sigset_t all;
+        sigfillset(&all);
+        pthread_sigmask(SIG_BLOCK, &all, nullptr);
+        page[40] = 1;
+    }).join();
+}
+
+// clean
+CASE(a_path_may_lie_in_a_busy_page) {
+    char *path = strcpy((char *)pinned() + 128, "/dev/null");
+    put<<<1, 32>>>((int *)(path - 128));
+    OK(!fopen(path, "r") || open(path, O_RDONLY) < 0);
+}
+
+// hazard: the read by kernel pass_on
+CASE(a_graph_is_blamed_where_it_was_captured) {
+    cudaStream_t a = stream(), b = stream();
+    int *x = on_device(), *y = on_device();
+    cudaGraph_t graph;
+    cudaGraphExec_t ready;
+    OK(cudaStreamBeginCapture(a, cudaStreamCaptureModeGlobal));
+    OK(cudaStreamWaitEvent(b, after(a)));
+    put<<<1, 32, 0, a>>>(x); // <-
+    if (!bug) OK(cudaStreamWaitEvent(b, after(a)));
+    pass_on<<<1, 32, 0, b>>>(x, y); // <-
+    OK(cudaStreamWaitEvent(a, after(b)));
+    OK(cudaStreamEndCapture(a, &graph));
+    OK(cudaGraphInstantiate(&ready, graph));
+    OK(cudaGraphLaunch(ready, a));
+}
+
 // misuse: nothing has waited for the event
 CASE(a_time_needs_a_wait) {
     cudaEvent_t start = after(0);

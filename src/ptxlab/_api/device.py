@@ -26,7 +26,7 @@ class Device:
 
     gpu: an architecture such as "sm_90" or a name such as "h100". By default, the oldest that runs each module.
     threads: how many host threads run blocks. By default, one for each core that this process may use.
-    checks: any of "race", "init" and "sync". A launch raises `Hazard` for what they find.
+    checks: any of "race", "init", "sync" and "nan". A launch raises `Hazard` for what they find.
     seed: shuffles the order of lanes, warps, blocks and completions, in the same way for the same number.
     suppress: hazards to leave out, as a file's path or a list of its lines.
     timeout: the seconds after which a launch raises `Timeout`.

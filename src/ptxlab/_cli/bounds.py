@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ptxlab import _files
 from ptxlab._cli import backend_options, report
 from ptxlab._cli.progress import LateProgress
 
@@ -41,7 +42,7 @@ def bounds(exhaustive: bool, journal: Path | None, plot: Path | None, as_json: b
         ):
             findings = run.check(spec, options["target"], chosen, exhaustive, executor, journal, progress)
         if plot:
-            report.write_page(plot, pages.bounds_page(findings, str(spec)))
+            _files.write(plot, pages.bounds_page(findings, str(spec)))
     ok = not any(finding.violations for finding in findings)
     described = {"ok": ok, "backend": str(spec), "findings": [_as_json(finding) for finding in findings]}
     click.echo(json.dumps(described) if as_json else "\n".join(_lines(findings)))

@@ -3,11 +3,13 @@
 import math
 import re
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ptxlab import _files
 from ptxlab._errors import SetupError
 
 _SPEC = re.compile(
@@ -104,10 +106,10 @@ def destinations(folder: Path, texts: tuple[str, ...], positions: list[int]) -> 
 
 def save(path: Path, array: NDArray[Any]) -> None:
     """The format has no bf16 or fp8, so those are saved as their bits."""
-    try:
-        np.save(path, array.view(f"u{array.itemsize}") if array.dtype.name in _EXTENSION_TYPES.values() else array)
-    except OSError as error:
-        raise SetupError(f"cannot save {path}: {error.strerror}") from None
+    with _files.replacing(path) as file:
+        stored = array.view(f"u{array.itemsize}") if array.dtype.name in _EXTENSION_TYPES.values() else array
+        # Given a real file, NumPy writes it by C, and cannot say why that failed.
+        np.lib.format.write_array(SimpleNamespace(write=file.write), stored)
 
 
 def is_buffer(value: object) -> TypeGuard[NDArray[Any]]:

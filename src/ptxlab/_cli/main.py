@@ -4,9 +4,9 @@ import click
 
 import ptxlab
 
-_COMMANDS = {name: name for name in "catalog check diff floor lib matrix retarget run toolkit conform".split()} | {
-    "exec": "execute"
-}
+_COMMANDS = {
+    name: name for name in "catalog check dap debug diff floor lib matrix retarget run toolkit conform".split()
+} | {"exec": "execute"}
 
 
 class _Lazy(click.Group):

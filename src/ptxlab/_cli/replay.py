@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ptxlab import _files
 from ptxlab._cli import backend_options, report
 from ptxlab._cli.progress import LateProgress
 
@@ -37,7 +38,7 @@ def replay(file: Path, known_file: Path | None, html: Path | None, as_json: bool
         with contextlib.closing(LateProgress("Replaying", "operations")) as progress:
             result = replaying.replay(Recording(file), spec, listed, chosen, progress)
         if html:
-            report.write_page(html, pages.replay_page(result))
+            _files.write(html, pages.replay_page(result))
     click.echo(json.dumps(result.as_json()) if as_json else "\n".join(_lines(result)))
     sys.exit(not result.ok)
 

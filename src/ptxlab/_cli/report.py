@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from ptxlab import _files
 from ptxlab._errors import Error, LaunchError, SetupError, UnsupportedError
 
 _DETAILS = ("file", "line", "text", "kernel", "block", "thread", "address", "source_file", "source_line")
@@ -30,16 +31,8 @@ def errors(as_json: bool, extra: Callable[[], Mapping[str, object]] = dict, on_i
 
 
 def check_page(path: Path | None) -> None:
-    """Before long work whose report would otherwise be lost, or would replace something else."""
-    if path and (path.suffix.lower() not in (".html", ".htm") or path.is_dir() or not path.parent.is_dir()):
-        raise SetupError(f"cannot write a page to {path}: name a .html file in a folder that exists")
-
-
-def write_page(path: Path, html: str) -> None:
-    try:
-        path.write_text(html, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise SetupError(f"cannot write {path}: {error.strerror}") from None
+    if path:
+        _files.check_destination(path, "a page", (".html", ".htm"))
 
 
 def read_input(path: Path) -> bytes:

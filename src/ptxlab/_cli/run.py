@@ -3,6 +3,7 @@ import io
 import json
 import sys
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 @click.option("--html", type=click.Path(path_type=Path), metavar="FILE", help="Write the profile as a page too.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result or the error as one JSON object.")
 def run(as_json: bool, **call: Any) -> None:
-    """Launch one kernel of a .ptx or .cu FILE, and show or save its buffers.
+    """Launch one kernel of a .ptx, .cu or .ptxlaunch FILE, and show or save its buffers.
 
     \b
     Each argument of the kernel is one of:
@@ -96,22 +97,33 @@ def _launch(
 ) -> "tuple[str, list[ReturnedBuffer]]":
     from ptxlab._cli import buffers
 
-    shapes = extents("--grid", grid), extents("--block", block)
+    shapes: tuple[Sequence[int], Sequence[int]] = extents("--grid", grid), extents("--block", block)
+    saved = None
+    if file.suffix == ".ptxlaunch":
+        from ptxlab._cli import replayed
+        from ptxlab._device.saved import SavedLaunch
+
+        if arguments or kernel or cluster or shared_mem or (grid, block) != ("1", "1"):
+            raise ptxlab.SetupError(f"{file} has its own kernel, shape and arguments")
+        saved = SavedLaunch(file)
+        shapes, kernel, limits["gpu"] = saved.shape[:2], saved.kernel, limits["gpu"] or saved.gpu
     cluster_shape = None if cluster is None else extents("--cluster", cluster)
     values = [buffers.parse(text, position) for position, text in enumerate(arguments)]
     arrays = {at: value for at, value in enumerate(values) if buffers.is_buffer(value)}
-    if stray := [position for position in show if position not in arrays]:
-        raise ptxlab.SetupError(f"--show {stray[0]} is not a buffer; the buffers are arguments {list(arrays)}")
     if cluster and file.suffix == ".cu":
         limits["gpu"] = limits["gpu"] or "sm_90"
     device = ptxlab.Device(checks=",".join(checks), seed=seed, suppress=suppress or (), **limits)
     device._watched = sight.extend(device._watched, trace, shapes, profile, html, sarif)
-    module = device.load(sys.stdin.buffer.read() if str(file) == "-" else file, nvrtc_options=options)
+    source = saved.ptx if saved else sys.stdin.buffer.read() if str(file) == "-" else file
+    module = device.load(source, nvrtc_options=options)
     if not module.kernel_names:
         raise ptxlab.LaunchError(f"{file} has no kernel; a template gives one only if it is instantiated")
     if kernel is None and len(module.kernel_names) > 1:
         raise ptxlab.LaunchError(f"choose a kernel with --kernel; {file} has {', '.join(module.kernel_names)}")
     chosen = module.get_function(module.kernel_names[0] if kernel is None else kernel)
+    arrays = replayed.arrays_of(saved, chosen) if saved else arrays
+    if stray := [position for position in show if position not in arrays]:
+        raise ptxlab.SetupError(f"--show {stray[0]} is not a buffer; the buffers are arguments {list(arrays)}")
     paths = buffers.destinations(save, arguments, list(arrays)) if save else {}
     with (
         contextlib.closing(LateProgress(chosen.name, "blocks")) as progress,
@@ -119,7 +131,10 @@ def _launch(
         sight.reporting(chosen._program),
     ):
         chosen._loaded.options = chosen._loaded.options._replace(progress=progress)
-        chosen(*shapes, values, shared_mem, cluster=cluster_shape)
+        if saved:
+            replayed.launch(saved, chosen)
+        else:
+            chosen(*shapes, values, shared_mem, cluster=cluster_shape)
     for position, path in paths.items():
         buffers.save(path, arrays[position])
     shown = show or (() if save else arrays)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from ptxlab import _files
 from ptxlab._cli import report
 from ptxlab._errors import Hazard, SetupError
 from ptxlab._tools import reports
@@ -26,7 +27,7 @@ def checking(command: _F) -> _F:
         click.option("--sarif", type=path, metavar="FILE", help="Write the hazards as SARIF."),
         click.option("--suppress", type=path, metavar="FILE", help="Hazards to leave out."),
         click.option("--seed", type=int, metavar="N", help="Shuffle lanes, warps, blocks and completions."),
-        click.option("--check", "checks", multiple=True, metavar="NAMES", help="Any of race,init,sync."),
+        click.option("--check", "checks", multiple=True, metavar="NAMES", help="Any of race,init,sync,nan."),
     ):
         command = option(command)
     return command
@@ -100,12 +101,12 @@ class Sight:
     def _profile(self, program: "Program") -> None:
         from ptxlab._tools import profile
 
-        rows = profile.rows(program)
+        rows = profile.rows(program, getattr(program.watcher, "counts", None))
         self._found["profile"] = [row._asdict() for row in rows]
         for line in () if self._is_json else profile.as_lines(rows):
             _show(line)
         if self._html and rows:
-            report.write_page(self._html, profile.as_page(rows, program.kernel.name))
+            _files.write(self._html, profile.as_page({program.kernel.name: rows}))
 
 
 def _show(line: str) -> None:

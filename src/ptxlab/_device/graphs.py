@@ -5,6 +5,7 @@ import graphlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
+from ptxlab._device import origins
 from ptxlab._device.contexts import CudaContext
 from ptxlab._device.handles import Handle
 from ptxlab._device.journal import ReportKind
@@ -39,6 +40,8 @@ class GraphNode(Handle):
         self.number = graph.nodes_made
         self.attributes: dict[int, bytes] = {}
         self.is_enabled = True
+        self.origin: origins.Origin | None = None
+        """Where it was added or captured, under the race check."""
 
     def replace(self, action: Action) -> None:
         old, self.action = self.action, action
@@ -61,9 +64,12 @@ class Graph(Handle):
         self.copies: dict[GraphNode, GraphNode] = {}
         """For a clone: its node for each of the original's."""
 
-    def add(self, action: Action, dependencies: Mapping[GraphNode, bytes]) -> GraphNode:
+    def add(
+        self, action: Action, dependencies: Mapping[GraphNode, bytes], origin: origins.Origin | None = None
+    ) -> GraphNode:
         require(all(node.graph is self for node in dependencies), note="a dependency is a node of another graph")
         self.nodes.append(GraphNode(self, action, dependencies))
+        self.nodes[-1].origin = origin or (origins.here() if SPACE.observer else None)
         self.nodes_made += 1
         return self.nodes[-1]
 
@@ -83,7 +89,7 @@ class Graph(Handle):
 
     def clone(self) -> "Graph":
         clone = Graph()
-        clone.copies = {node: clone.add(node.action.copy(), {}) for node in self.nodes}
+        clone.copies = {node: clone.add(node.action.copy(), {}, node.origin) for node in self.nodes}
         for node, copy in clone.copies.items():
             copy.dependencies = {clone.copies[before]: data for before, data in node.dependencies.items()}
             copy.attributes = dict(node.attributes)

@@ -69,6 +69,12 @@ _counts: list[memoryview] = []
 os.register_at_fork(after_in_child=_counts.clear)
 
 
+def folder() -> Path | None:
+    """None outside `exec`, and after it."""
+    path = os.environ.get(FOLDER_VARIABLE)
+    return Path(path) if path and os.path.isdir(path) else None
+
+
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
@@ -97,22 +103,22 @@ def report(kind: ReportKind, text: str) -> None:
         return
     if kind is ReportKind.FAULT or _said[text] <= _MOST_REPEATS:
         say(text)
-    _append("events", [kind, text, current_test()])
+    append("events", [kind, text, current_test()])
     if kind is ReportKind.FAULT:
         _fail_process()
 
 
 def _fail_process() -> None:
     """bridge.c looks for this file at exit, so that a runner such as ctest marks the right test."""
-    folder = os.environ.get(FOLDER_VARIABLE)
+    place = os.environ.get(FOLDER_VARIABLE)
     # `exec` judges its own command, and says what that one's status was.
-    if folder and not Path(folder, f"{os.getppid()}.{JUDGE}").exists():
-        _append("failed", "")
+    if place and not Path(place, f"{os.getppid()}.{JUDGE}").exists():
+        append("failed", "")
 
 
-def _append(suffix: str, entry: object) -> None:
-    if folder := os.environ.get(FOLDER_VARIABLE):
-        with contextlib.suppress(OSError), open(Path(folder, f"{os.getpid()}.{suffix}"), "a") as file:
+def append(suffix: str, entry: object) -> None:
+    if place := os.environ.get(FOLDER_VARIABLE):
+        with contextlib.suppress(OSError), open(Path(place, f"{os.getpid()}.{suffix}"), "a") as file:
             file.write(json.dumps(entry) + "\n")
 
 
@@ -121,10 +127,10 @@ def report_hazard(hazard: Hazard, fails: bool) -> None:
         _hazards[hazard._key] = hazard._alone() if fails else hazard._briefly()
         if fails:
             say(f"Hazard: {hazard._alone()}")
-    _append("events", [ReportKind.HAZARD if fails else ReportKind.NOTE, _hazards[hazard._key], current_test()])
+    append("events", [ReportKind.HAZARD if fails else ReportKind.NOTE, _hazards[hazard._key], current_test()])
     if fails:
         _fail_process()
-    _append("hazards", [repr(hazard._key), reports.as_record(hazard, fails)])
+    append("hazards", [repr(hazard._key), reports.as_record(hazard, fails)])
 
 
 def report_hazards(error: Error) -> Error | None:
@@ -138,7 +144,7 @@ def report_hazards(error: Error) -> Error | None:
 
 def track_leak(address: int, description: str | None) -> None:
     """An allocation, or with None its release."""
-    _append("blocks", [address, description])
+    append("blocks", [address, description])
 
 
 @contextlib.contextmanager
@@ -158,8 +164,8 @@ def count(what: str, change: int = 1) -> None:
 def _counters() -> memoryview:
     if not _counts:
         storage: mmap.mmap | bytearray = bytearray(_COUNTS.size)
-        if folder := os.environ.get(FOLDER_VARIABLE):
-            with contextlib.suppress(OSError), open(Path(folder, f"{os.urandom(8).hex()}.counts"), "w+b") as file:
+        if place := os.environ.get(FOLDER_VARIABLE):
+            with contextlib.suppress(OSError), open(Path(place, f"{os.urandom(8).hex()}.counts"), "w+b") as file:
                 file.write(storage)
                 file.flush()
                 storage = mmap.mmap(file.fileno(), _COUNTS.size)
@@ -170,7 +176,7 @@ def _counters() -> memoryview:
 def read(folder: Path) -> Journal:
     counts = [_COUNTS.unpack(path.read_bytes().ljust(_COUNTS.size, b"\0")) for path in folder.glob("*.counts")]
     events = collections.Counter[Report]()
-    for _, (kind, text, test) in _entries(folder, "events"):
+    for _, (kind, text, test) in entries(folder, "events"):
         events[
             Report(
                 ReportKind(kind),
@@ -178,17 +184,17 @@ def read(folder: Path) -> Journal:
                 test if kind in (ReportKind.FAULT, ReportKind.HAZARD, ReportKind.NOT_RUN) else "",
             )
         ] += 1
-    blocks = {(process, address): text for process, (address, text) in _entries(folder, "blocks")}
+    blocks = {(process, address): text for process, (address, text) in entries(folder, "blocks")}
     events.update(Report(ReportKind.LEAK, f"{text} was never freed", "") for text in blocks.values() if text)
     hazards: dict[str, reports.Record] = {}
-    for _, (key, record) in _entries(folder, "hazards"):
+    for _, (key, record) in entries(folder, "hazards"):
         if (first := hazards.setdefault(key, record)) is not record:
             first["count"] += record["count"]
     totals = {name: sum(each[index] for each in counts) for index, name in enumerate(_COUNTED)}
     return Journal(**totals, events=events, hazards=[*hazards.values()])
 
 
-def _entries(folder: Path, suffix: str) -> Iterator[tuple[str, Any]]:
+def entries(folder: Path, suffix: str) -> Iterator[tuple[str, Any]]:
     for path in sorted(folder.glob(f"*.{suffix}"), key=lambda path: int(path.stem)):
         # A process that was killed may have left half a line.
         yield from ((path.stem, json.loads(line)) for line in path.read_text().split("\n")[:-1])

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Sequence
 
+from ptxlab._device import sights
 from ptxlab._device.contexts import CudaContext
 from ptxlab._device.memory import SPACE
 from ptxlab._device.operations import Action, NodeType, Range, Steps
@@ -20,14 +21,19 @@ class LoadedModule:
 
     def __init__(self, context: CudaContext, parsed: JudgedModule) -> None:
         self.context, self.parsed, self.memory = context, parsed, ModuleMemory(parsed)
+        sights.note_module(parsed)
 
 
 class LoadedKernel:
     def __init__(self, module: LoadedModule, function: syntax.Function) -> None:
         context, device = module.context, module.context.device
         self.context, self.options = context, device.options
+        watcher, counters = (
+            sights.tools_for(function.name, device.watched).watcher(),
+            sights.counters_for(module.parsed),
+        )
         with preparing():
-            self.program = Program(function, module.memory, context.open_heap(), device.gpu, device.watched.watcher())
+            self.program = Program(function, module.memory, context.open_heap(), device.gpu, watcher, counters)
         self._latest: tuple[object, Plan] | None = None
 
     def plan(

@@ -78,6 +78,11 @@ class RaceCheck(Observer):
         operation.clock = operation.clock_at_start = clock
         if operation.origin:
             self._enter(operation, early)
+        elif operation.action.type is NodeType.EVENT_RECORD:
+            # It has a time of its own, since the host can know all that came before it, and yet not of it.
+            chain = self._chain_for(operation)
+            self._latest[chain] += 1
+            operation.clock = _joined(clock, (0,) * chain + (self._latest[chain],))
         self._of_contexts[operation.context] = _joined(self._of_contexts.get(operation.context, ()), operation.clock)
 
     def awaited(self, operations: Iterable[Operation]) -> None:

@@ -136,6 +136,8 @@ class Stream(Handle):
         for node in graph.in_order():
             predecessors = [added[each] for each in node.dependencies] or [start]
             added[node] = self._add(node.action if node.is_enabled else NOTHING, predecessors)
+            if added[node].origin and node.origin:
+                added[node].origin = node.origin
         return self._add(NOTHING, [start, *added.values()])
 
     def _predecessors(self) -> list[Operation]:

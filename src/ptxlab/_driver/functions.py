@@ -1,5 +1,6 @@
 """A kernel as the driver has it: with attributes, and with statuses for what goes wrong."""
 
+import itertools
 import struct
 import sys
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from functools import cache, cached_property
 from math import prod
 from typing import Any, NamedTuple
 
-from ptxlab._device import journal, process
+from ptxlab._device import journal, process, sights
 from ptxlab._device.contexts import STACK_LIMIT, CudaContext
 from ptxlab._device.handles import OPEN, Handle
 from ptxlab._device.journal import ReportKind
@@ -43,6 +44,8 @@ _UNCHECKED = (
     "a kernel may need more registers than its block can have, but that is unchecked, since no ptxas here can assemble "
     "it: `ptxlab toolkit install 13.0` brings one"
 )
+_chosen = itertools.count(1)
+"""Counts the launches of the kernels that may be saved."""
 _FAULTS = {
     C.FAULT_BOUNDS: Status.ILLEGAL_ADDRESS,
     C.FAULT_READ_ONLY: Status.ILLEGAL_ADDRESS,
@@ -289,9 +292,29 @@ class DriverLaunch(Launch):
         launch.touches = self.touches
         return launch
 
+    def _save(self) -> None:
+        from ptxlab._device import saved
+
+        cluster = self.function.cluster(self.form.cluster)
+        shape = saved.LaunchShape(self.grid, self.block, self.shared, cluster, bool(self.form.is_cooperative))
+        try:
+            if not self.lent and self.takes_pageable_memory():
+                raise UnsupportedError("a launch with host memory of unknown extent cannot be saved")
+            if folder := journal.folder():
+                with LOCK:
+                    saved.save(folder / "saved", self.function.program, shape, bytes(self.parameters), [*self.lent])
+        except Error as error:
+            journal.report(ReportKind.UNSUPPORTED, str(error))
+
     def _run_alone(self, context: CudaContext, pending: list[ChildLaunch]) -> Steps:
         self.peers, self.stack_limit = self.function.module.context.reachable, context.limits[STACK_LIMIT] or 1
         children: list[ChildLaunch] = []
+        if (
+            (asked := sights.current()).saved_launch
+            and asked.chooses(self.kernel_name)
+            and next(_chosen) == asked.saved_launch
+        ):
+            self._save()
         try:
             with journal.launch():
                 yield from super().run(context, children)

@@ -6,7 +6,7 @@ import os
 from typing import NamedTuple
 from uuid import UUID
 
-from ptxlab._device import origins, settings
+from ptxlab._device import origins, settings, sights
 from ptxlab._device.devices import DEVICES, CudaDevice
 from ptxlab._device.locking import LOCK
 from ptxlab._device.status import Failure, Status, require
@@ -83,6 +83,10 @@ def _start() -> None:
         DEVICES.append(CudaDevice(asked.gpus[position], settings.options(), asked.watched, ordinal, position))
     if asked.watched.seed is not None:
         TIMELINE.shuffle(asked.watched.seed)
+    if sights.current().profile:
+        from ptxlab._device.schedule import ScheduleWriter
+
+        TIMELINE.observers.append(ScheduleWriter())
     origins.current_call = threads.current_call
     if "race" in asked.watched.checks:
         from ptxlab._device import races

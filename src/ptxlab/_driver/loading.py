@@ -74,7 +74,8 @@ def parse(image: bytes, gpu: GpuProfile, name: str) -> JudgedModule:
         require(not is_text or b".version" in image, Status.INVALID_IMAGE, f"{name} is not PTX, a cubin or a fatbin")
         originals = next((units for cubin, units in list(ORIGINALS) if cubin.startswith(image)), None)
         units = originals or _containers.extract_ptx(image, gpu.sm)
-        text = units[0] if len(units) == 1 and not originals else linker.link(units) + LINKED
+        # The linker leaves debug information out.
+        text = linker.link(units) + LINKED if len(units) != 1 else units[0] + LINKED if originals else units[0]
         module = judge(text, name, is_text, is_relocatable=not is_text)
         if not module.target.runs_on(gpu.sm):
             note = f"code for {module.target} does not run on {gpu}: use `ptxlab exec --gpu sm_{module.target.sm}`"

@@ -3,12 +3,16 @@
 A name is read only when it is needed, since a library such as PyTorch's registers tens of thousands.
 """
 
+import contextlib
 import os
 from collections.abc import Iterator
 
+from ptxlab._device import settings, sights
+from ptxlab._device.status import Failure
 from ptxlab._driver.abi import object_at, string
 from ptxlab._driver.libraries import CudaLibrary, LibraryKernel
-from ptxlab._driver.loading import read_image
+from ptxlab._driver.loading import parse, read_image
+from ptxlab._errors import SetupError
 
 _KERNEL, _VARIABLE, _MANAGED_VARIABLE = range(3)
 """As in cudart.c."""
@@ -26,6 +30,10 @@ def add(binary: int, table: list[int]) -> None:
     for address in addresses.keys() & _binaries.keys():
         del addresses[address]
     _binaries.update(addresses)
+    if sights.current().coverage and "/torch/lib/" not in object_at(binary):
+        # Most are never loaded unless one of their kernels is launched.
+        with contextlib.suppress(Failure, SetupError):
+            sights.note_module(parse(read_image(binary), settings.current().gpus[0], "<module>"))
 
 
 def remove(binary: int) -> None:

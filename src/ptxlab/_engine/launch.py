@@ -117,6 +117,26 @@ class Plan:
 
         children: gets the kernel's own launches, which the caller must run.
         """
+        if not self._program.watcher:
+            return self._run(parameters, arguments, grants, children, run, None)
+        return self._run_until_over(parameters, arguments, grants, children, run)
+
+    def _run_until_over(self, *given: Any) -> Generator[bool, None, bool]:
+        attempts = watching.Attempts()
+        while True:
+            has_used_host = yield from self._run(*given, attempts=attempts)  # type: ignore[misc]
+            if attempts.is_over:
+                return has_used_host
+
+    def _run(
+        self,
+        parameters: bytes | bytearray,
+        arguments: Sequence[Allocation],
+        grants: Grants | None,
+        children: list[device_runtime.ChildLaunch] | None,
+        run: watching.Run,
+        attempts: watching.Attempts | None,
+    ) -> Generator[bool, None, bool]:
         program, library = self._program, native.library()
         memory, variables = program.memory, program.memory.table
         if program.has_children and children is None:
@@ -145,9 +165,10 @@ class Plan:
             launch.hot = tiering.update()
         reference, started, compiling, timed_out = ctypes.byref(launch), time.monotonic(), 0.0, False
         _, timeout, progress, write, _ = self._options
-        output, watch, is_stuck = _Output(launch, write), None, False
-        if program.watcher:
-            watch = program.watcher.begin(program, launch, arguments, grants, run)
+        output, watch, is_stuck = _Output(launch, write, attempts), None, False
+        if program.watcher and attempts:
+            attempts.flush_output = output.flush
+            watch = program.watcher.begin(program, launch, arguments, grants, run, attempts)
             watching.attach(launch, watch, program.watcher.seed)
         try:
             while not timed_out and not library.ptxlab_advance(reference):
@@ -185,6 +206,8 @@ class Plan:
             error = faults.timeout(launch, program, timeout)
         if error := watch.end(error) if watch else error:
             raise error
+        if attempts and not attempts.is_over:
+            return False
         if workspace and children is not None:
             children += device_runtime.children_in(workspace)
         return bool(launch.host_memory == C.HOST_MEMORY_USED)
@@ -240,15 +263,19 @@ def _check_shape(program: Program, grid: Shape, block: Shape) -> None:
 class _Output:
     """Passes device printf on, by default to `sys.stdout`, where a test runner can capture it."""
 
-    def __init__(self, launch: Any, write: Callable[[bytes], None] | None) -> None:
-        self._launch, self._write = launch, write
+    def __init__(self, launch: Any, write: Callable[[bytes], None] | None, attempts: watching.Attempts | None) -> None:
+        self._launch, self._write, self._attempts = launch, write, attempts
+        self._repeated = attempts.printed if attempts else 0
         self._decoder: codecs.IncrementalDecoder | None = None
 
     def flush(self) -> None:
         if size := self._launch.output_bytes:
             data = ctypes.create_string_buffer(size)
             native.library().ptxlab_take_output(ctypes.byref(self._launch), data, ctypes.c_uint64(size))
-            (self._write or self._print)(data.raw)
+            new, self._repeated = data.raw[self._repeated :], max(self._repeated - size, 0)
+            if self._attempts:
+                self._attempts.printed += len(new)
+            (self._write or self._print)(new)
 
     def _print(self, data: bytes) -> None:
         self._decoder = self._decoder or codecs.getincrementaldecoder("utf-8")("replace")

@@ -105,6 +105,10 @@ class ModuleMemory:
                 self._initialised.add(each)
         return self._places[variable]
 
+    def placed(self) -> dict[Variable, tuple[int, memoryview]]:
+        """The variables that have been needed so far."""
+        return dict(self._places)
+
     def share(self, variable: Variable, address: int, memory: memoryview) -> None:
         """Put a variable where another module has it already."""
         self._places[variable] = address, memory

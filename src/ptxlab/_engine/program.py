@@ -7,7 +7,7 @@ import threading
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ptxlab._engine import device_runtime
 from ptxlab._engine.code import Code
@@ -24,6 +24,9 @@ from ptxlab._isa.symbols import AddressOf, Placed, Shape, Site, alignment, round
 from ptxlab._ptx.module import Function
 from ptxlab._ptx.syntax import Location, Variable
 from ptxlab._validate.binder import Bound
+
+if TYPE_CHECKING:
+    from ptxlab._engine.counting import OpenCounters
 
 LOCK = threading.RLock()
 """Held while a kernel is prepared, since handlers and a module's memory are shared."""
@@ -53,7 +56,11 @@ class Program:
         heap: Heap,
         gpu: GpuProfile,
         watcher: "ProgramWatcher[Program] | None" = None,
+        open_counters: "OpenCounters | None" = None,
     ) -> None:
+        self._open_counters = open_counters
+        self.bounds: dict[Function, Bound] = {}
+        """Of all that was linked, if it is watched."""
         self.kernel, self.memory, self.heap, self.gpu, self.watcher = kernel, memory, heap, gpu, watcher
         self.source = memory.module.source
         self.is_tiled = TILE_MARK in memory.module.variables
@@ -88,6 +95,21 @@ class Program:
         except UnsupportedError as refusal:
             self.refusal = refusal
         memory.module.judge_linked(kernel)
+
+    def kernel_steps(self) -> Bound:
+        """As they were linked. They are made anew, since few kernels need them again."""
+        bound = self.memory.module.bind(self.kernel)
+        return self._counted({self.kernel: bound})[0][self.kernel] if self._open_counters else bound
+
+    @staticmethod
+    def _counted(bounds: dict[Function, Bound]) -> tuple[dict[Function, Bound], dict[str, int], int]:
+        from ptxlab._engine.counting import counted
+
+        changed, firsts, total = {}, {}, 0
+        for function, bound in bounds.items():
+            changed[function], count = counted(bound, total)
+            firsts[function.name], total = total, total + count
+        return changed, firsts, total
 
     def block_for(self, given: tuple[int, int, int]) -> tuple[int, int, int]:
         """A tile kernel is launched with blocks of 1, and has chosen their threads itself."""
@@ -217,6 +239,11 @@ class Program:
     def _link(self, functions: dict[Function, Bound | int]) -> None:
         store = handlers(self.gpu.sm, self.watcher is not None)
         bounds = {function: bound for function, bound in functions.items() if isinstance(bound, Bound)}
+        counts = counters = 0
+        if self._open_counters:
+            bounds, firsts, counters = self._counted(bounds)
+            counts = self._open_counters(firsts, counters)
+        self.bounds = bounds if self.watcher else {}
         self._place_shared(list(bounds.values()))
         self.has_children = any(function.name == device_runtime.LAUNCH for function in functions)
         self.reads_workspace = not self.has_children and any(each.usage.reads_workspace for each in bounds.values())
@@ -236,6 +263,7 @@ class Program:
 
         capacity = self.gpu.multiprocessors, self.gpu.warps_per_multiprocessor, self._pool_share()
         self._native = C.Program(store.enter, describe(self.kernel), 0, 0, self.heap.address, *capacity)
+        self._native.counts, self._native.counters = counts, counters
         self._native.reserved_shared_bytes = self.reserved_shared_bytes
         if loads := [(self._base + 8 * word, mask) for word, mask in self._code.used_bytes]:
             self._widened = (C.WidenedLoad * len(loads))(*loads)

@@ -24,6 +24,18 @@ class Run:
         return True
 
 
+class Attempts:
+    """What outlasts one run of a launch."""
+
+    kept: Any = None
+    """The watcher's."""
+    printed = 0
+    """Bytes, which a later run does not print again."""
+    is_over = True
+    """False if the last run has been undone, and a debugger wants another."""
+    flush_output: Callable[[], None]
+
+
 class LaunchWatcher(Protocol):
     listener: int
     """The address of its `struct Listener`."""
@@ -45,7 +57,13 @@ class ProgramWatcher(Protocol[_Program]):
         """For each step that it observes, the number by which it knows it."""
 
     def begin(
-        self, program: _Program, launch: Any, arguments: Sequence[Allocation], grants: Grants | None, run: "Run"
+        self,
+        program: _Program,
+        launch: Any,
+        arguments: Sequence[Allocation],
+        grants: Grants | None,
+        run: "Run",
+        attempts: "Attempts",
     ) -> LaunchWatcher: ...
 
 

@@ -31,6 +31,10 @@ class Summary(NamedTuple):
     """The command's exit status, or its negated signal."""
     journal: Journal
     seed: int | None
+    covered: dict[str, tuple[int, int]] | None = None
+    """For each file, the lines that ran and those that have code."""
+    lacks_launch: bool = False
+    """One was to be saved."""
 
     def count(self, kind: ReportKind) -> int:
         return sum(count for event, count in self.journal.events.items() if event.kind is kind)
@@ -43,7 +47,7 @@ class Summary(NamedTuple):
             return 1
         # A program may probe for a runtime, do without it, and launch its kernels another way.
         ran_nothing = self.count(ReportKind.FOREIGN_RUNTIME) and not self.journal.launches
-        return 2 if self.count(ReportKind.NOT_RUN) or ran_nothing else 0
+        return 2 if self.count(ReportKind.NOT_RUN) or ran_nothing or self.lacks_launch else 0
 
     def as_json(self) -> dict[str, object]:
         events = [event._asdict() | {"count": count} for event, count in self.journal.events.items()]
@@ -60,6 +64,8 @@ class Summary(NamedTuple):
             "untried_configurations": self.journal.untried_configurations,
             "suppressed": self.journal.suppressed,
             "faults": self.count(ReportKind.FAULT),
+            "coverage": self.covered
+            and {file: {"hit": hit, "lines": all} for file, (hit, all) in self.covered.items()},
             "events": events,
             "hazards": self.journal.hazards,
         }
@@ -84,6 +90,12 @@ class Summary(NamedTuple):
                 )
             if len(found) > _MOST_LISTED:
                 lines.append(f"  {kind}: {len(found) - _MOST_LISTED:,} more, which --json lists")
+        for file, (hit, all) in (self.covered or {}).items():
+            lines.append(f"  coverage: {100 * hit // max(all, 1):3}% of {_counted(all, 'line', 'lines')} in {file}")
+        if self.covered == {}:
+            lines.append("  coverage: no kernel had line information for a file that can be read")
+        if self.lacks_launch:
+            lines.append("  no launch was saved")
         if weak := self.journal.weakly_checked:
             lines.append(
                 f"  {_counted(weak, 'launch', 'launches')} used host memory of unknown extent, "

@@ -157,6 +157,9 @@ class Warp(Protocol):
     def claim_registers(self, count: Value) -> Value:
         """Whether the block has enough for each of its threads to have that many from now on."""
 
+    def count(self, counter: Value) -> None:
+        """For coverage: adds the active lanes to a counter."""
+
     def cluster_barrier(self, step: str) -> None:
         """`arrive` or `wait`."""
 

@@ -21,7 +21,7 @@ _FUNCTION = re.compile(
 )
 _TARGET_OPTIONS = ("texmode_unified", "texmode_independent", "debug", "map_f64_to_f32")
 _MOST_NUMBERED = 1 << 16
-_ESCAPE = r'\\([\\"])'
+_ESCAPE = rb'\\([0-3][0-7][0-7]|[\\"])'
 
 
 class Function:
@@ -209,7 +209,7 @@ class ParsedModule:
         parts = [cursor.take_kind("string", "a file name")]
         while cursor.kind == "string":
             parts.append(cursor.take())
-        self.files[index] = "/".join(re.sub(_ESCAPE, r"\1", part[1:-1]) for part in parts)
+        self.files[index] = "/".join(_unescaped(part[1:-1]) for part in parts)
         numbers = cursor.separated(expressions.count) if cursor.accept(",") else []
         if numbers:
             self.source.note(line, ".file(timestamp)")
@@ -226,3 +226,13 @@ def _version(cursor: Cursor) -> Version:
         cursor.expected("a version such as 8.0")
     cursor.take()
     return version
+
+
+def _unescaped(text: str) -> str:
+    """Compilers write each byte beyond ASCII in octal."""
+    data = re.sub(
+        _ESCAPE,
+        lambda found: bytes([int(found[1], 8)]) if found[1].isdigit() else found[1],
+        text.encode(errors="replace"),
+    )
+    return data.decode(errors="replace")

@@ -13,8 +13,10 @@ from ptxlab._errors import Access, Hazard
 from ptxlab._isa.definition import Form
 from ptxlab._isa.effects import Effects, effects_of
 from ptxlab._ptx.mangling import plain_name
+from ptxlab._tools import nans
 from ptxlab._tools.arrays import ArrayBounds
 from ptxlab._tools.native import W
+from ptxlab._tools.places import is_the_users
 from ptxlab._tools.suppressions import KINDS
 from ptxlab._validate.binder import Bound, Step
 
@@ -143,6 +145,8 @@ class Scene(NamedTuple):
             message = message.format(detail=finding.place.detail, place=place)
         elif finding.reason == W.REASON_NEIGHBOUR:
             (variable, message), roles[1] = self._overrun(finding, roles[0], place), ""
+        elif finding.reason == W.REASON_NAN:
+            message, roles = self._nan(finding, place), ["birth", "store"]
         elif finding.reason == W.REASON_NONCOHERENT:
             message = (
                 f"race on {place}: this read goes through the non-coherent cache, which may not have the {roles[1]} of "
@@ -241,6 +245,19 @@ class Scene(NamedTuple):
             return name, f"out-of-bounds {role}, {-offset:,} bytes before the start of {what}; it lands at {place}"
         where = f"{max(offset - array.size, 0):,} bytes past the end of {what} ({array.size:,} bytes)"
         return name, f"out-of-bounds {role}, {where}; it lands at {place}"
+
+    def _nan(self, finding: Any, place: str) -> str:
+        births = W.Births.from_buffer_copy(finding.lanes)
+        message = (
+            f"{nans.describe(self.sites[finding.found.site].step, births.operands)} makes a NaN, which reaches {place}"
+        )
+        if not births.has_infinity:
+            return message
+        step = self.sites[births.infinity.site].step
+        where = self._located(births.infinity, "", [*filter(None, births.infinity_callers)])._places()
+        own = next((each for each in where[1:] if is_the_users(each)), where[0])
+        source = f"{nans.why_infinite(step)} at {own}: {nans.describe(step, births.infinity_operands)}"
+        return f"{message}. Its infinity is from {source}"
 
     def _undefined(self, finding: Any, place: str) -> str:
         use = _USES[finding.reason]

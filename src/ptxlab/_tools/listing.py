@@ -59,7 +59,7 @@ def _shape(variant: Variant) -> StepShape:
 def _statement(step: Step) -> Statement:
     variant, fields, _ = step
     template, terms = sites.template(variant), []
-    for kind, place, bits, _, offset in template.leaves:
+    for kind, place, bits, _, offset, _ in template.leaves:
         field = None if kind == W.OPERAND_UNKNOWN else fields[place]
         if type(field) is not int:
             terms.append(Term(None, None, bits, False, field.target if isinstance(field, AddressOf) else None))

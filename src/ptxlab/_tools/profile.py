@@ -1,11 +1,13 @@
 """A launch's counts by line of source, for the terminal and as a page."""
 
 import html
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
+from ptxlab import _reading
 from ptxlab._engine.program import Program
-from ptxlab._tools.watcher import Watcher
+from ptxlab._tools.native import W
+from ptxlab._tools.places import chains_of
 
 _HEADINGS = ("instructions", "lanes", "divergent", "sectors/request", "bank conflicts")
 _EXPLANATIONS = (
@@ -15,7 +17,6 @@ _EXPLANATIONS = (
     "Sectors of 32 bytes for each global access of a warp",
     "Extra passes over shared memory",
 )
-_LARGEST_SOURCE = 1 << 24
 _STYLE = """
 :root { color-scheme: light dark; font: 14px system-ui, sans-serif }
 body { margin: 2em } h1 { font-size: 1.3em; overflow-wrap: anywhere } h2 { font-size: 1em; margin-top: 2em }
@@ -51,35 +52,41 @@ class Row(NamedTuple):
         ]
 
 
-def _lines_of(file: str) -> list[str]:
-    try:
-        is_source = Path(file).is_file() and Path(file).stat().st_size < _LARGEST_SOURCE
-        return Path(file).read_text(errors="replace").split("\n") if is_source else []
-    except (OSError, ValueError):
-        return []
+Place = tuple[str, int, str]
+"""A file and a line, with the text if that is PTX."""
+_COUNTS = len(W.Counts._fields_)
 
 
-def rows(program: Program) -> list[Row]:
-    """Of the latest launch. Inlined code from other files counts at the line that calls it."""
-    watcher, files = program.watcher, program.memory.module.files
-    assert isinstance(watcher, Watcher)
-    totals: dict[tuple[str, int], list[int]] = {}
-    place: tuple[str, int] | None = None
-    for known, counts in zip(watcher.known, watcher.counts or (), strict=False):
-        if counts.warps:
-            line, locations = program.describe(program.address_of(known.record))
-            chain = [(files[each.file], each.line) for each in locations if each.line and each.file in files]
+def places_of(program: Program) -> list[Place]:
+    """For each site. Inlined code from other files counts at the line that calls it."""
+    places, ptx = list[Place](), program.source.text.split("\n")
+    for bound in program.bounds.values():
+        place: Place | None = None
+        for (_, _, line), chain in zip(bound.steps, chains_of(bound, program.memory.module.files), strict=True):
             # The compiler's own instructions have the line 0, and go with those before them.
-            usual = place if locations and place else (program.source.name, line)
-            place = next((each for each in chain if each[0] == chain[-1][0]), usual)
-            numbers = [getattr(counts, name) for name, _ in counts._fields_]
-            totals[place] = [*map(sum, zip(numbers, totals.get(place, [0] * len(numbers)), strict=True))]
-    texts = {file: _lines_of(file) for file in {file for file, _ in totals}}
-    texts[program.source.name] = program.source.text.split("\n")
+            place = next(((each.file, each.line, "") for each in chain if each.file == chain[-1].file), place)
+            places.append(place or (program.source.name, line, ptx[line - 1]))
+    return places
+
+
+def paired(places: Sequence[Place], words: list[int]) -> list[tuple[Place, list[int]]]:
+    """Each with its `struct Counts`, if it has run."""
+    return [(place, words[at * _COUNTS : (at + 1) * _COUNTS]) for at, place in enumerate(places) if words[at * _COUNTS]]
+
+
+def summed(counted: Iterable[tuple[Any, list[int]]]) -> list[Row]:
+    totals: dict[Place, list[int]] = {}
+    for place, numbers in counted:
+        totals[place] = [*map(sum, zip(numbers, totals.get(place, [0] * _COUNTS), strict=True))]
+    texts = {file: _reading.lines_of(file) for file in {file for file, _, _ in totals}}
     return [
-        Row(file, line, "".join(texts[file][line - 1 : line]).rstrip(), *numbers)
-        for (file, line), numbers in sorted(totals.items())
+        Row(file, line, (text or "".join(texts[file][line - 1 : line])).rstrip(), *numbers)
+        for (file, line, text), numbers in sorted(totals.items())
     ]
+
+
+def rows(program: Program, counts: Any) -> list[Row]:
+    return summed(paired(places_of(program), memoryview(counts).cast("B").cast("Q").tolist())) if counts else []
 
 
 def _by_file(found: list[Row]) -> dict[str, list[Row]]:
@@ -96,15 +103,30 @@ def as_lines(found: list[Row]) -> list[str]:
     return lines
 
 
-def as_page(found: list[Row], kernel: str) -> str:
-    most, total = max(row.instructions for row in found), sum(row.instructions for row in found)
+def as_page(kernels: dict[str, list[Row]]) -> str:
+    totals = {name: sum(row.instructions for row in found) for name, found in kernels.items() if found}
+    names = {name: html.escape(_reading.demangled(name)) for name in sorted(totals, key=lambda name: -totals[name])}
+    title = f"Profile of {next(iter(names.values())) if len(names) == 1 else f'{len(names)} kernels'}"
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
-        f"<title>Profile of {html.escape(kernel)}</title><style>{_STYLE}</style>",
-        f"<h1>Profile of {html.escape(kernel)}</h1>",
-        f"<p>Warps ran {total:,} instructions of PTX. Orange marks divergence, bank conflicts, and requests that "
-        "take a sector for more than every second lane.</p>",
+        f"<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1>",
+        f"<p>Warps ran {sum(totals.values()):,} instructions of PTX. Orange marks divergence, bank conflicts, and "
+        "requests that take a sector for more than every second lane.</p>",
     ]
+    if len(names) > 1:
+        parts.append("<table><thead><tr><th>share<th>instructions<th>kernel<tbody>")
+        for number, (name, shown) in enumerate(names.items()):
+            share = f"{100 * totals[name] / sum(totals.values()):.0f}%"
+            cells = f'<td>{share}<td class="share" style="--share: {share}">{totals[name]:,}'
+            parts.append(f'<tr>{cells}<td><a href="#kernel{number}">{shown}</a></td></tr>')
+        parts.append("</table>")
+    for number, (name, shown) in enumerate(names.items()):
+        parts += [f'<h1 id="kernel{number}">{shown}</h1>'] * (len(names) > 1) + _tables(kernels[name])
+    return "\n".join([*parts, "</html>\n"])
+
+
+def _tables(found: list[Row]) -> list[str]:
+    most, parts = max(row.instructions for row in found), []
     headings = "".join(f'<th title="{why}">{name}' for name, why in zip(_HEADINGS, _EXPLANATIONS, strict=True))
     for file, own in _by_file(found).items():
         parts.append(f"<h2>{html.escape(file)}</h2><table><thead><tr><th>line{headings}<th>source<tbody>")
@@ -117,4 +139,4 @@ def as_page(found: list[Row], kernel: str) -> str:
             share = f'<td class="share" style="--share: {100 * row.instructions / most:.0f}%">{count}'
             parts.append(f"<tr><td>{row.line}{share}<td>{lanes}{costs}<td>{html.escape(row.text)}</td></tr>")
         parts.append("</table>")
-    return "\n".join([*parts, "</html>\n"])
+    return parts

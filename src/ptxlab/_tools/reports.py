@@ -14,6 +14,7 @@ _RULES = {
     "init": "An uninitialised value that reaches a branch, an address or a global store",
     "sync": "A barrier, a collective or an mbarrier that is used against its rules",
     "bounds": "An access that runs from one shared or local array into its neighbour",
+    "nan": "An instruction that made a NaN from numbers, which then reached global memory",
     "fence": "A missing `wgmma.fence`, or a refill of shared memory with no proxy fence",
     "same-value": "A race between writes of the same value",
     "volatile": "A race on a volatile flag, or on data that only such a flag guards",

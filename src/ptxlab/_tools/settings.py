@@ -19,7 +19,8 @@ Rules = str | os.PathLike[str] | Iterable[str]
 class Settings(ChosenTools):
     def watcher(self) -> "Watcher | None":
         """For one program."""
-        if not (self.checks or self.seed is not None or self.traced or self.is_profiled):
+        sights = self.traced, self.traced_if_there, self.is_profiled, self.open_profile, self.debugger
+        if not (self.checks or self.seed is not None or any(sights)):
             return None
         from ptxlab._tools.watcher import Watcher
 

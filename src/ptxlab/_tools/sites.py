@@ -23,6 +23,8 @@ _REQUESTS = {
     "branch": W.EFFECT_BRANCH,
     "branch_indexed": W.EFFECT_BRANCH,
 }
+FORMAT_NAMES = ("", "f16", "bf16", "f32", "f64", "e4m3", "e5m2")
+_FORMATS = {name: number for number, name in enumerate(FORMAT_NAMES)} | {"tf32": W.FORMAT_F32}
 _SCOPES = {"cta": W.SCOPE_CTA, "cluster": W.SCOPE_CLUSTER, "": W.SCOPE_GPU}
 
 
@@ -33,6 +35,7 @@ class Leaf(NamedTuple):
     group: int
     offset: int = 0
     """From the register that the field names."""
+    format: int = 0
 
 
 class Template(NamedTuple):
@@ -44,6 +47,8 @@ class Template(NamedTuple):
     effect: int
     inputs: int
     """Of the leaves."""
+    sources: int
+    """The first that is one."""
 
 
 def _leaves(kind: Kind, parameter: Parameter | None, field: int, group: int) -> Iterator[Leaf]:
@@ -75,6 +80,18 @@ def _effect(effects: Effects) -> int:
         (effects.reaches_memory, W.EFFECT_REACH),
     ]
     return int(next((effect for holds, effect in kinds if holds), W.EFFECT_NONE))
+
+
+def _format(form: Form, effects: Effects, parameter: Parameter) -> int:
+    """What only moves bits has none, whatever its type."""
+    traits = effects.traits
+    if traits.is_bitwise or _effect(effects) not in (W.EFFECT_NONE, W.EFFECT_PRODUCT) or parameter.type.bits == 1:
+        return 0
+    if (traits.addend or traits.adds_if) and parameter.type.name == "b32":
+        is_sum = parameter.role == "destination" or parameter.name == traits.addend
+        types = [each for each in form.types if each.element in _FORMATS] or form.types
+        return int(_FORMATS.get(types[0 if is_sum else min(1, len(types) - 1)].element, 0))
+    return int(_FORMATS.get(parameter.type.element, 0))
 
 
 def _flow(effects: Effects, is_packed: bool, leaves: int) -> int:
@@ -127,7 +144,8 @@ def template(variant: Variant) -> Template:
         parts["guard"] += _leaves(variant.guard, None, 0, 0)
     for group, (parameter, kind) in enumerate(variant.flat_operands()):
         if kind and parameter.role not in REFERENCES and not (parameter.role == "source" and parameter.is_ignored):
-            parts[parameter.role] += _leaves(kind, parameter, field, group)
+            format = _format(form, effects, parameter)
+            parts[parameter.role] += (leaf._replace(format=format) for leaf in _leaves(kind, parameter, field, group))
         field += kind.fields if kind else 0
     leaves, results = [leaf for part in parts.values() for leaf in part], len(parts["destination"])
     sources, inputs = len(parts["guard"]) + len(parts["address"]), len(leaves) - results
@@ -164,6 +182,7 @@ def template(variant: Variant) -> Template:
         choosers=group,
         key_source=source_in(group if effects.exchanged is None else effects.exchanged),
         members=source_in(effects.members),
+        input_format=_FORMATS.get(form.types[1].element, 0) if traits.adds_if and len(form.types) > 1 else 0,
         addressing_lanes=effects.addressing_lanes,
     )
-    return Template(leaves, tuple(array("I", bytes(site)[W.Site.guards.offset :])), site.effect, inputs)
+    return Template(leaves, tuple(array("I", bytes(site)[W.Site.guards.offset :])), site.effect, inputs, sources)

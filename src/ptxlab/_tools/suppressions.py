@@ -7,13 +7,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ptxlab import _files
+from ptxlab import _files, _reading
 from ptxlab._errors import Hazard, SetupError, did_you_mean
 from ptxlab._ptx.mangling import plain_name
 
 NOTES = ("same-value", "volatile", "unused", "rounding", "lockstep", "fence")
 """What the race check finds that fails a run only if it is named among the checks."""
-KINDS = ("race", "init", "sync", "bounds", *NOTES)
+KINDS = ("race", "init", "sync", "bounds", "nan", *NOTES)
 _LARGEST_FILE = 1 << 24
 
 
@@ -36,7 +36,7 @@ def _text_in(path: str) -> str:
         raise SetupError(f"cannot read {path}: {_files.cause(error)}") from None
     if len(data) == _LARGEST_FILE:
         raise SetupError(f"{path} is too large for a list of suppressions")
-    return _files.text_of(data)
+    return _reading.text_of(data)
 
 
 def read(rules: str | os.PathLike[str] | Iterable[str]) -> tuple[Suppression, ...]:

@@ -4,6 +4,7 @@ import struct
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
+from ptxlab import _reading
 from ptxlab._tools import sites
 from ptxlab._tools.findings import Scene
 from ptxlab._tools.native import W
@@ -27,7 +28,8 @@ class Trace:
     def __init__(self, scene: Scene, write: Callable[[str], None]) -> None:
         self._scene, self._write = scene, write
         self._lines = scene.program.source.code.split("\n")
-        self._site, self._line, self._source = 0, "", ""
+        self._source: tuple[str, int] | None = None
+        self._site, self._line = 0, ""
         """The latest instruction, whose outputs may be yet to come."""
 
     def add(self, words: Iterable[int]) -> None:
@@ -41,10 +43,10 @@ class Trace:
             line, locations = program.describe(program.address_of(self._scene.sites[self._site].record))
             files = program.memory.module.files
             source = next(
-                (f"{files[each.file]}:{each.line}" for each in locations if each.line and each.file in files), ""
+                ((files[each.file], each.line) for each in locations if each.line and each.file in files), None
             )
             if source and source != self._source:
-                self._write(f"# {source}")
+                self._write(f"# {_reading.quoted(*source)}")
             text = " ".join(self._lines[line - 1].split())
             self._source, inputs = source or self._source, self._registers(rest, are_inputs=True)
             self._line = f"{line:>5}  {text:<48}  {inputs}{'' if word & 1 else ' (not taken)'}"

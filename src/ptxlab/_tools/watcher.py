@@ -7,11 +7,12 @@ from array import array
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ptxlab._engine import native
+from ptxlab import _reading
+from ptxlab._engine import faults, native
 from ptxlab._engine.handlers.store import handlers
 from ptxlab._engine.memory import Allocation, Grants
 from ptxlab._engine.program import Program
-from ptxlab._engine.watching import Run
+from ptxlab._engine.watching import Attempts, Run
 from ptxlab._errors import Error, Hazard, LaunchError, UnsupportedError
 from ptxlab._isa.effects import effects_of
 from ptxlab._isa.symbols import AddressOf
@@ -23,7 +24,13 @@ from ptxlab._tools.native import W, library
 from ptxlab._tools.sites import Template
 from ptxlab._validate.binder import Bound, Step
 
-_TOOLS = {"race": W.WATCH_RACE, "init": W.WATCH_INIT, "sync": W.WATCH_SYNC, "bounds": W.WATCH_BOUNDS}
+_TOOLS = {
+    "race": W.WATCH_RACE,
+    "init": W.WATCH_INIT,
+    "sync": W.WATCH_SYNC,
+    "bounds": W.WATCH_BOUNDS,
+    "nan": W.WATCH_NAN,
+}
 _ACCESSES = (W.EFFECT_LOAD, W.EFFECT_STORE, W.EFFECT_UPDATE)
 _OPERAND_WORDS = ctypes.sizeof(W.Operand) // 4
 
@@ -33,13 +40,20 @@ class Watcher:
         self.settings, self.seed = settings, settings.seed
         wanted = {tool: name in settings.checks for name, tool in _TOOLS.items()}
         wanted[W.WATCH_SHUFFLE] = settings.seed is not None
-        wanted[W.WATCH_TRACE], wanted[W.WATCH_PROFILE] = bool(settings.traced), settings.is_profiled
+        wanted[W.WATCH_TRACE], wanted[W.WATCH_PROFILE] = (
+            bool(settings.traced or settings.traced_if_there),
+            settings.is_profiled or bool(settings.open_profile),
+        )
+        wanted[W.WATCH_DEBUG] = bool(settings.debugger)
         self.tools = sum(tool for tool, is_wanted in wanted.items() if is_wanted)
         self.table, self.operands = array("I"), array("I")
         self.known: list[findings.KnownSite] = []
         self.judge = harmless.RaceJudge(self.known)
         self.counts: Any = None
         """Of the latest launch, for each site."""
+        self._profile = 0
+        self._code: Any = None
+        """The debugger's."""
         self._steps, self._has_refills = 0, False
 
     def sites(self, bound: Bound, resolve: Callable[[AddressOf], int]) -> list[int | None]:
@@ -83,17 +97,23 @@ class Watcher:
         return flags, ArrayFinder(code()) if has_neighbours and self.tools & W.WATCH_BOUNDS else None
 
     def _add_operands(self, step: Step, template: Template, shadows: dict[int, int]) -> None:
-        for kind, field, bits, group, offset in template.leaves:
+        for kind, field, bits, group, offset, format in template.leaves:
             if kind <= W.OPERAND_NEGATED:
                 register = step[1][field]
                 assert isinstance(register, int)
                 register += offset
-                self.operands.extend((shadows.setdefault(register, len(shadows)), register, kind, bits, group))
+                self.operands.extend((shadows.setdefault(register, len(shadows)), register, kind, bits, group, format))
             else:
-                self.operands.extend((0, field, kind, bits, group))
+                self.operands.extend((0, field, kind, bits, group, format))
 
     def begin(
-        self, program: Program, launch: Any, arguments: Sequence[Allocation], grants: Grants | None, run: Run
+        self,
+        program: Program,
+        launch: Any,
+        arguments: Sequence[Allocation],
+        grants: Grants | None,
+        run: Run,
+        attempts: Attempts,
     ) -> "Watch":
         state = W.Watch(self.tools, sites=self.table.buffer_info()[0], operands=self.operands.buffer_info()[0])
         state.tools |= 0 if run.touches is None else W.WATCH_TOUCHES
@@ -102,12 +122,36 @@ class Watcher:
         state.stop = handlers(program.gpu.sm, True).stop
         if self.settings.traced:
             state.traced_block, state.traced_thread = _traced(launch, *self.settings.traced)
+        elif self.settings.traced_if_there:
+            self._trace_if_there(state, launch, program)
         if self.settings.is_profiled:
             self.counts = (W.Counts * len(self.known))()
             state.counts = ctypes.addressof(self.counts)
-        watch = Watch(self, state, findings.Scene(program, self.known, launch, arguments, grants), run)
+        elif self.settings.open_profile:
+            state.counts = self._profile = self._profile or self._open_profile(program, self.settings.open_profile)
+        if self.settings.debugger and not attempts.kept:
+            from ptxlab._tools.debugging.code import DebuggedCode
+            from ptxlab._tools.debugging.launch import DebuggedLaunch
+
+            self._code = self._code or DebuggedCode(program, self.known, self.tools != W.WATCH_DEBUG)
+            attempts.kept = DebuggedLaunch(self.settings.debugger, self._code)
+        watch = Watch(self, state, findings.Scene(program, self.known, launch, arguments, grants), run, attempts)
         weakref.finalize(watch, library().ptxlab_close_watch, ctypes.byref(state)).atexit = False
         return watch
+
+    def _trace_if_there(self, state: Any, launch: Any, program: Program) -> None:
+        state.traced_block, numbers = -1, []
+        for (x, y, z), shape in zip(self.settings.traced_if_there or (), (launch.nctaid, launch.ntid), strict=True):
+            if x >= shape[0] or y >= shape[1] or z >= shape[2]:
+                return
+            numbers.append(x + shape[0] * (y + shape[1] * z))
+        state.traced_block, state.traced_thread = _traced(launch, *numbers)
+        self.settings.write_trace(f"## {_reading.demangled(program.kernel.name)}")
+
+    def _open_profile(self, program: Program, open_profile: Callable[[Any, int], int]) -> int:
+        from ptxlab._tools.profile import places_of
+
+        return open_profile([program.kernel.name, places_of(program)], len(self.known) * ctypes.sizeof(W.Counts))
 
 
 def _traced(launch: Any, block: int, thread: int) -> tuple[int, int]:
@@ -123,22 +167,41 @@ def _traced(launch: Any, block: int, thread: int) -> tuple[int, int]:
 
 
 class Watch:
-    def __init__(self, watcher: Watcher, state: Any, scene: findings.Scene, run: Run) -> None:
+    def __init__(self, watcher: Watcher, state: Any, scene: findings.Scene, run: Run, attempts: Attempts) -> None:
         self._settings, self._state, self._scene, self._run = watcher.settings, state, scene, run
         self._judge = watcher.judge
         self.listener, self.state = native.address_in(library(), "ptxlab_listener"), ctypes.addressof(state)
-        self._trace = trace.Trace(scene, watcher.settings.write_trace) if watcher.settings.traced else None
+        self._trace = trace.Trace(scene, watcher.settings.write_trace) if state.tools & W.WATCH_TRACE else None
+        self._attempts, self._debugged = attempts, attempts.kept
+        if self._debugged:
+            self._debugged.begin(state, scene.launch, self._explain, attempts.flush_output)
+
+    def _explain(self, reason: int) -> str:
+        """For the debugger, which stops only for what fails a run."""
+        scene = self._scene
+        if reason != W.PAUSE_FINDING:
+            error = faults.explain(scene.launch, scene.program, scene.arguments, scene.grants)
+            return f"{type(error).__name__}: {error}"
+        seen = W.Pausing.from_address(self._state.pausing).findings_seen
+        finding = W.Finding.from_buffer_copy((W.Finding * (seen + 1)).from_address(self._state.findings)[seen])
+        finding.kind = self._judge.kind_of(finding, scene.launch.ntid)
+        hazard, settings = scene.explain(finding), self._settings._replace(count_hidden=lambda: None)
+        return f"Hazard: {hazard}" if hazard.kind in settings.checks and not settings.hides(hazard) else ""
 
     def attend(self) -> None:
+        if self._debugged:
+            self._debugged.attend()
         if self._trace and (count := self._state.trace_words):
             self._state.trace_words = 0
             self._trace.add((ctypes.c_uint64 * count).from_address(self._state.trace)[:])
 
     def end(self, error: Error | None) -> Error | None:
         """A hazard goes before a fault, which it may well have caused."""
+        debugged, self._debugged = self._debugged, None
         self.attend()
         if self._trace:
             self._trace.flush()
+        self._attempts.is_over = not (debugged and debugged.runs_again)
         state, settings, failing = self._state, self._settings, list[Hazard]()
         found = (W.Finding * state.finding_count).from_address(state.findings) if state.finding_count else ()
         for finding in found:
@@ -146,17 +209,22 @@ class Watch:
         # A race often leaves a value undefined, so that comes last.
         ordered = sorted(found, key=lambda finding: finding.kind == W.KIND_INIT)
         for hazard in findings.folded(map(self._scene.explain, ordered)):
-            if settings.hides(hazard):
+            if (not self._attempts.is_over and hazard.kind not in settings.checks) or settings.hides(hazard):
                 continue
             if hazard.kind in settings.checks:
                 failing.append(hazard)
             else:
                 settings.note(hazard)
-        if self._run.touches is not None and state.touch_count:
+        if debugged:
+            failing = debugged.end(failing)
+        if not self._attempts.is_over:
+            library().ptxlab_undo(ctypes.byref(state))
+            error = None
+        elif self._run.touches is not None and state.touch_count:
             self._run.touches.append(ctypes.string_at(state.touches, state.touch_count * ctypes.sizeof(W.Touch)))
         # Nothing may keep the shadow memory, as a traceback would.
         library().ptxlab_close_watch(ctypes.byref(state))
-        state.state = state.findings = state.trace = state.touches = 0
+        state.state = state.findings = state.trace = state.touches = state.pausing = 0
         if not failing:
             return error
         failing[0].others, failing[0].__cause__ = tuple(failing[1:]), error

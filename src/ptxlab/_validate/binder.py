@@ -142,6 +142,7 @@ class Binder:
             offset, size = round_up(end, alignment(variable)), size_of(variable, self.source)
             placed.append(Placed(variable, "param", offset, size, "kernel"))
             names.declare(variable.name, placed[-1])
+            self.usage.placed[variable.name] = placed[-1]
             end = offset + size
         return placed
 
@@ -154,6 +155,7 @@ class Binder:
             placed.append(Placed(variable, "local", offset, size, "result" if variable in results else "input"))
             if variable.space == "param":
                 names.declare(variable.name, placed[-1])
+                self.usage.placed[variable.name] = placed[-1]
                 continue
             placed[-1].variable = self._carrier(variable)
             names.declare(placed[-1].variable.name, placed[-1])
@@ -196,6 +198,7 @@ class Binder:
         elif isinstance(statement, Label):
             if isinstance(mark := names.entries[statement.name], Mark):
                 mark.step, self.has_labels = len(self.steps), True
+                self.usage.labels[statement.name] = mark.step
         elif isinstance(statement, Scope):
             self._scope(statement, names.inner())
         elif isinstance(statement, UsedBytes):
@@ -262,6 +265,7 @@ class Binder:
         placed = Placed(variable, "local", round_up(self.top, align), size_of(variable, self.source), role)
         self.top = placed.offset + placed.size
         if not role:
+            self.usage.placed[variable.name] = placed
             self.usage.declared_local_bytes = max(self.usage.declared_local_bytes, placed.size)
         self.local_bytes, self.local_align = max(self.local_bytes, self.top), max(self.local_align, align)
         return placed

@@ -43,6 +43,9 @@ class Usage:
         self.cta_groups: set[str] = set()
         self.reserves_shared = self.reads_workspace = False
         self.register_bytes = 0
+        self.labels: dict[str, int] = {}
+        self.placed: dict[str, Placed] = {}
+        """These two are by name, which is how debug information refers to them."""
         self.declared_local_bytes = 0
         """Of its largest variable in .local, which is all of them where LLVM has made it."""
         self.registers: dict[tuple[int, ...], str] = {}

@@ -7,6 +7,7 @@
 #include <pthread.h>
 
 typedef int Sigaction(int, const struct sigaction *, struct sigaction *);
+typedef int Sigmask(int, const sigset_t *, sigset_t *);
 typedef void (*Handler)(int);
 
 static struct sigaction programs[2];
@@ -38,6 +39,26 @@ EXPORTED Handler signal(int number, Handler handler) {
     return before.sa_handler;
 }
 
+static int change_mask(const char *name, Sigmask **real, int how, const sigset_t *given, sigset_t *before) {
+    if (!*real) *real = (Sigmask *)dlsym(RTLD_NEXT, name);
+    if (!given || how == SIG_UNBLOCK) return (*real)(how, given, before);
+    /* Blocked, either would end the process. A thread may be given its mask before the guard starts. */
+    sigset_t allowed = *given;
+    sigdelset(&allowed, SIGSEGV);
+    sigdelset(&allowed, SIGTRAP);
+    return (*real)(how, &allowed, before);
+}
+
+EXPORTED int pthread_sigmask(int how, const sigset_t *given, sigset_t *before) {
+    static Sigmask *real;
+    return change_mask("pthread_sigmask", &real, how, given, before);
+}
+
+EXPORTED int sigprocmask(int how, const sigset_t *given, sigset_t *before) {
+    static Sigmask *real;
+    return change_mask("sigprocmask", &real, how, given, before);
+}
+
 static void keep_errno(int number, siginfo_t *information, void *context) {
     int error = errno;
     on_signal(number, information, context);
@@ -65,7 +86,6 @@ void pass_signal_on(int number, siginfo_t *information, void *context) {
         return;
     }
     if (action.sa_flags & SA_RESETHAND) action_for(number)->sa_handler = SIG_DFL;
-    if (!(action.sa_flags & SA_NODEFER)) sigaddset(&action.sa_mask, number);
     /* The return from our own handler puts the mask back. */
     pthread_sigmask(SIG_BLOCK, &action.sa_mask, NULL);
     if (action.sa_flags & SA_SIGINFO)

@@ -15,6 +15,7 @@ static const char *const FILES[] = {
 #include "files.h"
     NULL};
 static char folder[PATH_MAX];
+static bool shows_lines; /* A tool will, so PTX needs them too. */
 
 /* What follows the prefix, or NULL if the text has another start. */
 static const char *after(const char *text, const char *prefix) {
@@ -45,6 +46,7 @@ __attribute__((constructor)) static void find_folder(int count, char **arguments
     for (; *variables; variables++) {
         const char *value = after(*variables, "PTXLAB_LIBRARIES=");
         if (value) append(folder, value, sizeof folder - 1);
+        shows_lines |= !!after(*variables, "PTXLAB_SIGHTS=");
     }
 }
 
@@ -76,7 +78,7 @@ static bool lacks_line_information(unsigned count, const char *const *options) {
     /* LTO-IR gets it when it is linked. */
     static const char *const HAVE_IT[] = {"lineinfo", "generate-line-info", "G", "g", "device-debug",
                                           "dlto",     "dlink-time-opt",     NULL};
-    bool wants_cubin = false;
+    bool wants_cubin = shows_lines;
     for (unsigned i = 0; i < count && options[i]; i++) {
         const char *option = options[i];
         while (*option == '-') option++;

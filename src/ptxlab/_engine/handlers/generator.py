@@ -43,6 +43,11 @@ def observer_code() -> FunctionCode:
     return control.function(body, _PARAMETERS, threaded=True)
 
 
+def skip_code() -> FunctionCode:
+    """Takes the place of an observer that is not needed for now."""
+    return control.function(lambda *arguments: Context(*arguments, 1).go_on(), _PARAMETERS, threaded=True)  # type: ignore[call-arg]
+
+
 def stop_code() -> FunctionCode:
     """After copies of records, it lets a watcher or a fused function run those alone."""
     return control.function(lambda *_: None, _PARAMETERS, threaded=True)

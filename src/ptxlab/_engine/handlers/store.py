@@ -55,6 +55,10 @@ class HandlerStore(dict[Variant, int]):
         self.observe = loader().load("observer", generator.observer_code) if is_observed else 0
         self.stop = stop_handler() if is_observed else 0
 
+    @functools.cached_property
+    def skip(self) -> int:
+        return loader().load("skip", generator.skip_code)
+
     def __missing__(self, variant: Variant) -> int:
         tells = self._is_observed and tells_watcher(variant)
         key = variant.key

@@ -16,7 +16,7 @@ from ptxlab._isa.definition import Form
 from ptxlab._isa.warp import OFFSET_MASK, RANK_SHIFT, Pointer, TensorMemory
 from ptxlab._lanes import control, memory
 from ptxlab._lanes.control import call, leave, when
-from ptxlab._lanes.operations import reduce, trailing_zeros
+from ptxlab._lanes.operations import count_ones, reduce, trailing_zeros
 from ptxlab._lanes.values import S32, U32, U64, WARP, Mask, Type, Value, as_value, ballot, constant, select
 
 assert (C.LANES, C.RANK_SHIFT) == (WARP, RANK_SHIFT), "state.h and the definitions disagree"
@@ -192,6 +192,10 @@ class HandlerWarp:
 
     def claim_registers(self, count: Value) -> Value:
         return self._call("claim_registers", count) != 0
+
+    def count(self, counter: Value) -> None:
+        word = memory.Field(self.context.block.counts.get(), U64).at(counter)
+        word.set(word.get() + count_ones(self.active).to(U64))
 
     def cluster_barrier(self, step: str) -> None:
         self.context.ask(f"cluster_{step}")

@@ -23,7 +23,7 @@ class Fused:
     def __init__(self, program: Program, layout: Layout, careful: frozenset[int] = frozenset()) -> None:
         self._program, self._lanes, self.careful = program, layout.lanes, careful
         with preparing():
-            bound = program.memory.module.bind(program.kernel)
+            bound = program.kernel_steps()
             listing = Listing(bound, program.starts, program.words, program.words.buffer_info()[0])
         self._job = Job(listing, layout, program.gpu.sm, program.parameter_bytes, loader().has_avx512, careful)
         text = f"{listing} {self._job[1:-1]} {sorted(careful)}"

@@ -1,6 +1,6 @@
 """Runs a definition inside a segment: its operands are the segment's values, and its warp knows the layout."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, cast
 
 from ptxlab._engine.handlers.context import Context
@@ -31,6 +31,8 @@ class Segment:
         self.machine, self.state = machine, state
         self.registers, self.exits = RegisterFile(machine, state), Exits(machine)
         self.accesses = Accesses(machine, self.exits)
+        self.postponed: list[Callable[[], None]] = []
+        """What must be done once only, and so waits until the segment can no longer be abandoned."""
         self.live = constant(U32, machine.job.layout.lanes) if state.is_whole else machine.warp.live.get()
         self.lanes = machine.warp.hot_lanes.get() if state.waiting else self.live
 
@@ -150,6 +152,9 @@ class _SegmentWarp:
 
     def store(self, pointer: Pointer, type: Type, values: Sequence[Value | None]) -> None:
         self._segment.accesses.store(self._use, pointer, type, values)
+
+    def count(self, counter: Value) -> None:
+        self._segment.postponed.append(lambda: self._handler().count(counter))
 
     def took(self, value: Value, source: Value, is_present: Value) -> None:
         """Only a watcher cares."""

@@ -71,6 +71,8 @@ class Writer:
         ends_here = is_control(record)
         if is_plain_barrier(record) and self.waiting:
             ends_here = self._attempt(self._require_all)
+        for action in self.segment.postponed:
+            action()
         guard = self.segment.guard(record) if ends_here else None
         if self.waiting:
             self.segment.registers.spare_others(Mask(self.segment.lanes))

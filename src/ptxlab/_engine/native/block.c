@@ -51,6 +51,11 @@ Block *block_new(Cluster *cluster, u32 rank) {
     u32 shared_bytes = launch->program->reserved_shared_bytes + launch->total_smem_size;
     Block *block = calloc(1, sizeof(Block) + warps * sizeof(Warp) + 64 + shared_bytes);
     if (!block) return NULL;
+    block->counts = launch->program->counters ? calloc(launch->program->counters, sizeof(u64)) : NULL;
+    if (launch->program->counters && !block->counts) {
+        free(block);
+        return NULL;
+    }
     const u32 *shape = launch->cluster_nctaid;
     block->launch = launch;
     block->cluster = cluster;
@@ -140,6 +145,10 @@ void block_free(Block *block) {
         free(w->local);
         for (u32 which = 0; which < GROUPED_QUEUES; which++) discard(&w->queues[which]);
     }
+    const struct Program *program = block->launch->program;
+    for (u64 i = 0; i < program->counters; i++)
+        if (block->counts[i]) __atomic_fetch_add(&program->counts[i], block->counts[i], __ATOMIC_RELAXED);
+    free(block->counts);
     free(block->tensor_memory);
     free(block->sites);
     free(block);

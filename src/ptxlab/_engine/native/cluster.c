@@ -129,6 +129,8 @@ void report_deadlock(Cluster *cluster) {
     fault.thread = fault.waiter[0].warp * LANES + first(fault.waiter[0].lanes);
     memcpy(fault.ctaid, cluster->blocks[fault.waiter[0].rank]->ctaid, sizeof fault.ctaid);
     publish(cluster->launch, &fault);
+    Warp *w = &cluster->blocks[fault.waiter[0].rank]->warps[fault.waiter[0].warp];
+    EVENT(w, failed, w, fault.thread % LANES);
 }
 
 void cluster_free(Cluster *cluster) {

@@ -9,7 +9,7 @@ typedef struct {
     pthread_t thread;
     Cluster *running, *spare;
     u64 next, end; /* The batch of clusters that it has claimed. */
-    u32 resident, stalled_rounds;
+    u32 resident, stalled_turns;
     u64 idle_rounds, idle_work; /* Counted within the epoch `idle_in`. */
     u64 idle_in, rests_in;
     bool is_at_work; /* A helper whose thread has yet to return. */

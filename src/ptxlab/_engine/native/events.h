@@ -16,7 +16,8 @@ struct Listener {
     void (*cluster_free)(Cluster *cluster);
     void (*frame_free)(Frame *frame);
 
-    void (*request)(Warp *w); /* A handler has returned. */
+    void (*request)(Warp *w);          /* A handler has returned. */
+    void (*failed)(Warp *w, u32 lane); /* The launch has its fault, and nothing has been freed. */
     void (*exit)(Warp *w, u32 lanes);
     void (*meeting)(Warp *w, u32 lanes); /* They are still parked. */
     void (*arrival)(Warp *w, u32 barrier, bool waits);

@@ -35,6 +35,7 @@ bool fail(Warp *w, u32 lane, Fault fault) {
     trace(&fault, w->frame);
     name_thread(w, lane, &fault);
     publish(w->block->launch, &fault);
+    EVENT(w, failed, w, lane);
     w->ask = ASK_FAULT;
     w->failed = 1;
     return false;

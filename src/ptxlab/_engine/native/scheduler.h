@@ -20,9 +20,6 @@ typedef struct Warp Warp;
 
 #include "events.h"
 
-/* Instructions that a warp runs before the next has its turn. */
-enum { SLICE = 16384 };
-
 static inline u32 first(u32 lanes) { return (u32)__builtin_ctz(lanes); }
 static inline u64 round_up(u64 value, u64 step) { return (value + step - 1) & -step; }
 static inline u32 cluster_size(const Launch *l) {

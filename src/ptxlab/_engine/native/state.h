@@ -12,6 +12,8 @@ typedef int32_t s32;
 enum {
     LANES = 32,
     BARRIERS = 16,
+    /* Instructions that a warp runs before the next has its turn. */
+    SLICE = 16384,
     SITES = 64,
     SCRATCH_BYTES = 4096,
     FRAME_HEADER_BYTES = 256,
@@ -327,6 +329,7 @@ struct Block {
     struct Hot *hot;
     struct Reach *sites; /* The warps' slots follow. */
     u64 *stopping_records;
+    u64 *counts;         /* Of coverage. They are added to the program's when the block is freed. */
     char *tensor_memory; /* Made when it is first allocated from. */
     u64 *tensor_allocated_at;
     u32 tensor_columns; /* A bit for each 32 that are allocated. */
@@ -391,6 +394,8 @@ struct Program {
     u32 reserved_shared_bytes;
     struct WidenedLoad *widened; /* Sorted. */
     u64 widened_count;
+    u64 *counts;
+    u64 counters;
 };
 
 struct Heap {
@@ -466,6 +471,7 @@ struct Launch {
     struct Mappings *mappings;
     const struct Listener *listener; /* Or NULL. */
     void *watched;
+    u64 turns;  /* That warps have had, if it is watched. */
     u64 random; /* The state of a shuffled schedule, or 0. */
 
     u64 blocks;

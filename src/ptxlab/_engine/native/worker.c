@@ -7,9 +7,8 @@
 #include "crew.h"
 
 enum {
-    /* Rounds in which every block spun, before more are let in. */
-    FIRST_STALLED_ROUNDS = 256,
-    LATER_STALLED_ROUNDS = 2,
+    /* Blocks' turns in rounds in which every block spun, before more are let in. */
+    FIRST_STALLED_TURNS = 256,
     /* Rounds of spinning in which every path of a warp has surely had a turn. */
     FEWEST_IDLE_ROUNDS = 128,
     /* A spin is charged far more instructions than it runs, so it is allowed more. */
@@ -134,8 +133,10 @@ static void note_idleness(Worker *worker, u64 work, bool are_all_tired) {
 }
 
 static void note_stall(Worker *worker) {
-    if (++worker->stalled_rounds < FIRST_STALLED_ROUNDS) return;
-    worker->stalled_rounds -= LATER_STALLED_ROUNDS;
+    if (worker->stalled_turns < FIRST_STALLED_TURNS) {
+        worker->stalled_turns += worker->resident;
+        return;
+    }
     /* Growing by a share keeps a barrier across the grid linear in time. */
     u32 before = worker->resident;
     admit_up_to(worker, before + before / 4 + 1);
@@ -176,7 +177,7 @@ static u64 run_round(Worker *worker, u64 *finished) {
     }
     /* A shuffled round shows only some of the spins. */
     if (launch->random ? *finished : !all_stalled)
-        worker->stalled_rounds = 0;
+        worker->stalled_turns = 0;
     else if (any_stalled)
         note_stall(worker);
     if (any_worked)

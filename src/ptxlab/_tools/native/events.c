@@ -18,7 +18,7 @@ static State *open_state(Launch *launch) {
     s->operands = watch->operands;
     s->tools = watch->tools;
     s->tracks_values = s->tools & (WATCH_INIT | WATCH_SYNC);
-    s->is_busy = s->tools & (WATCH_TRACE | WATCH_PROFILE);
+    s->is_busy = s->tools & (WATCH_TRACE | WATCH_PROFILE | WATCH_NAN | WATCH_DEBUG);
     s->scopes = 1 << SCOPE_CTA | (cluster_size(launch) > 1) << SCOPE_CLUSTER | 1 << SCOPE_GPU;
     for (s->levels = 3; 2 * launch->blocks > 1ull << 5 * (s->levels - 2);) s->levels++;
     return s;
@@ -29,11 +29,13 @@ EXPORTED void ptxlab_close_watch(struct Watch *watch) {
     if (s) {
         close_storage(s);
         free(s->ranges);
+        free(s->numbered_births);
         free(s);
     }
     free(watch->findings);
     free(watch->trace);
     free(watch->touches);
+    if (watch->pausing) free(watch->pausing->clusters);
 }
 
 static bool on_turn(Launch *launch, bool take_turn(Launch *)) {
@@ -96,6 +98,7 @@ static void on_cluster_start(Cluster *cluster, u64 index) {
             on_fresh(launch, w->local, LANES * w->local_stride);
         }
     }
+    if (s->tools & WATCH_DEBUG) pause_at_start(cluster);
 }
 
 static void on_cluster_end(Cluster *cluster) {
@@ -113,6 +116,7 @@ static void on_cluster_free(Cluster *cluster) {
 static void on_frame_free(Frame *frame) { free(frame->watched); }
 
 static void on_copied(Launch *launch, char *to, const char *from, u64 size) {
+    copy_tags(state_in(launch), to, from, size);
     if (state_in(launch)->tracks_values && !copy_marks(to, from, size)) give_up(state_in(launch), NULL);
 }
 
@@ -122,11 +126,20 @@ static void on_written(Launch *launch, char *host, u64 size) {
 
 static void on_request(Warp *w) {
     settle_ranges(state_of(w)->state);
+    if (state_of(w)->state->is_making) nans_after(state_of(w)->state);
     state_of(w)->state->latest = NULL;
+}
+
+static void on_failed(Warp *w, u32 lane) {
+    State *s = state_of(w)->state;
+    bool is_deadlock = s->launch->fault.kind == FAULT_DEADLOCK;
+    if (s->tools & WATCH_DEBUG && !s->is_probing)
+        pause_at(s, is_deadlock ? PAUSE_DEADLOCK : PAUSE_FAULT, w, is_deadlock ? 0 : (u32)w->pc[-1], 1u << lane);
 }
 
 static void on_lanes_exit(Warp *w, u32 lanes) {
     if (is_on(w->block->launch, WATCH_SYNC)) check_exit(w, lanes);
+    if (is_on(w->block->launch, WATCH_DEBUG)) pause_at_exit(w, lanes);
 }
 
 static void on_arrival(Warp *w, u32 barrier, bool waits) {
@@ -196,6 +209,7 @@ static void come_to_collective(const Step *step) {
 static void on_took(Warp *w, u64 *pc, u32 lanes, Frame *frame, const u32 *sources, u32 served) {
     Step step = step_at(w, frame, pc, lanes);
     if (step.s->tracks_values && step.site->flow == FLOW_OWN) follow_exchange(&step, sources, served);
+    if (step.s->tools & WATCH_NAN && step.site->flow == FLOW_OWN) nans_at_exchange(&step, sources);
 }
 
 static inline __attribute__((always_inline)) void find_addresses(const Step *step, u64 *addresses) {
@@ -294,6 +308,8 @@ static bool watch_access(const Step *step) {
     if (!(s->tools & ~(u32)(WATCH_SHUFFLE | WATCH_TRACE))) return true;
     if (!(step->site->space == SPACE_SHARED && find_shared_targets(step, &targets)) && !find_targets(step, &targets))
         return false;
+    if (s->tools & WATCH_DEBUG && step->site->effect != EFFECT_LOAD) pause_at_store(step, &targets);
+    if (s->tools & WATCH_NAN) nans_at_access(step, &targets);
     if (step->site->array_bytes) check_array(step, &targets);
     if (s->tools & WATCH_RACE && targets.global | targets.shared) race_step(step, &targets);
     if (s->tools & WATCH_TOUCHES && targets.global) touch_targets(step, &targets);
@@ -314,6 +330,7 @@ static __attribute__((noinline)) bool observe(Warp *w, u64 *pc, u32 lanes) {
     u32 effect = step.site->effect;
     bool is_access = effect >= EFFECT_LOAD && effect <= EFFECT_UPDATE;
     if (s->range_count) settle_ranges(s);
+    if (s->is_making) nans_after(s);
     if (s->tools & WATCH_SHUFFLE && is_access && step.site->space != SPACE_PARAM) {
         w->rotation = draw(s->launch, LANES);
         if (!draw(s->launch, YIELD_ODDS)) {
@@ -327,6 +344,7 @@ static __attribute__((noinline)) bool observe(Warp *w, u64 *pc, u32 lanes) {
         learn(w, own->cluster_waiters & lanes, own->block->cluster->opened);
         own->cluster_waiters &= ~lanes;
     }
+    if (s->tools & WATCH_DEBUG) pause_step(&step);
     if (step.site->guards) step.active &= truth_of(&step, step.operands);
     if (s->tools & WATCH_TRACE) trace_step(&step);
     if (s->tools & WATCH_PROFILE) count_step(&step);
@@ -336,12 +354,26 @@ static __attribute__((noinline)) bool observe(Warp *w, u64 *pc, u32 lanes) {
     s->latest_frame = step.frame;
     if (s->tracks_values) follow_values(&step);
     if (!step.active) return true;
+    if (s->tools & WATCH_NAN) nans_before(&step);
     if (own->products != w->products && s->tools & WATCH_RACE) check_products(&step);
     if (is_access) return watch_access(&step);
     if (effect == EFFECT_WARP_BARRIER || effect == EFFECT_COLLECTIVE)
         come_to_collective(&step);
     else if (effect && s->tools & WATCH_RACE)
         order_step(&step);
+    return true;
+}
+
+/* The debugger stops at a finding before its instruction runs, if that is when it comes to light. */
+static __attribute__((noinline)) bool observe_and_pause(Warp *w, u64 *pc, u32 lanes) {
+    State *s = state_of(w)->state;
+    struct Pausing *p = s->watch->pausing;
+    if (!observe(w, pc, lanes)) return false;
+    for (; p->findings_seen < s->watch->finding_count; p->findings_seen++) {
+        u32 thread = s->watch->findings[p->findings_seen].found.thread;
+        u32 own = thread / LANES == w->index ? lanes & 1u << thread % LANES : 0;
+        pause_at(s, PAUSE_FINDING, w, (u32)pc[-1], own ?: lanes);
+    }
     return true;
 }
 
@@ -353,7 +385,7 @@ static u32 on_step(Warp *w, u64 *own_record, u32 lanes) {
     Shadow *shadows = w->frame->watched;
     if (site->effect | site->guards | s->range_count | s->is_busy | (own->products != w->products) || !shadows ||
         site->flow == FLOW_OWN)
-        return observe(w, own_record + 2, lanes);
+        return (s->tools & WATCH_DEBUG ? observe_and_pause : observe)(w, own_record + 2, lanes);
     const Operand *operands = s->operands + site->operands;
     for (u32 i = 0; i < site->destinations; i++)
         if (UNLIKELY(shadows[operands[i].shadow].lanes & lanes)) return observe(w, own_record + 2, lanes);
@@ -371,6 +403,7 @@ EXPORTED const struct Listener ptxlab_listener = {
     .cluster_free = on_cluster_free,
     .frame_free = on_frame_free,
     .request = on_request,
+    .failed = on_failed,
     .exit = on_lanes_exit,
     .meeting = on_meeting,
     .arrival = on_arrival,

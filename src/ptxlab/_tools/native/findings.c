@@ -45,18 +45,22 @@ bool count_repeat(State *s, u32 kind, u32 reason, u32 site, u32 other_site) {
     return true;
 }
 
-void report(State *s, u32 kind, u32 reason, Party found, Party other, Place place) {
-    if (count_repeat(s, kind, reason, found.site, other.site)) return;
+void add_finding(State *s, Finding finding) {
     struct Watch *watch = s->watch;
     watch->findings = grown(s, watch->findings, watch->finding_count, sizeof(Finding));
-    void **index = map_add(&s->findings, key_of(kind, reason, found.site, other.site));
+    s->last_key = key_of(finding.kind, finding.reason, finding.found.site, finding.other.site);
+    void **index = map_add(&s->findings, s->last_key);
     if (!index) give_up(s, NULL);
-    if (place.space == SPACE_GLOBAL) place.address = device_address(s->launch, place.address);
+    if (finding.place.space == SPACE_GLOBAL) finding.place.address = device_address(s->launch, finding.place.address);
     *index = (void *)watch->finding_count;
-    s->last_key = key_of(kind, reason, found.site, other.site);
     s->last_finding = watch->finding_count;
-    Finding *finding = &watch->findings[watch->finding_count++];
-    *finding = (Finding){kind, reason, found, other, place, 1, {0}, {0}};
+    watch->findings[watch->finding_count++] = finding;
+}
+
+void report(State *s, u32 kind, u32 reason, Party found, Party other, Place place) {
+    if (count_repeat(s, kind, reason, found.site, other.site)) return;
+    add_finding(s, (Finding){kind, reason, found, other, place, 1, {0}, {0}});
+    Finding *finding = last_finding(s);
     const Frame *frame = s->latest == s->sites + found.site && !s->running ? s->latest_frame : NULL;
     for (u32 i = 0; frame && frame->depth && i < sizeof finding->callers / sizeof(u64); frame = frame->caller)
         finding->callers[i++] = frame->resume - 1;

@@ -11,6 +11,8 @@ enum {
     WATCH_SHUFFLE = 32,
     WATCH_TOUCHES = 64,
     WATCH_BOUNDS = 128,
+    WATCH_NAN = 256,
+    WATCH_DEBUG = 512,
 };
 
 /* An epoch has 19 bits for its site. */
@@ -77,12 +79,15 @@ enum {
     LACKS_FENCE = 2097152, /* A product, with no `wgmma.fence` since its registers were last written. */
 };
 
+enum { FORMAT_NONE, FORMAT_F16, FORMAT_BF16, FORMAT_F32, FORMAT_F64, FORMAT_E4M3, FORMAT_E5M2 };
+
 struct Operand {
     u32 shadow; /* A register's place among a frame's shadows. All else has 0, which is always defined. */
     u32 at;     /* A register's offset, or a constant's field. */
     u32 kind;
     u32 bits;
-    u32 group; /* Which of the form's operands it is part of. */
+    u32 group;  /* Which of the form's operands it is part of. */
+    u32 format; /* If the instruction computes with it as floating-point numbers. */
 };
 
 /* One instruction. Its operands are its guard, the parts of its addresses, its sources and its destinations. */
@@ -108,6 +113,7 @@ struct Site {
     u32 choosers;         /* Groups from this one on choose among the bits of the others. */
     u32 key_source;       /* The one that comes from another lane, or is a product's addend, or turns its sum on. */
     u32 members;          /* The source that names a collective's lanes. */
+    u32 input_format;     /* Of the factors that a product reads from memory. */
     u32 addressing_lanes; /* Those whose addresses are used. */
 };
 
@@ -117,6 +123,7 @@ enum {
     KIND_INIT,
     KIND_SYNC,
     KIND_BOUNDS,
+    KIND_NAN,
     KIND_SAME_VALUE,
     KIND_VOLATILE,
     KIND_UNUSED,
@@ -152,6 +159,7 @@ enum {
     REASON_NO_PRODUCT_FENCE,
     REASON_REFILL,
     REASON_NEIGHBOUR,
+    REASON_NAN,
 };
 
 enum {
@@ -192,6 +200,69 @@ struct Finding {
     u32 lanes[32];
 };
 
+/* What a finding of a NaN has in the place of its lanes. */
+struct Births {
+    u64 operands[3];
+    u64 infinity_operands[3];
+    struct Party infinity;
+    u64 *infinity_callers[6];
+    u64 has_infinity;
+};
+
+enum { LONGEST_PATH = 1048576 };
+enum { FILTER_START, FILTER_BLOCK, FILTER_THREAD, FILTER_REGISTER };
+enum { STEP_NONE, STEP_THREAD, STEP_ANY };
+/* The number of a watched place is added to the last. */
+enum { PAUSE_BREAK, PAUSE_STEP, PAUSE_GOAL, PAUSE_START, PAUSE_FAULT, PAUSE_DEADLOCK, PAUSE_FINDING, PAUSE_WRITE };
+
+struct Moment {
+    u64 turn;
+    s32 budget;
+    u32 site;
+};
+
+struct Passage {
+    struct Moment moment;
+    u64 depth;
+};
+
+/* A breakpoint is a FILTER_START, and then those that a lane must pass. */
+struct Filter {
+    u32 site;
+    u32 kind;
+    u32 at; /* An axis, or a register's offset. */
+    u32 bits;
+    u64 value;
+};
+
+struct Watched {
+    u64 start; /* On the host, or in shared memory. */
+    u64 size;
+    u32 is_shared;
+    u32 block;
+};
+
+struct Pausing {
+    void *pause;
+    struct Filter *filters;
+    u64 filter_count;
+    struct Watched *watched;
+    u64 watched_count;
+    struct Moment goal;
+    u32 stepping;
+    u32 is_recording;
+    u32 block; /* The thread that is stepped or recorded. */
+    u32 warp;
+    u32 lanes;
+    struct Passage *path;
+    u64 path_length;
+    const struct Warp *latest_warp;
+    struct Moment latest;
+    u64 *clusters; /* The address of each that has started. */
+    u64 cluster_count;
+    u64 findings_seen;
+};
+
 struct Counts {
     u64 warps;
     u64 threads;
@@ -227,6 +298,7 @@ struct Watch {
     u64 finding_count;
     u64 *trace; /* A site << 1 | whether it is active, and its inputs; or ~0, and the outputs of the one before. */
     u64 trace_words;
+    struct Pausing *pausing;
     struct Touch *touches;
     u64 touch_count;
     u32 starts_early;

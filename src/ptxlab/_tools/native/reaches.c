@@ -35,7 +35,10 @@ static State *reaching(Warp *w, const u64 *pc) {
 
 void on_reached(Warp *w, u64 *pc, u32 lanes, char *host, u32 size, u32 writes) {
     if (state_of(w)->state->is_probing) return;
-    add_range(reaching(w, pc), (Range){host, size, lanes, place_of(w, host).space, writes, {0}});
+    State *s = reaching(w, pc);
+    u32 space = place_of(w, host).space;
+    if (s->tools & WATCH_DEBUG && writes) pause_at_write(w, site_at(s, pc), lanes, host, size, space == SPACE_GLOBAL);
+    add_range(s, (Range){host, size, lanes, space, writes, {0}});
 }
 
 void on_reached_cells(Warp *w, u64 *pc, u32 lanes, char *host, u32 rows, u32 columns, u32 writes) {
@@ -86,6 +89,7 @@ void settle_ranges(State *s) {
         if (step.site->flags & IS_ALIGNED) sync_lanes(w, ~0u);
     }
     if (s->tracks_values && !w->failed) follow_ranges(&step, s->ranges, s->range_count, s->poison);
+    if (s->tools & WATCH_NAN && !w->failed) nans_at_ranges(&step, s->ranges, s->range_count);
     if (s->tools & WATCH_PROFILE) count_ranges(s, step.site);
     s->range_count = 0;
 }
@@ -126,6 +130,10 @@ void on_completing(Deferred *deferred, u32 lanes) {
     settle_ranges(s);
     s->running = deferred;
     s->running_lanes = lanes;
+    if (s->tools & WATCH_NAN && site_at(s, deferred->pc)->effect == EFFECT_PRODUCT) {
+        Step step = step_at(deferred->warp, deferred->warp->frame, deferred->pc, lanes);
+        nans_before_product(&step);
+    }
     for (Range *r = pending->ranges; r < pending->ranges + pending->count; r++)
         if (r->lanes & lanes) add_range(s, *r);
 }
@@ -138,6 +146,10 @@ Clock *end_completion(State *s, uint16_t *agents) {
     WarpState *own = state_of(w);
     Step step = step_at(w, w->frame, deferred->pc, s->running_lanes);
     Clock *released = NULL;
+    if (s->tools & WATCH_NAN && !w->failed) {
+        nans_at_ranges(&step, s->ranges, s->range_count);
+        if (step.site->effect == EFFECT_PRODUCT) nans_after(s);
+    }
     if (s->tracks_values && !w->failed) follow_ranges(&step, s->ranges, s->range_count, pending->poison);
     if (s->tools & WATCH_RACE && !w->failed) {
         Access a = access_by(w, step.site, ACT_READ);

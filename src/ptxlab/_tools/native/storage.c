@@ -67,7 +67,8 @@ void close_storage(State *s) {
         else
             munmap(chunk, chunk->size);
     }
-    Map *maps[] = {&s->findings, &s->pages, &s->locations, &s->barriers, &s->origin_numbers, &s->touches};
+    Map *maps[] = {&s->findings, &s->pages,         &s->locations,   &s->barriers, &s->origin_numbers,
+                   &s->touches,  &s->register_tags, &s->memory_tags, &s->births,   &s->saved};
     for (u32 i = 0; i < sizeof maps / sizeof *maps; i++) free(maps[i]->entries);
 }
 

@@ -122,7 +122,7 @@ struct State {
     struct Chunk *chunks;
     void *spare[LARGEST_REUSED / GRAIN + 1];
 
-    Map findings, pages, locations, barriers, origin_numbers, touches;
+    Map findings, pages, locations, barriers, origin_numbers, touches, register_tags, memory_tags, births, saved;
     u64 last_key, last_finding;
     struct {
         u64 number;
@@ -148,6 +148,14 @@ struct State {
     u32 allocations_found;
     u64 foreign_page;
     struct Touch *last_touch;
+
+    struct Birth **numbered_births;
+    u32 birth_count;
+    struct Making *making; /* The instruction whose results are yet to be looked at for NaNs. */
+    bool is_making;
+
+    void *saved_page;
+    u64 saved_at;
 
     bool has_global_writes;
     bool is_probing;    /* A handler runs only to show what undefined bits change. */
@@ -221,6 +229,7 @@ Place place_of(const Warp *w, const char *host);
 bool has_race(const State *s, u32 reason, u32 site, u32 other_site);
 bool count_repeat(State *s, u32 kind, u32 reason, u32 site, u32 other_site);
 void report(State *s, u32 kind, u32 reason, Party found, Party other, Place place);
+void add_finding(State *s, Finding finding);
 static inline Finding *last_finding(const State *s) { return &s->watch->findings[s->last_finding]; }
 
 /* clocks.c. Each function borrows its arguments, and returns a clock that the caller must drop. */
@@ -340,6 +349,23 @@ void check_array(const Step *step, const Targets *targets);
 void note_plain_reads(const Step *step, const Targets *targets);
 void forget_plain_reads(BlockState *block);
 void check_refill(const Step *step, const Range *ranges, u64 count);
+
+/* nans.c */
+void nans_before(const Step *step);
+void nans_before_product(const Step *step);
+void nans_after(State *s);
+void nans_at_access(const Step *step, const Targets *targets);
+void nans_at_exchange(const Step *step, const u32 *sources);
+void nans_at_ranges(const Step *step, const Range *ranges, u64 count);
+void copy_tags(State *s, const char *to, const char *from, u64 size);
+
+/* pausing.c */
+void pause_at(State *s, u32 reason, const Warp *w, u32 site, u32 lanes);
+void pause_step(const Step *step);
+void pause_at_store(const Step *step, const Targets *targets);
+void pause_at_write(const Warp *w, const Site *site, u32 lanes, char *host, u64 size, bool is_global);
+void pause_at_start(Cluster *cluster);
+void pause_at_exit(const Warp *w, u32 lanes);
 
 /* touches.c */
 void touch_range(const Warp *w, const Site *site, const char *host, u64 size, bool writes);

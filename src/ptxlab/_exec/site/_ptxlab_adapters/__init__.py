@@ -17,7 +17,9 @@ _ADAPTERS = {
     "torch._inductor.cudagraph_trees": "for_inductor",
     "triton": "for_triton",
     "numba.cuda.cudadrv.driver": "for_numba",
+    "numba.cuda.dispatcher": "for_numba_lines",
     "cupy": "for_cupy",
+    "coverage.control": "for_coverage",
 }
 
 

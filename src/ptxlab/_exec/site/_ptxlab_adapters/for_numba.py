@@ -1,6 +1,6 @@
 """Keeps the source lines of a kernel that has `lineinfo=True`, which the PTX inside its cubin has lost.
 
-That option is not turned on for the user, since Numba then fails to link some kernels, such as those with float16.
+That option is turned on only for a tool that needs it, since Numba then fails to link some kernels with float16.
 """
 
 import copy

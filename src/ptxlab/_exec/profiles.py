@@ -1,0 +1,41 @@
+"""The profile of a whole command: a page of kernels and their lines, and a timeline for Perfetto."""
+
+import collections
+import contextlib
+import json
+from pathlib import Path
+from typing import Any
+
+from ptxlab import _files
+from ptxlab._device import journal, sights
+from ptxlab._tools import profile
+
+
+def paths(given: Path) -> tuple[Path, Path]:
+    """Of the page and the timeline."""
+    return (given.with_suffix(".html"), given) if given.suffix == ".json" else (given, given.with_suffix(".json"))
+
+
+def _timeline(folder: Path) -> str:
+    turns: list[Any] = [(int(process), *turn) for process, turn in journal.entries(folder, "turns")]
+    origin = min((turn[4] for turn in turns), default=0)
+    tracks: dict[tuple[int, str], int] = {}
+    events: list[dict[str, object]] = []
+    for process, name, kind, stream, start, seconds in turns:
+        if (process, stream) not in tracks:
+            track = tracks[process, stream] = len(tracks) + 1
+            events.append({"ph": "M", "name": "thread_name", "pid": process, "tid": track, "args": {"name": stream}})
+        when = {"ts": round((start - origin) * 1e6, 1), "dur": round(seconds * 1e6, 1)}
+        events.append({"ph": "X", "name": name, "cat": kind, "pid": process, "tid": tracks[process, stream], **when})
+    return json.dumps({"traceEvents": events})
+
+
+def write(folder: Path, given: Path) -> None:
+    counted: dict[str, list[Any]] = collections.defaultdict(list)
+    for path in sorted(folder.glob("*.profile")):
+        with contextlib.suppress(ValueError):
+            (kernel, places), words = sights.read_counts(path.read_bytes())
+            counted[kernel] += [(tuple(place), counts) for place, counts in profile.paired(places, words.tolist())]
+    page, timeline = paths(given)
+    _files.write(page, profile.as_page({kernel: profile.summed(each) for kernel, each in counted.items()}))
+    _files.write(timeline, _timeline(folder))

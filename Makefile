@@ -6,7 +6,7 @@ BUILT_FROM := pyproject.toml setup.py $(C_FILES) $(wildcard src/ptxlab/*/*/*.txt
 PROBED := 11.8 12.0 12.1 12.2 12.3 12.4 12.5 12.6 12.8 12.9 13.0 13.1 13.2 13.3 13.4 13.5
 TESTED := 11.8,12.0,12.4,12.6,12.8,12.9,13.0,13.1,13.2,13.3,13.4,13.5
 # Tests of the tools around the engine, of the checks, and those that choose their own tier or processor.
-NOT_OF_KERNELS := clients pytorch docs libraries floors hazards whole plugin tiers conform/test_bounds.py conform/test_evidence_page.py \
+NOT_OF_KERNELS := clients pytorch docs libraries floors hazards whole seeing plugin tiers conform/test_bounds.py conform/test_evidence_page.py \
 	conform/test_re* driver/test_builds.py driver/test_ex* test_bad_input.py test_cache.py test_containers.py \
 	test_portability.py test_skip_count.py arithmetic/test_hosts.py
 # For the sanitizers: the tests that work the C of the engine and the checks, and those of them with several host threads.
@@ -79,6 +79,7 @@ $(VENV)/pocl: | $(BIN)/pip
 
 docs: setup
 	$(BIN)/python tests/evidence_page.py
+	$(BIN)/python tests/picture.py
 	$(BIN)/ptxlab catalog --page docs/reference/catalog.md
 
 # All that is wanted from a GPU. It needs only Python, NumPy and the driver, and resumes if it is interrupted.

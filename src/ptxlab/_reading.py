@@ -3,7 +3,9 @@
 import ctypes
 import functools
 import os
+import re
 
+_OF_A_TOOLKIT = re.compile(r"/(nvidia|cuda[^/]*|targets/[^/]+)/.*include/|^/usr/(local/)?include/|/triton/language/")
 _LARGEST_SOURCE = 1 << 24
 _LONGEST_NAME, _LONGEST_LINE = 300, 160
 
@@ -33,6 +35,11 @@ def text_of(data: bytes) -> str:
     from bs4.dammit import UnicodeDammit
 
     return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
+
+
+@functools.cache
+def is_the_users(file: str) -> bool:
+    return not _OF_A_TOOLKIT.search(file)
 
 
 def lines_of(file: str) -> list[str]:

@@ -35,7 +35,7 @@ def test_the_list_of_variables_has_all_that_make_takes():
 
 def test_each_listed_variable_is_in_the_code():
     files = [*code_files("src", "tests", "benchmarks"), ROOT / "Makefile"]
-    words = {word for file in files for word in re.findall(r"\b[A-Z_]+\b", file.read_text())}
+    words = {word for file in files for word in re.findall(r"\b[A-Z_\d]+\b", file.read_text())}
     assert {name for name in first_column(VARIABLES) if not name.startswith("PTXLAB_")} - words == set()
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from ptxlab._device import journal, origins
 from ptxlab._device.memory import SPACE
 from ptxlab._device.operations import NodeType, Operation
-from ptxlab._device.origins import Origin
+from ptxlab._device.origins import CallOrigin
 from ptxlab._device.streams import Stream
 from ptxlab._errors import Access, Hazard
 from ptxlab._ptx.mangling import plain_name
@@ -22,7 +22,7 @@ class Actor(NamedTuple):
     title: str
     kernel: str
     stream: str
-    origin: Origin
+    origin: CallOrigin
     advice: str = ""
 
     @classmethod

@@ -40,7 +40,7 @@ class GraphNode(Handle):
         self.number = graph.nodes_made
         self.attributes: dict[int, bytes] = {}
         self.is_enabled = True
-        self.origin: origins.Origin | None = None
+        self.origin: origins.CallOrigin | None = None
         """Where it was added or captured, under the race check."""
 
     def replace(self, action: Action) -> None:
@@ -65,7 +65,7 @@ class Graph(Handle):
         """For a clone: its node for each of the original's."""
 
     def add(
-        self, action: Action, dependencies: Mapping[GraphNode, bytes], origin: origins.Origin | None = None
+        self, action: Action, dependencies: Mapping[GraphNode, bytes], origin: origins.CallOrigin | None = None
     ) -> GraphNode:
         require(all(node.graph is self for node in dependencies), note="a dependency is a node of another graph")
         self.nodes.append(GraphNode(self, action, dependencies))

@@ -19,7 +19,7 @@ from ptxlab._device.contexts import CudaContext
 from ptxlab._device.devices import CudaDevice
 from ptxlab._device.handles import Handle
 from ptxlab._device.locking import LOCK
-from ptxlab._device.origins import Origin
+from ptxlab._device.origins import CallOrigin
 from ptxlab._device.status import Failure, Status, require
 from ptxlab._engine.faults import relative
 from ptxlab._engine.memory import Allocation, Buffer, Grants
@@ -64,7 +64,7 @@ class MemoryBlock:
     """Its address for the program, and where its bytes are."""
     storage: Any = None
     pool: Account | None = None
-    origin: Origin | None = None
+    origin: CallOrigin | None = None
     """Under the race check."""
     regions: "dict[int, int] | None" = None
     """If the program has declared it a pool of its own: the size of each part that may be used, by its start."""

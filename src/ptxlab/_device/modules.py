@@ -11,7 +11,7 @@ from ptxlab._engine.device_runtime import ChildLaunch
 from ptxlab._engine.launch import Plan, Shape
 from ptxlab._engine.memory import Allocation, ModuleMemory
 from ptxlab._engine.program import Program, preparing
-from ptxlab._engine.watching import Run
+from ptxlab._engine.watching import WatchedRun
 from ptxlab._ptx import module as syntax
 from ptxlab._validate.module import JudgedModule
 
@@ -45,7 +45,7 @@ class LoadedKernel:
         return latest[1]
 
 
-class Launch(Action, Run):
+class Launch(Action, WatchedRun):
     type = NodeType.KERNEL
     may_use_host = has_used_host = False
     """Whether a parameter may point to host memory of unknown extent, and whether one was followed."""

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from ptxlab._device.contexts import CudaContext
 from ptxlab._device.handles import Handle
-from ptxlab._device.origins import Origin
+from ptxlab._device.origins import CallOrigin
 
 Clock = tuple[int, ...]
 """What `races.py` knows to be before something."""
@@ -92,7 +92,7 @@ class Operation:
     number = unmet = 0
     """Its place in the order of submission, which is 0 if it is performed instead, and its unfinished predecessors."""
     finished_at = 0.0
-    origin: Origin | None = None
+    origin: CallOrigin | None = None
     clock: Clock = ()
     clock_at_start: Clock = ()
     """These three are the race check's."""

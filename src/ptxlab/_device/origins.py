@@ -27,7 +27,7 @@ class HostPlace(NamedTuple):
         return f"at {self.file}:{self.line}" if self.file else f"in {self.function}" if self.function else ""
 
 
-class Origin(NamedTuple):
+class CallOrigin(NamedTuple):
     symbol: str
     """Of the function of CUDA's that was called, if any."""
     python: HostPlace | None
@@ -56,15 +56,15 @@ current_call: Callable[[], tuple[str, int]] = lambda: ("", 0)  # noqa: E731 - th
 """The symbol that this thread has called, and the address that it returns to."""
 
 
-def here(native_place: int = 0) -> Origin:
+def here(native_place: int = 0) -> CallOrigin:
     symbol, caller = ("", native_place) if native_place else current_call()
     if place := _python_place():
-        return Origin(symbol, place, ())
+        return CallOrigin(symbol, place, ())
     stack = (ctypes.c_uint64 * _DEEPEST)()
     returns = stack[: _backtrace(stack, _DEEPEST)]
     start = returns.index(caller) if caller in returns else len(returns)
     first = caller + 1 if native_place else caller
-    return Origin(symbol, None, (first, *returns[start + 1 : start + _KEPT]))
+    return CallOrigin(symbol, None, (first, *returns[start + 1 : start + _KEPT]))
 
 
 @functools.cache

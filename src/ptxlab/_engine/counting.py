@@ -29,7 +29,7 @@ def _marks(step: Step) -> Iterator[Mark]:
 
 
 def runs_of(bound: Bound) -> list[int]:
-    """The first step of each. A label right after a guarded branch comes twice: an empty run counts the fall through."""
+    """The first step of each. A label right after a guarded branch comes twice: an empty run counts who stays."""
     after_ends = {index + 1 for index, step in enumerate(bound.steps[:-1]) if ends_block(step[0].form)}
     labels = {mark.step for step in bound.steps for mark in _marks(step)}
     twice = [index for index in after_ends & labels if bound.steps[index - 1][0].guard]

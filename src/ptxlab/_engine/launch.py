@@ -26,7 +26,7 @@ PATIENCE = 1 << 26
 _LESS_PATIENCE = 16
 """By which that is divided from then on, since a kernel that waits gets a turn after each other operation."""
 _NEGLIGIBLE_SECONDS = 0.002
-_ALONE = watching.Run()
+_ALONE = watching.WatchedRun()
 _grid_ids = itertools.count(1)
 _pack_allocation = native.packer(C.Allocation).pack
 BAD_CLUSTER, TOO_LARGE_TO_COOPERATE = -1, -2
@@ -111,7 +111,7 @@ class Plan:
         arguments: Sequence[Allocation],
         grants: Grants | None = None,
         children: list[device_runtime.ChildLaunch] | None = None,
-        run: watching.Run = _ALONE,
+        run: watching.WatchedRun = _ALONE,
     ) -> Generator[bool, None, bool]:
         """Yields whenever the kernel gives way. Returns whether memory of unknown extent was used.
 
@@ -134,7 +134,7 @@ class Plan:
         arguments: Sequence[Allocation],
         grants: Grants | None,
         children: list[device_runtime.ChildLaunch] | None,
-        run: watching.Run,
+        run: watching.WatchedRun,
         attempts: watching.Attempts | None,
     ) -> Generator[bool, None, bool]:
         program, library = self._program, native.library()

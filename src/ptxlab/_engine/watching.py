@@ -11,7 +11,7 @@ from ptxlab._validate.binder import Bound
 _Program = TypeVar("_Program", contravariant=True)
 
 
-class Run:
+class WatchedRun:
     """What one launch and its device tell each other."""
 
     starts_early = False
@@ -62,7 +62,7 @@ class ProgramWatcher(Protocol[_Program]):
         launch: Any,
         arguments: Sequence[Allocation],
         grants: Grants | None,
-        run: "Run",
+        run: "WatchedRun",
         attempts: "Attempts",
     ) -> LaunchWatcher: ...
 

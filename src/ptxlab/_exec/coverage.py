@@ -12,7 +12,8 @@ from ptxlab._engine import counting
 from ptxlab._errors import Error
 from ptxlab._isa.effects import ends_block
 from ptxlab._ptx.source import Source
-from ptxlab._tools.places import Chain, chains_of, is_the_users
+from ptxlab._reading import is_the_users
+from ptxlab._tools.places import Chain, chains_of
 from ptxlab._validate.binder import Bound
 from ptxlab._validate.module import JudgedModule, overlook
 

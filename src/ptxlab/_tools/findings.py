@@ -13,10 +13,10 @@ from ptxlab._errors import Access, Hazard
 from ptxlab._isa.definition import Form
 from ptxlab._isa.effects import Effects, effects_of
 from ptxlab._ptx.mangling import plain_name
+from ptxlab._reading import is_the_users
 from ptxlab._tools import nans
 from ptxlab._tools.arrays import ArrayBounds
 from ptxlab._tools.native import W
-from ptxlab._tools.places import is_the_users
 from ptxlab._tools.suppressions import KINDS
 from ptxlab._validate.binder import Bound, Step
 

@@ -1,14 +1,10 @@
 """The source lines of a function's steps."""
 
-import functools
-import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from ptxlab._ptx.syntax import Location
 from ptxlab._validate.binder import Bound
-
-_OF_A_TOOLKIT = re.compile(r"/(nvidia|cuda[^/]*|targets/[^/]+)/.*include/|^/usr/(local/)?include/|/triton/language/")
 
 
 class SourceLine(NamedTuple):
@@ -19,11 +15,6 @@ class SourceLine(NamedTuple):
 
 Chain = tuple[SourceLine, ...]
 """A line, and then those into which it was inlined. The compiler's own instructions have none."""
-
-
-@functools.cache
-def is_the_users(file: str) -> bool:
-    return not _OF_A_TOOLKIT.search(file)
 
 
 def chains_of(bound: Bound, files: Mapping[int, str]) -> list[Chain]:

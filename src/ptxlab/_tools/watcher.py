@@ -12,7 +12,7 @@ from ptxlab._engine import faults, native
 from ptxlab._engine.handlers.store import handlers
 from ptxlab._engine.memory import Allocation, Grants
 from ptxlab._engine.program import Program
-from ptxlab._engine.watching import Attempts, Run
+from ptxlab._engine.watching import Attempts, WatchedRun
 from ptxlab._errors import Error, Hazard, LaunchError, UnsupportedError
 from ptxlab._isa.effects import effects_of
 from ptxlab._isa.symbols import AddressOf
@@ -112,7 +112,7 @@ class Watcher:
         launch: Any,
         arguments: Sequence[Allocation],
         grants: Grants | None,
-        run: Run,
+        run: WatchedRun,
         attempts: Attempts,
     ) -> "Watch":
         state = W.Watch(self.tools, sites=self.table.buffer_info()[0], operands=self.operands.buffer_info()[0])
@@ -167,7 +167,9 @@ def _traced(launch: Any, block: int, thread: int) -> tuple[int, int]:
 
 
 class Watch:
-    def __init__(self, watcher: Watcher, state: Any, scene: findings.Scene, run: Run, attempts: Attempts) -> None:
+    def __init__(
+        self, watcher: Watcher, state: Any, scene: findings.Scene, run: WatchedRun, attempts: Attempts
+    ) -> None:
         self._settings, self._state, self._scene, self._run = watcher.settings, state, scene, run
         self._judge = watcher.judge
         self.listener, self.state = native.address_in(library(), "ptxlab_listener"), ctypes.addressof(state)

@@ -33,6 +33,7 @@ from ptxlab._ptx.syntax import (
     Variable,
 )
 from ptxlab._ptx.target import Target, Version
+from ptxlab._reading import is_the_users
 from ptxlab._validate import declarations, opcodes
 from ptxlab._validate.calls import read_call
 from ptxlab._validate.findings import Findings, Need
@@ -86,6 +87,7 @@ class Binder:
         """Whether the instruction in hand is the binder's own, which ptxas will never see."""
         self.steps: list[Step] = []
         self.locations: list[tuple[int, Location]] = []
+        self.users_location: Location | None = None
         self.used_bytes: list[tuple[int, int]] = []
         self.unsupported: tuple[str, int] | None = None
         self.usage = Usage()
@@ -187,9 +189,18 @@ class Binder:
                 self.findings.refuse(self.line, str(problem))
         self.top = top
 
+    def _placed(self, location: Location) -> Location:
+        """With `-G`, nvcc inlines some of its own headers without saying where. The code is in order, though."""
+        if location.inlined_at or "debug" not in self.module.target_options:
+            return location
+        if is_the_users(self.module.files.get(location.file, "")):
+            self.users_location = location
+            return location
+        return location._replace(inlined_at=self.users_location)
+
     def _statement(self, statement: Statement, names: Names) -> None:
         if isinstance(statement, Location):
-            self.locations.append((len(self.steps), statement))
+            self.locations.append((len(self.steps), self._placed(statement)))
         elif isinstance(statement, Variable):
             self.line = statement.line
             for complaint in declarations.of_statement(statement):

@@ -35,7 +35,7 @@ static long call_with(Function **real, const char *name, const u64 *words, const
 #define OF_FILE(name, writes) WRAP(name, ONE(b, c), 1, writes)
 #define OF_STREAM(name, writes) WRAP(name, ONE(a, (b) * (c)), 1, writes)
 #define OF_VECTOR(name, writes) WRAP(name, (Buffer *)b, b && (int)c > 0 ? (u32)c : 0, writes)
-#define OF_PATH(name, path) WRAP(name, ONE(path, path && is_guarding() ? strlen((char *)path) + 1 : 0), 1, false)
+#define OF_PATH(name, path) WRAP(name, ONE(path, path &&is_guarding() ? strlen((char *)path) + 1 : 0), 1, false)
 
 OF_PATH(open, a)
 OF_PATH(open64, a)

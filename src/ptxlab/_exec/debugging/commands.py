@@ -59,7 +59,9 @@ class DebugCommands:
         """Takes in a stop or a new focus, and says where that is."""
         self.frames = where["frames"]
         self.frame = first_of_the_user(self.frames)
-        return "\n".join(filter(None, (where.get("text"), f"[{where['thread']}] {self._place(self.frame)}", self._text())))
+        return "\n".join(
+            filter(None, (where.get("text"), f"[{where['thread']}] {self._place(self.frame)}", self._text()))
+        )
 
     def _place(self, number: int) -> str:
         frame = self.frames[number]

@@ -11,12 +11,13 @@ from ptxlab._engine.handlers.store import handlers
 from ptxlab._engine.program import Program
 from ptxlab._isa.effects import ends_block
 from ptxlab._ptx.mangling import plain_name
+from ptxlab._reading import is_the_users
 from ptxlab._tools import sites
 from ptxlab._tools.debugging.dwarf import DebugInformation
 from ptxlab._tools.debugging.values import BOOL, DOUBLE, FLOAT, INT, NAMED_TYPES, CType, DebugError
 from ptxlab._tools.findings import KnownSite
 from ptxlab._tools.native import W
-from ptxlab._tools.places import Chain, chains_of, is_the_users
+from ptxlab._tools.places import Chain, chains_of
 from ptxlab._validate.binder import Bound
 
 _FLOATS = {

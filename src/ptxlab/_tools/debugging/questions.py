@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ptxlab._engine.native import C
+from ptxlab._reading import is_the_users
 from ptxlab._tools.debugging.launch import DebuggedLaunch, Focus
 from ptxlab._tools.debugging.threads import DebuggedThread, FrameScope
 from ptxlab._tools.debugging.values import CValue, DebugError
-from ptxlab._tools.places import is_the_users
 
 _MOST_PARTS = 1024
 Answer = dict[str, Any]

@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ptxlab import _reading
 from ptxlab._engine.handlers.warp import window
 from ptxlab._engine.native import C
 from ptxlab._isa.symbols import Placed
@@ -181,8 +182,18 @@ class FrameScope(SiteScope):
             return self.read(entry)
         if parameter := self.parameters().get(name):
             return parameter
+        if shared := self._shared(name):
+            return shared
         hint = "" if self._code.information.top else "; source names need `-G`, but registers such as %r1 do not"
         raise DebugError(f"there is no '{name}' here{hint}")
+
+    def _shared(self, name: str) -> CValue | None:
+        """One that only the PTX declares, and without a type, as words of its alignment. NVRTC describes none."""
+        for variable, start in self._code.program.shared.items():
+            if _reading.demangled(variable.name).rpartition("::")[2] == name:
+                word = NAMED_TYPES[_UNSIGNED.get(8 * variable.align, "unsigned int")]
+                return self.at(start, word.array(max(variable.size // word.size, 1)), "shared")
+        return None
 
     def parameters(self) -> dict[str, CValue]:
         """The kernel's, as the PTX has them."""

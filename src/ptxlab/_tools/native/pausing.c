@@ -49,7 +49,7 @@ void pause_step(const Step *step) {
     p->latest = now;
     if (p->is_recording && is_followed(p, step->w) && step->lanes & p->lanes)
         p->path[p->path_length++ % LONGEST_PATH] = (struct Passage){now, step->frame->depth};
-    if (!memcmp(&now, &p->goal, sizeof now)) {
+    if (now.turn == p->goal.turn && now.budget == p->goal.budget && site == p->goal.site) {
         pause_at(s, PAUSE_GOAL, step->w, site, step->lanes);
         return;
     }
@@ -87,9 +87,15 @@ void pause_at_write(const Warp *w, const Site *site, u32 lanes, char *host, u64 
     }
 }
 
-void pause_at_store(const Step *step, const Targets *targets) {
+WIDEST void pause_at_store(const Step *step, const Targets *targets) {
     u32 size = step->site->size;
     bool is_watched = step->s->watch->pausing->watched_count;
+    u64 gaps = 0;
+    for (u32 lane = 0; lane < LANES; lane++) gaps |= (u64)targets->hosts[lane] - (u64)targets->hosts[0] - lane * size;
+    if (!gaps && !is_watched && targets->global == ~0u) {
+        save(step->s, targets->hosts[0], LANES * size);
+        return;
+    }
     for (u32 lanes = targets->global | (is_watched ? targets->shared : 0); lanes;) {
         u32 lane = first(lanes);
         char *end = targets->hosts[lane] + size;

@@ -1,0 +1,1 @@
+exec ptxlab dap

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ptxlab import _reading
 from ptxlab._engine.handlers.warp import window
 from ptxlab._engine.native import C
-from ptxlab._isa.symbols import Placed
+from ptxlab._isa.symbols import Placed, alignment, size_of
 from ptxlab._tools.debugging import dwarf
 from ptxlab._tools.debugging.code import DebuggedCode
 from ptxlab._tools.debugging.dwarf import ByteReader, DebugEntry
@@ -191,8 +191,9 @@ class FrameScope(SiteScope):
         """One that only the PTX declares, and without a type, as words of its alignment. NVRTC describes none."""
         for variable, start in self._code.program.shared.items():
             if _reading.demangled(variable.name).rpartition("::")[2] == name:
-                word = NAMED_TYPES[_UNSIGNED.get(8 * variable.align, "unsigned int")]
-                return self.at(start, word.array(max(variable.size // word.size, 1)), "shared")
+                word = NAMED_TYPES[_UNSIGNED.get(8 * alignment(variable), "unsigned int")]
+                count = size_of(variable, self._code.program.source) // word.size
+                return self.at(start, word.array(count or 1), "shared")
         return None
 
     def parameters(self) -> dict[str, CValue]:

@@ -17,7 +17,7 @@ THREADED := test_api.py test_clusters.py test_faults.py test_memory.py test_sync
 	tiers/test_switching.py
 NEWEST := $(lastword $(PROBED))
 
-.PHONY: demo test sanitize test-toolkits check-catalog catalog clients pytorch lint bench compare docs record setup clean
+.PHONY: demo test sanitize test-toolkits check-catalog catalog clients pytorch lint bench compare tables docs record setup clean
 
 demo: $(VENV)/.nvrtc
 	$(BIN)/python examples/demo.py
@@ -76,6 +76,9 @@ compare: $(VENV)/pocl
 
 $(VENV)/pocl: | $(BIN)/pip
 	micromamba create --yes --quiet --prefix $(abspath $@) --channel conda-forge pocl-cpu
+
+tables: setup
+	$(BIN)/python tests/make_tables.py
 
 docs: setup
 	$(BIN)/python tests/evidence_page.py

@@ -52,6 +52,10 @@ class Float:
             emax=self.highest + 1 if self.has_infinity else 10_000,
         )
 
+    def unbounded(self, mode):
+        """With full precision at any exponent."""
+        return gmpy2.context(precision=self.precision, round=MODES[mode])
+
     def rounded(self, x, mode="rn"):
         """A float or an mpfr, rounded. In a format without infinities, it may still be too large."""
         return float(self.context(mode).mul(mpfr(x) if type(x) is float else x, _ONE))

@@ -106,7 +106,7 @@ def test_bad_calls(conform, driver):
 
 
 def test_binades(conform, monkeypatch):
-    monkeypatch.setattr(recorder, "_BINADES", {"sqrt.approx.ftz.f32": range(1, 2)})
+    monkeypatch.setattr(recorder, "BINADES", {"sqrt.approx.ftz.f32": range(1, 2)})
     assert conform("record", "b.npz", "--emulated", "--binades").exit_code == 0
     results = np.load("b.npz")["sqrt.approx.ftz.f32@1"].cumsum(dtype=np.uint32).view(np.float32)
     np.testing.assert_array_max_ulp(results, np.sqrt(np.linspace(2, 4, 2**23, endpoint=False, dtype=np.float32)), 1)

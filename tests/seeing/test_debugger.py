@@ -19,6 +19,8 @@ def test_variables_of_every_kind(build):
         print pair[1] * scale => 4.0
         print *in@3 => {{0, 1, 2}}
         print bias => 3
+        print *(const int2 *)in => {{x = 0, y = 1}}
+        print sizeof(range) + sizeof(size_t) * (uint)t => 48
         print nothing => Error: there is no 'nothing' here
         print in[16] => Error: the 4 bytes at
         continue
@@ -34,6 +36,17 @@ def test_variables_of_every_kind(build):
         finish => scan.cu:20
         delete
         continue => out[13] is 67
+    """
+    converse(script, build("scan", "-G"))
+
+
+def test_a_step_into_a_function_finds_its_arguments(build):
+    script = f"""
+        break scan.cu:20 if {CHOSEN}
+        run
+        step => scan.cu:5
+        print v => 63
+        print tile => Error: 'tile' is not in scope here
     """
     converse(script, build("scan", "-G"))
 

@@ -1,10 +1,11 @@
 import click
 
 from ptxlab._cli.bounds import bounds
+from ptxlab._cli.fit import fit
 from ptxlab._cli.replay import replay
 
 
-@click.group(commands=[replay, bounds])
+@click.group(commands=[replay, bounds, fit])
 def conform() -> None:
     """Record a GPU, and hold implementations to it or to error bounds."""
 

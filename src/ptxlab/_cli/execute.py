@@ -32,6 +32,7 @@ _PATH = click.Path(path_type=Path, readable=False)
 @click.option("--timeout", metavar="SECONDS", help="For each launch.")
 @click.option("--autotune", metavar="first|all|N", help="How many of an autotuner's configurations run. [first]")
 @click.option("--lenient", is_flag=True, help="Load PTX that ptxas would refuse, with a warning.")
+@click.option("--fuse", is_flag=True, help="Fuse each `mul` and `add` that ptxas may fuse.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON, and the command's output on stderr.")
 def execute(
     command: tuple[str, ...],
@@ -45,6 +46,7 @@ def execute(
     timeout: str | None,
     autotune: str | None,
     lenient: bool,
+    fuse: bool,
     as_json: bool,
     **seen: Any,
 ) -> None:
@@ -70,6 +72,7 @@ def execute(
             "timeout": timeout,
             "autotune": autotune,
             "lenient": "1" if lenient else None,
+            "fuse": "1" if fuse else None,
             "seed": None if seed is None else str(seed),
             "suppress": str(suppress.absolute()) if suppress else None,
         }

@@ -20,12 +20,12 @@ from ptxlab._isa.variants import find_forms
 
 Progress = Callable[[int, int], None]
 
-_BINADES = {
+BINADES = {
     "rcp.approx.ftz.f32": range(1),
     "sqrt.approx.ftz.f32": range(2),
     "rsqrt.approx.ftz.f32": range(2),
     "ex2.approx.ftz.f32": range(1),
-    "lg2.approx.ftz.f32": range(1),
+    "lg2.approx.ftz.f32": range(-1, 1),
     "sin.approx.ftz.f32": range(-2, 2),
     "cos.approx.ftz.f32": range(1),
     "tanh.approx.f32": range(-8, 3),
@@ -117,7 +117,7 @@ def record_binades(path: Path, spec: Spec, progress: Progress) -> Origin:
     """
     if path.exists():
         raise SetupError(f"{path} exists already, and a recording is never overwritten")
-    wanted = [(name, exponent) for name, exponents in _BINADES.items() for exponent in exponents]
+    wanted = [(name, exponent) for name, exponents in BINADES.items() for exponent in exponents]
     with contextlib.closing(open_isolated(spec)) as backend:
         arrays = {"origin": np.array(str(backend.origin))}
         for done, (name, exponent) in enumerate(wanted, 1):

@@ -13,6 +13,8 @@ from ptxlab._device import journal, settings, sights
 from ptxlab._engine import gpus
 from ptxlab._exec import environment, process
 from ptxlab._exec.summary import Summary
+from ptxlab._isa import tables
+from ptxlab._validate import fusing
 
 
 class Outputs(NamedTuple):
@@ -48,7 +50,10 @@ def run(command: Sequence[str], options: Mapping[str, str | None], output: int, 
     variables.pop("PYTEST_CURRENT_TEST", None)
     if outputs.sights:
         variables[sights.VARIABLE] = json.dumps(json.loads(variables.get(sights.VARIABLE) or "{}") | outputs.sights)
-    given = settings.read(variables)
+    given, fuses, approximations = settings.read(variables), fusing.is_asked_for(variables), tables.title()
+    if chosen_tables := tables.chosen():
+        # The command may change its folder.
+        variables[tables.VARIABLE] = str(chosen_tables)
     if "race" in given.watched.checks:
         variables |= environment.for_race_check(variables)
     with tempfile.TemporaryDirectory(prefix="ptxlab-", ignore_cleanup_errors=True) as folder:
@@ -56,4 +61,5 @@ def run(command: Sequence[str], options: Mapping[str, str | None], output: int, 
         ending = process.run(command, variables | {journal.FOLDER_VARIABLE: folder}, output)
         lacks_launch = bool(outputs.launch) and not Path(folder, "saved").exists()
         told, covered = journal.read(Path(folder)), outputs.write(Path(folder))
-        return Summary(given.gpu_names or [gpus.DEFAULT], ending, told, given.watched.seed, covered, lacks_launch)
+    names = given.gpu_names or [gpus.DEFAULT]
+    return Summary(names, ending, told, given.watched.seed, covered, lacks_launch, approximations, fuses)

@@ -35,6 +35,8 @@ class Summary(NamedTuple):
     """For each file, the lines that ran and those that have code."""
     lacks_launch: bool = False
     """One was to be saved."""
+    tables: str = "built-in"
+    fuses: bool = False
 
     def count(self, kind: ReportKind) -> int:
         return sum(count for event, count in self.journal.events.items() if event.kind is kind)
@@ -66,6 +68,8 @@ class Summary(NamedTuple):
             "faults": self.count(ReportKind.FAULT),
             "coverage": self.covered
             and {file: {"hit": hit, "lines": all} for file, (hit, all) in self.covered.items()},
+            "tables": self.tables,
+            "fuses": self.fuses,
             "events": events,
             "hazards": self.journal.hazards,
         }
@@ -94,6 +98,10 @@ class Summary(NamedTuple):
             lines.append(f"  coverage: {100 * hit // max(all, 1):3}% of {_counted(all, 'line', 'lines')} in {file}")
         if self.covered == {}:
             lines.append("  coverage: no kernel had line information for a file that can be read")
+        if self.tables != "built-in":
+            lines.append(f"  approximate functions used the tables of {self.tables}")
+        if self.fuses:
+            lines.append("  products were fused with their sums")
         if self.lacks_launch:
             lines.append("  no launch was saved")
         if weak := self.journal.weakly_checked:

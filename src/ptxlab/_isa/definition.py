@@ -318,6 +318,7 @@ class Note(NamedTuple):
     negated: bool = False
     space: str = ""
     """Of the variable whose address it is."""
+    is_literal: bool = False
 
 
 class Op(Form):

@@ -1,4 +1,4 @@
-"""Elementary functions of f32 arguments, computed in f64 with bits to spare.
+"""The power and the logarithm that textures need, of f32 arguments, computed in f64 with bits to spare.
 
 They use only IEEE additions, multiplications and divisions, never the host's libm, so every host gets the same bits.
 """
@@ -7,7 +7,6 @@ import math
 from collections.abc import Sequence
 
 from ptxlab._lanes.formats import DOUBLE
-from ptxlab._lanes.operations import absolute
 from ptxlab._lanes.values import F64, S32, Value, constant, select
 
 _LN2 = 0.6931471805599453
@@ -27,24 +26,12 @@ def _limited(x: Value, bound: float) -> Value:
     return select(x > bound, bound, select(x < -bound, -bound, x))
 
 
-def _exp2_parts(x: Value) -> tuple[Value, Value]:
-    """s and t with 2^x = s * (1 + t), where s is a power of two."""
+def exp2(x: Value) -> Value:
+    x = _limited(x.to(F64), 200)
     shifted = x + ROUNDER
     reduced = (x - (shifted - ROUNDER)) * _LN2
     scale = ((shifted.unsigned + DOUBLE.bias) << 52).view(F64)
-    return scale, reduced * _polynomial(reduced, [1 / math.factorial(n) for n in range(1, 11)])
-
-
-def exp2(x: Value) -> Value:
-    scale, excess = _exp2_parts(_limited(x.to(F64), 200))
-    return scale * (excess + 1)
-
-
-def tanh(x: Value) -> Value:
-    wide = x.to(F64)
-    scale, excess = _exp2_parts(_limited(absolute(wide), 20) * (2 / _LN2))
-    grown = (scale - 1) + scale * excess
-    return ((grown / (grown + 2)).unsigned | wide.unsigned & DOUBLE.sign).view(F64)
+    return scale * (reduced * _polynomial(reduced, [1 / math.factorial(n) for n in range(1, 11)]) + 1)
 
 
 def log2(x: Value) -> Value:
@@ -55,23 +42,3 @@ def log2(x: Value) -> Value:
     ratio = (mantissa - 1) / (mantissa + 1)
     result = ratio * _polynomial(ratio * ratio, [2 / _LN2 / n for n in range(1, 16, 2)]) + exponent.to(S32).to(F64)
     return select(wide == 0, -math.inf, select(wide < 0, math.nan, select(wide < math.inf, result, wide)))
-
-
-def _sine_of_turns(turns: Value) -> Value:
-    """For a quarter turn at most."""
-    angle = turns * math.tau
-    return angle * _polynomial(angle * angle, [(-1) ** n / math.factorial(2 * n + 1) for n in range(9)])
-
-
-def _within_half(turns: Value) -> Value:
-    return select(absolute(turns) < 2.0**50, turns - ((turns + ROUNDER) - ROUNDER), turns * 0)
-
-
-def sin(turns: Value) -> Value:
-    """Of an angle in whole turns, as an f64."""
-    turns = _within_half(turns)
-    return _sine_of_turns(select(turns > 0.25, 0.5 - turns, select(turns < -0.25, -0.5 - turns, turns)))
-
-
-def cos(turns: Value) -> Value:
-    return _sine_of_turns(0.25 - absolute(_within_half(turns)))

@@ -57,6 +57,16 @@ def load_scattered(origin: Value, offsets: Value, type: Type, mask: Value) -> Va
     return _load_masked("gather", type, mask, arguments)
 
 
+def look_up(name: str, type: Type, table: Sequence[int], index: Value) -> Value:
+    """In constants that go with the code. The index must be in range in every lane, idle or not."""
+    elements = ", ".join(f"{type.ir()} {type.literal(each)}" for each in table)
+    current().declarations[name] = f"@{name} = private constant [{len(table)} x {type.ir()}] [{elements}]"
+    origin = emit(U64, 1, f"ptrtoint ptr @{name} to i64")
+    if index.lanes == 1:
+        return load(origin + index.to(U64) * type.bytes, type)
+    return load_scattered(origin, index * type.bytes, type, as_value(1, BOOL).spread(index.lanes))
+
+
 def store_lanes(address: Value, value: Value, mask: Value) -> None:
     arguments = value.typed, _pointer(address), "i32 1", mask.typed
     current().lines.append(_masked("store", "void", value.type, mask, *arguments))

@@ -34,7 +34,7 @@ from ptxlab._ptx.syntax import (
 )
 from ptxlab._ptx.target import Target, Version
 from ptxlab._reading import is_the_users
-from ptxlab._validate import declarations, opcodes
+from ptxlab._validate import declarations, fusing, opcodes
 from ptxlab._validate.calls import read_call
 from ptxlab._validate.findings import Findings, Need
 from ptxlab._validate.names import Names, Pending, Usage
@@ -83,6 +83,7 @@ class Binder:
         self.passed = _passed.setdefault((module.version, module.target, function.is_kernel), {})
         if not module.is_for_running:
             self.passed = {}  # It stays empty, since the needs of every line are wanted.
+        self.fuses = module.is_for_running and fusing.is_asked_for()
         self.is_adding = False
         """Whether the instruction in hand is the binder's own, which ptxas will never see."""
         self.steps: list[Step] = []
@@ -177,17 +178,32 @@ class Binder:
                 self.findings.refuse(label.line, str(problem))
             if isinstance(label, Targets):
                 names.ahead.add(label.name)
+        fuser = None
         for statement in scope.statements:
             try:
                 if type(statement) is Instruction:
                     if self.accumulators:
                         self._settle_products(statement, names)
-                    self._instruction(statement, names)
+                    if self.fuses:
+                        fuser = fuser or fusing.ProductFuser(lambda type: self._temporary(type, names))
+                        self._fuse(fuser, statement, names)
+                    else:
+                        self._instruction(statement, names)
                 else:
+                    fuser = None if isinstance(statement, Label | Scope) else fuser
                     self._statement(statement, names)
             except Invalid as problem:
                 self.findings.refuse(self.line, str(problem))
         self.top = top
+
+    def _fuse(self, fuser: fusing.ProductFuser, instruction: Instruction, names: Names) -> None:
+        """It is judged as it was written, before anything takes its place."""
+        start = len(self.steps)
+        self._instruction(instruction, names)
+        if len(self.steps) > start and (replacement := fuser.replacement(instruction)):
+            del self.steps[start:]
+            for each in replacement:
+                self._add(each.opcode, *each.operands, guard=each.guard, names=names)
 
     def _placed(self, location: Location) -> Location:
         """With `-G`, nvcc inlines some of its own headers without saying where. The code is in order, though."""

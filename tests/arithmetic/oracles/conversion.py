@@ -5,8 +5,8 @@ from fractions import Fraction
 
 from gmpy2 import mpfr
 
-from arithmetic.floats import F32, F64, FLOATS
-from arithmetic.oracles.floating_point import QUIET, format_of, reader, writer
+from arithmetic.floats import F32, FLOATS
+from arithmetic.oracles.floating_point import format_of, reader, writer
 from arithmetic.oracles.registry import clamp, concatenate, fields, number, oracle, signed
 
 _TO_INTEGER = {"rni": round, "rzi": math.trunc, "rmi": math.floor, "rpi": math.ceil}
@@ -92,6 +92,8 @@ def _rounder(use):
 
     def compute(x):
         result = format.rounded(x if format.has_sign else abs(x), mode)
+        if "ftz" in use and to == "f32" and abs(format.unbounded(mode).mul(mpfr(x), 1)) < format.smallest_normal:
+            result *= 0
         if mode == "rz" and math.isfinite(result):
             result = min(max(result, -format.largest), format.largest)
         return write(result)
@@ -101,17 +103,24 @@ def _rounder(use):
 
 def _scalar(use):
     (to, source), read, round_ = use.types, _reader(use), _rounder(use)
-    if to != "f64" or _is_integer(source) or "sat" in use:
+    if _is_integer(source) or "sat" in use:
         return lambda code: round_(read(code))
-    format = format_of(source)
+    old, new = format_of(source), format_of(to)
 
-    def to_double(code):
+    def compute(code):
         if not math.isnan(x := read(code)):
             return round_(x)
-        payload = code % (1 << format.precision - 1) << F64.precision - format.precision
-        return F64.code(-math.inf if code >> format.bits - 1 else math.inf) | QUIET | payload
+        if (source, to) == ("bf16", "f32") and "ftz" not in use:
+            return code << 16
+        if "rna" in use and "satfinite" not in use:
+            return code & ~0x1FFF
+        if "f64" not in use.types:
+            return round_(x)
+        code = old.nan if "ftz" in use and source == "f32" else code
+        payload = code % (1 << old.precision - 1) * 2**new.precision // 2**old.precision
+        return new.code(-math.inf if code >> old.bits - 1 else math.inf) | 1 << new.precision - 2 | payload
 
-    return to_double
+    return compute
 
 
 def _pair(use):

@@ -48,8 +48,12 @@ def _source_formats(use):
 def rounded(use):
     format, flushes, tests_bounds = format_of(use.types[0]), "ftz" in use, "oob" in use
     context = format.context(use.pick("rz rm rp", "rn"))
-    operation = {"mad": context.fma, "rcp": lambda x: context.div(mpfr(1), x)}.get(use.name)
-    operation = operation or getattr(context, use.name)
+    unbounded = format.unbounded(use.pick("rz rm rp", "rn"))
+
+    def operation(context, *values):
+        return context.div(mpfr(1), *values) if use.name == "rcp" else getattr(context, name)(*values)
+
+    name = use.name.replace("mad", "fma")
     readers, write = [reader(each, flushes) for each in _source_formats(use)], writer(use, format, flushes)
     if use.name == "mul" and {"f16x2", "bf16x2"} <= set(use.types):
         unconverted = readers[1]
@@ -63,7 +67,9 @@ def rounded(use):
             for index in _PAYLOAD_ORDER.get(use.name, (0,)):
                 if math.isnan(values[index]):
                     return codes[index] | QUIET
-        return write(float(operation(*map(mpfr, values))))
+        result = float(operation(context, *map(mpfr, values)))
+        is_tiny = flushes and abs(operation(unbounded, *map(mpfr, values))) < format.smallest_normal
+        return write(result * 0 if is_tiny else result)
 
     return elementwise(use, compute)
 

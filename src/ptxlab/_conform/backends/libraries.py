@@ -11,6 +11,7 @@ import ptxlab
 from ptxlab._conform.backends.base import Backend, BackendFailure, Result, Spec, blank_outputs
 from ptxlab._conform.operation import BLOCK, KERNEL, SuiteOperation, Table
 from ptxlab._conform.recording import Origin
+from ptxlab._isa import tables
 from ptxlab._toolkit.card import Card, DriverError, open_library
 
 _ERROR_LOG, _ERROR_LOG_SIZE = 5, 6
@@ -23,7 +24,9 @@ def open_here(spec: Spec) -> Backend:
 
 class _Ptxlab:
     def __init__(self) -> None:
-        self.origin = Origin("ptxlab", None, f"version {ptxlab.__version__}", is_hardware=False)
+        self.origin = Origin(
+            "ptxlab", None, f"version {ptxlab.__version__}, tables {tables.title()}", is_hardware=False
+        )
         self._device = ptxlab.Device(threads=1)
         self._latest: tuple[str, ptxlab.Kernel] | None = None
 

@@ -27,6 +27,7 @@ class Measured(NamedTuple):
     errors: Reals
     """For each row; 0 where the claim does not apply, and infinite for a wrong special value."""
     violations: NDArray[np.bool_]
+    expected: NDArray[np.generic]
 
 
 Element = tuple[DataType, Bits]

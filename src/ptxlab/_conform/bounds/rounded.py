@@ -63,6 +63,8 @@ def _value(form: Form, type: DataType, codes: Bits) -> Reals:
     if not type.is_float:
         return numbers.signed(codes, 8) / 64
     values = numbers.decode(type.format, codes)
+    if form.satisfies("rna tf32 !satfinite"):
+        values = np.where(np.isnan(values), numbers.decode(SINGLE, codes >> 13 << 13), values)
     # Hardware does not flush an f32 on its way to f16, whatever the manual says.
     spares = form.name == "cvt" and (type.format != SINGLE or form.types[0].name == "f16")
     return (
@@ -146,7 +148,9 @@ def _expected_float(form: Form, format: Format, nearest: Reals, rest: Reals, rou
     if format.specials == "none":
         result = np.where(np.isnan(result), numbers.largest(format), result)
     if "ftz" in form and (form.name != "cvt" or format == SINGLE):
-        result = numbers.flush(format, result)
+        # Twice the value is normal wherever it matters, and so is rounded to full precision.
+        doubled = _to_format(format, np.where(np.abs(nearest) < 1, nearest * 2, nearest), rest, rounding, finite=False)
+        result = np.where(np.abs(doubled) < 2.0 ** (numbers.lowest_exponent(format) + 1), result * 0, result)
     if "sat" in form:
         result = np.where(result > 0, np.minimum(result, 1), 0.0)
     is_zeroed = ("relu" in form) & (result <= 0) | ("pzo" in form) & (result == 0)
@@ -165,14 +169,16 @@ def _measure_integer(form: Form, nearest: Reals, rest: Reals, result: Bits, clai
         np.where(whole >= float(highest + 1), highest, np.where(whole < 0, ~magnitude + 1, magnitude)) & (1 << bits) - 1
     )
     for_nan = highest if is_fixed else 1 << bits - 1 if bits == 64 or "f64" in form else 0
-    is_wrong = result != np.where(np.isnan(nearest), np.uint64(for_nan), codes)
-    got = (numbers.signed(result, bits) if is_signed else result).astype(np.float64)
-    return _measured(claim, np.abs(got - nearest), (whole > lowest) & (whole < highest), is_wrong)
+    codes = np.where(np.isnan(nearest), np.uint64(for_nan), codes)
+    is_wrong = result != codes
+    got, expected = ((numbers.signed(each, bits) if is_signed else each) for each in (result, codes))
+    return _measured(claim, np.abs(got - nearest), (whole > lowest) & (whole < highest), is_wrong, expected)
 
 
-def _measured(claim: BoundClaim, errors: Reals, is_ordinary: Any, is_wrong: Any) -> Measured:
+def _measured(claim: BoundClaim, errors: Reals, is_ordinary: Any, is_wrong: Any, expected: Any) -> Measured:
     """Where a result was clamped or is special, it is only right or wrong."""
-    return Measured(claim, np.where(is_ordinary & ~np.isnan(errors), errors, np.where(is_wrong, np.inf, 0)), is_wrong)
+    errors = np.where(is_ordinary & ~np.isnan(errors), errors, np.where(is_wrong, np.inf, 0))
+    return Measured(claim, errors, is_wrong, expected)
 
 
 def measure(form: Form, sources: list[Element], scale: Bits | None, result: Bits) -> Measured:
@@ -195,4 +201,4 @@ def measure(form: Form, sources: list[Element], scale: Bits | None, result: Bits
     is_wrong = ~(same(choices[0], got) | same(choices[-1], got))
     unit = np.maximum(numbers.spacing(format, nearest), 1.0 if form.pick("rni|rzi|rmi|rpi") else 0.0)
     errors = np.abs((got - nearest) / unit - rest * (numbers.spacing(DOUBLE, nearest) / unit))
-    return _measured(claim, errors, np.abs(choices[0] - nearest) <= unit * claim.bound, is_wrong)
+    return _measured(claim, errors, np.abs(choices[0] - nearest) <= unit * claim.bound, is_wrong, choices[0])

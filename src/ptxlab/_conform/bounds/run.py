@@ -17,6 +17,7 @@ from ptxlab._conform.journal import ResumeJournal
 from ptxlab._conform.suite import Filter
 from ptxlab._engine import gpus
 from ptxlab._errors import SetupError
+from ptxlab._isa import tables
 
 _CONNECT_SECONDS = 10
 
@@ -46,6 +47,7 @@ def executor(jobs: int | None, dask_address: str | None) -> Iterator[Executor]:
 def _fingerprint(spec: Spec) -> str:
     """Changes with ptxlab and with the files that a back end names, so that old results are not taken for new."""
     files = sorted(Path(__file__).parents[2].rglob("*.py"))
+    files.append(tables.chosen() or tables.BUILT_IN)
     files += [Path(word) for word in (shlex.split(spec.where) if spec.kind == "command" else [spec.where])]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files if os.path.isfile(file))).hexdigest()
 

@@ -198,6 +198,8 @@ def _judge(form: Form, operation: SuiteOperation, inputs: Table, outputs: Table,
         result = operation.outputs[0]
         got = numbers.describe(result.type, int(from_table(operation.outputs, outputs[:, row : row + 1])[0][0]))
         described = f"{describe_row(operation, inputs, row)}: {result.name} is {got}"
+        expected = measured[row // _CACHED_ROWS].expected[row % _CACHED_ROWS]
+        described += f", expected {expected:.17g}" if expected.dtype.kind == "f" else f", expected {expected}"
         sample = (
             _worst_points(operation, inputs, errors, points)
             if points > 1

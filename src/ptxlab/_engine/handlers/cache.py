@@ -26,7 +26,7 @@ def _source_digest() -> bytes:
         for folder, subfolders, files in os.walk(package / name):
             subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
             for file in sorted(files):
-                if file.endswith((".py", ".h")):
+                if file.endswith((".py", ".h", ".json")):
                     with open(f"{folder}/{file}", "rb", buffering=0) as source:
                         digest.update(source.read())
     return digest.digest()

@@ -88,7 +88,7 @@ def run_definition(variant: Variant, operands: Operands, sm: int) -> int:
             field += kind.fields
             selector = kind.note if kind.what == "register" else ""
             space = kind.note if kind.what == "symbol" else ""
-            notes[parameter.name] = Note(selector, kind.prefix == "-", space)
+            notes[parameter.name] = Note(selector, kind.prefix == "-", space, kind.what in ("integer", "real"))
         if parameter.is_passed:
             arguments[parameter.name] = operands.read(parameter, kind, fields) if kind else None
         elif parameter.role == "destination":

@@ -7,6 +7,7 @@ from ptxlab._engine import native
 from ptxlab._engine.handlers import generator
 from ptxlab._engine.handlers.cache import Cache
 from ptxlab._engine.handlers.observed import tells_watcher
+from ptxlab._isa import tables
 from ptxlab._isa.variants import Variant
 from ptxlab._lanes.builder import FunctionCode
 
@@ -18,7 +19,7 @@ class _CodeLoader:
         processor = llvm.host()
         self.has_avx512 = "+avx512bw" in processor.features
         self._compile = functools.partial(llvm.compile_object, processor=processor)
-        self.cache = Cache(f"{llvm.VERSION} {processor}")
+        self.cache = Cache(f"{llvm.VERSION} {processor} {tables.title()}")
         self._linker = llvm.Linker(native.symbols())
         self._addresses: dict[str, int] = {}
         self.notes: dict[str, bytes] = {}

@@ -1,11 +1,11 @@
 """`cvt`, between integers and floats of every width."""
 
-from ptxlab._isa.chapters.floating_point import FLUSHING, ROUNDING
+from ptxlab._isa.chapters.floating_point import FLUSHING, ROUNDING, flushed_result
 from ptxlab._isa.definition import Form, Op, instruction, traits
 from ptxlab._isa.types import DataType
 from ptxlab._lanes import arithmetic
 from ptxlab._lanes.control import rarely
-from ptxlab._lanes.formats import DOUBLE, HALF, SINGLE, TF32, UE8M0, Format
+from ptxlab._lanes.formats import BFLOAT, DOUBLE, HALF, SINGLE, TF32, UE8M0, Format
 from ptxlab._lanes.operations import absolute, is_nan, join, reverse_bits, round_to_integer, saturate, split
 from ptxlab._lanes.values import F64, S8, U8, U16, U32, U64, Type, Value, select
 
@@ -76,7 +76,10 @@ def _finish(op: Op, bits: Value) -> Value:
 
 def _round(op: Op, value: Value, random: Value | None = None) -> Value:
     format = op.result.format
-    return _finish(op, format.encode(value, op.rounding if random is None else random, finite="satfinite" in op))
+    bits = format.encode(value, op.rounding if random is None else random, finite="satfinite" in op)
+    if "ftz" in op and format == SINGLE and value.type == F64:
+        bits = flushed_result(format, op.rounding, bits, lambda: value)
+    return _finish(op, bits)
 
 
 def _rounds_as_it_must(form: Form) -> bool:
@@ -104,24 +107,33 @@ def _rounds_as_it_must(form: Form) -> bool:
     never=["!relu|satfinite|pzo"],
 )
 def float_to_float(op: Op, a: Value) -> Value:
-    value, source = _number(op, a), op.sources[0].format
+    source, to = op.sources[0].format, op.result.format
+    if (source, to) == (BFLOAT, SINGLE) and "ftz" not in op:
+        return a.to(U32) << 16
+    value = _number(op, a)
     result = _round(op, round_to_integer(value, op.rounding) if op.pick(_TO_INTEGER) else value)
-    if op.result.format != DOUBLE or "sat" in op:
+    if DOUBLE not in (source, to) or "sat" in op:
         return result
-    return rarely(is_nan(value), lambda: _nan_to_double(source, a), result)
+    # Flushing an f32 makes its NaN the usual one.
+    bits = source.canonical(a) if "ftz" in op and source == SINGLE else a
+    return rarely(is_nan(value), lambda: _nan_with_payload(source, to, bits), result)
 
 
-def _nan_to_double(source: Format, bits: Value) -> Value:
-    """f64 keeps a NaN's sign and payload."""
+def _nan_with_payload(source: Format, to: Format, bits: Value) -> Value:
+    """To and from f64, a NaN keeps its sign and the top of its payload, and becomes quiet."""
     wide = bits.to(U64)
-    sign = (wide & source.sign) << 63 - source.magnitude_bits
-    return sign | (wide << DOUBLE.fraction_bits - source.fraction_bits) & DOUBLE.nan | 0x7FF8 << 48
+    payload = wide << 64 - source.fraction_bits >> 64 - to.fraction_bits
+    sign = wide >> source.magnitude_bits << to.magnitude_bits
+    return (sign | to.largest + 1 | 1 << to.fraction_bits - 1 | payload).to(to.storage)
 
 
 @instruction("cvt.rna.satfinite?.tf32.f32 d, a:2", "7.0 sm_80", {"satfinite": "8.1"})
 @instruction("cvt.rn|rz.satfinite?.relu?.pzo?.tf32.f32 d, a:2", "7.8 sm_90", {"satfinite": "8.6 sm_100", "pzo": _RUBIN})
 def to_tf32(op: Op, a: Value) -> Value:
-    return _round(op, SINGLE.decode(a)) << SINGLE.fraction_bits - TF32.fraction_bits
+    dropped = SINGLE.fraction_bits - TF32.fraction_bits
+    result = _round(op, SINGLE.decode(a))
+    # `.rna` only cuts a NaN short, which can leave an infinity.
+    return (select(SINGLE.is_nan(a), a >> dropped, result) if op.satisfies("rna !satfinite") else result) << dropped
 
 
 def _scales(op: Op, scale: Value | None) -> list[Value | None]:

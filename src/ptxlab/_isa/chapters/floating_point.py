@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 from ptxlab._isa.definition import Op, declare, instruction, packed
 from ptxlab._lanes import arithmetic
+from ptxlab._lanes.control import rarely
 from ptxlab._lanes.formats import DOUBLE, Format
-from ptxlab._lanes.values import Value, constant, select
+from ptxlab._lanes.operations import absolute
+from ptxlab._lanes.values import F64, Value, constant, select
 
 ROUNDING = "rn|rz|rm|rp"
 HALVES = "f16|f16x2|bf16|bf16x2"
@@ -38,10 +40,23 @@ def numbers(op: Op, *operands: Value) -> list[Value]:
     return [format.decode(flushed(op, format, bits)) for format, bits in zip(formats, operands, strict=True)]
 
 
-def finish(op: Op, bits: Value) -> Value:
-    """Apply the modifiers that act on a rounded result."""
+def flushed_result(format: Format, rounding: str, bits: Value, exact: Callable[[], Value]) -> Value:
+    """A GPU asks whether a result is too small after rounding it to full precision, as if exponents had no end.
+
+    So it flushes some that round to the smallest normal number. `exact` gives an f64 that is exact, or rounded to odd.
+    """
+    smallest = 1 << format.fraction_bits
+
+    def judged() -> Value:
+        return select((format.encode(exact() * 2, rounding) & format.nan) < 2 * smallest, bits & format.sign, bits)
+
+    return rarely(absolute(format.decode(bits)) == 2.0 ** (1 - format.bias), judged, format.flush(bits))
+
+
+def finish(op: Op, bits: Value, exact: Callable[[], Value] | None = None) -> Value:
+    """Apply the modifiers that act on a rounded result. `exact` is needed if a tiny result can be inexact."""
     format = op.result.format
-    bits = flushed(op, format, bits)
+    bits = flushed_result(format, op.rounding, bits, exact) if exact and "ftz" in op else flushed(op, format, bits)
     return format.clamp_to_unit(bits) if "sat" in op else format.rectify(bits) if "relu" in op else bits
 
 
@@ -57,7 +72,9 @@ def finish(op: Op, bits: Value) -> Value:
 @instruction(f"mul.rn?.satfinite?.{_FP8}.{_NARROW}.{_NARROW} d, a:2, b:3", _NARROW_FLOOR)
 @packed
 def basic(op: Op, a: Value, b: Value) -> Value:
-    return finish(op, _BASIC[op.name](op.result.format, op.rounding, *numbers(op, a, b), finite="satfinite" in op))
+    x, y = numbers(op, a, b)
+    result = _BASIC[op.name](op.result.format, op.rounding, x, y, finite="satfinite" in op)
+    return finish(op, result, (lambda: x.to(F64) * y.to(F64)) if op.name == "mul" else None)
 
 
 @instruction("mul.bf16x2.bf16x2.f16x2 d, a, b:3", _MIXED_PAIRS)
@@ -83,8 +100,9 @@ def multiply_converted(op: Op, a: Value, b: Value) -> Value:
 @instruction(f"fma.rn?.satfinite?.{_FP8}.{_NARROW}.{_NARROW} d, a:2, b:3, c", _NARROW_FLOOR)
 @packed
 def multiply_add(op: Op, a: Value, b: Value, c: Value) -> Value:
-    format = op.result.format
-    result = finish(op, arithmetic.multiply_add(format, op.rounding, *numbers(op, a, b, c), finite="satfinite" in op))
+    x, y, z = numbers(op, a, b, c)
+    result = arithmetic.multiply_add(op.result.format, op.rounding, x, y, z, finite="satfinite" in op)
+    result = finish(op, result, lambda: arithmetic.odd_sum(x.to(F64) * y.to(F64), z.to(F64)))
     return select((a == OUT_OF_BOUNDS_NAN) | (b == OUT_OF_BOUNDS_NAN), 0, result) if "oob" in op else result
 
 
@@ -95,13 +113,14 @@ _ROUNDED = {"f32": "2.0 sm_20", "rz|rm|rp": "2.0 sm_20"}
     f"div.{ROUNDING}.ftz?.f32|f64 d, a, b", "1.0 (1.4 sm_13)", {"f32|rz|rm|rp": "1.4 sm_20"}, never=["ftz f64"]
 )
 def divide(op: Op, a: Value, b: Value) -> Value:
-    return finish(op, arithmetic.divide(op.result.format, op.rounding, *numbers(op, a, b)))
+    x, y = numbers(op, a, b)
+    return finish(op, arithmetic.divide(op.result.format, op.rounding, x, y), lambda: x.to(F64) / y.to(F64))
 
 
 @instruction(f"rcp.{ROUNDING}.ftz?.f32|f64 d, a", "1.4 (1.4 sm_13)", _ROUNDED, never=["ftz f64"])
 def reciprocal(op: Op, a: Value) -> Value:
     (x,) = numbers(op, a)
-    return finish(op, arithmetic.divide(op.result.format, op.rounding, constant(x.type, 1), x))
+    return finish(op, arithmetic.divide(op.result.format, op.rounding, constant(x.type, 1), x), lambda: 1 / x.to(F64))
 
 
 _UNDOCUMENTED = "the manual has neither a directed rounding for bf16, nor .ftz for an exactly rounded f64"

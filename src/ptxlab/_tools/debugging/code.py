@@ -130,6 +130,10 @@ class DebuggedCode:
                 found.append(self._after_prologue(start))
         return found
 
+    def is_in_prologue(self, site: int) -> bool:
+        """There, the arguments are not yet where the debug information says."""
+        return site < self._after_prologue(site - self.sites[site].position)
+
     def _after_prologue(self, start: int) -> int:
         for site in range(start, start + len(self.sites[start].function.steps)):
             is_later = self.chains[start] and self.chains[site] and self.chains[site][-1] != self.chains[start][-1]

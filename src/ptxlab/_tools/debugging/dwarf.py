@@ -68,6 +68,11 @@ class DebugEntry:
         original = self._entries.get(self.own.get(ORIGIN) or self.own.get(SPECIFICATION) or -1)
         return original.get(attribute, default) if original else default
 
+    def walk(self) -> Iterator["DebugEntry"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
     @property
     def type(self) -> "DebugEntry | None":
         return self._entries.get(self.get(TYPE, -1))

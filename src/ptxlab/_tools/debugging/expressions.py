@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 from ptxlab._tools.debugging.values import BOOL, DOUBLE, INT, LONG, NAMED_TYPES, CType, CValue, DebugError
 
 _TOKEN = re.compile(
-    r"0[xX][\da-fA-F]+|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?[fFuUlL]*|\$?\w+|->|<<|>>|[<>=!]=|&&|\|\||\S"
+    r"0[xX][\da-fA-F]+|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?[fFuUlL]*|\$?\w+(?:::\w+)*|->|<<|>>|[<>=!]=|&&|\|\||\S"
 )
 _LEVELS = [each.split() for each in ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "@", "+ -", "* / %")]
 _TESTS = {
@@ -36,7 +36,7 @@ _LONGEST = 200
 
 class Expression(NamedTuple):
     operator: str
-    """Or `name`, `number` or `cast`."""
+    """Or `name`, `number`, `cast`, or `#` for `sizeof`."""
     parts: tuple[Any, ...]
 
 
@@ -77,8 +77,12 @@ class _ExpressionParser:
     def _unary(self) -> Expression:
         if sign := self._accept("-", "!", "~", "*", "&"):
             return Expression(sign, (self._unary(),))
-        if self._tokens[-1] == "(" and self._tokens[-2] in NAMED_TYPES:
-            return self._cast()
+        if self._accept("sizeof"):
+            return (
+                Expression("number", (self._type().size,)) if self._is_at_type() else Expression("#", (self._unary(),))
+            )
+        if self._is_at_type():
+            return Expression("cast", (self._type(), self._unary()))
         term = self._primary()
         while step := self._accept("[", ".", "->"):
             if step == "[":
@@ -88,15 +92,19 @@ class _ExpressionParser:
                 term = Expression(".", (Expression("*", (term,)) if step == "->" else term, self._word()))
         return term
 
-    def _cast(self) -> Expression:
+    def _is_at_type(self) -> bool:
+        return self._tokens[-1] == "(" and self._tokens[-2] in (*NAMED_TYPES, "const")
+
+    def _type(self) -> CType:
         self.expect("(")
+        self._accept("const")
         words = [*iter(lambda: self._accept(*NAMED_TYPES), "")]
         if not (type := NAMED_TYPES.get(" ".join(words))):
             raise DebugError(f"'{' '.join(words)}' is not a type")
         while self._accept("*"):
             type = type.pointer()
         self.expect(")")
-        return Expression("cast", (type, self._unary()))
+        return type
 
     def _word(self) -> str:
         if not re.match(r"[\w$]|\.\d", self._tokens[-1]):
@@ -156,6 +164,8 @@ def _of_one(sign: str, value: CValue, scope: NameScope) -> CValue:
         return _element(value, 0, scope)
     if sign == "&":
         return CValue.of(value.type.pointer(), _address(value))
+    if sign == "#":
+        return CValue.of(LONG, value.type.size)
     if sign == "!":
         return CValue.of(BOOL, not value.number)
     return _of_two("-" if sign == "-" else "^", CValue.of(INT, 0 if sign == "-" else -1), value)

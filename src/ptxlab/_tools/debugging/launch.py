@@ -269,7 +269,7 @@ class DebuggedLaunch:
             if unit == "instruction" or not (here := lines(site)):
                 return unit == "instruction"
             if depth != start_depth:
-                return depth < start_depth or unit == "in"
+                return depth < start_depth or (unit == "in" and (backwards or not self.code.is_in_prologue(site)))
             kept = {"in": None, "over": len(start) or 1, "out": max(len(start) - 1, 0)}[unit]
             return here[:kept] != start[:kept] or (unit == "out" and len(here) < len(start))
 
@@ -283,7 +283,10 @@ class DebuggedLaunch:
         self._path_of = None
 
     def step_back(self, unit: str) -> None:
-        is_far_enough, now = self._distance(unit), self.now._replace(focus=self.focus, reason="step", text="", number=0)
+        is_far_enough, now = (
+            self._distance(unit, backwards=True),
+            self.now._replace(focus=self.focus, reason="step", text="", number=0),
+        )
         # A thread that is not the one about to run is one past the last that it ran.
         is_running = self.thread().is_running
 

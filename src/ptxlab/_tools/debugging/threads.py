@@ -11,17 +11,23 @@ from ptxlab._isa.symbols import Placed, alignment, size_of
 from ptxlab._tools.debugging import dwarf
 from ptxlab._tools.debugging.code import DebuggedCode
 from ptxlab._tools.debugging.dwarf import ByteReader, DebugEntry
-from ptxlab._tools.debugging.values import BOOL, DOUBLE, FLOAT, NAMED_TYPES, CType, CValue, DebugError, Member, type_of
+from ptxlab._tools.debugging.values import (
+    BOOL,
+    DOUBLE,
+    FLOAT,
+    NAMED_TYPES,
+    CType,
+    CValue,
+    DebugError,
+    type_of,
+    vector_of,
+)
 
 _UNSIGNED = {8: "unsigned char", 16: "unsigned short", 32: "unsigned int", 64: "unsigned long"}
-_DIM3 = CType(
-    "struct",
-    "dim3",
-    12,
-    members=lambda: {name: Member(4 * at, NAMED_TYPES["unsigned"]) for at, name in enumerate("xyz")},
-)
+_DIM3 = vector_of("uint", 3)._replace(name="dim3")
 _ADDRESS, _DEREFERENCE, _CONSTANT, _SIGNED, _SWAP, _IN_SPACE, _PLUS = 3, 6, 0x10, 0x11, 0x16, 0x18, 0x23
 _LITERALS, _REGISTER, _FROM_REGISTER, _PIECE, _BIT_PIECE, _IS_VALUE = range(0x30, 0x50), 0x90, 0x92, 0x93, 0x9D, 0x9F
+_NAMED = dwarf.VARIABLE, dwarf.PARAMETER
 
 
 class Activation(NamedTuple):
@@ -118,7 +124,7 @@ class SiteScope:
             each for each in scopes if dwarf.HIGH in each.own and self._holds(each.own[dwarf.LOW], each.own[dwarf.HIGH])
         ]:
             scopes = [child for each in scopes for child in each.children]
-            named = (each for each in scopes if each.tag in (dwarf.VARIABLE, dwarf.PARAMETER) and each.get(dwarf.NAME))
+            named = (each for each in scopes if each.tag in _NAMED and each.get(dwarf.NAME))
             found |= {each.get(dwarf.NAME): each for each in named}
         return found
 
@@ -182,6 +188,13 @@ class FrameScope(SiteScope):
             return self.read(entry)
         if parameter := self.parameters().get(name):
             return parameter
+        everything = [each for top in self._code.information.top for each in top.walk()]
+        for type in (type_of(each) for each in everything if each.tag == dwarf.ENUMERATION):
+            for number, known in (type.names or {}).items():
+                if f"::{known}".endswith(f"::{name}"):
+                    return CValue.of(type, number)
+        if any(each.tag == dwarf.VARIABLE and each.get(dwarf.NAME) == name for each in everything):
+            raise DebugError(f"'{name}' is not in scope here; `up` goes to the caller")
         if shared := self._shared(name):
             return shared
         hint = "" if self._code.information.top else "; source names need `-G`, but registers such as %r1 do not"

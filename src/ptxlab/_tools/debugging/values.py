@@ -6,6 +6,7 @@ import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ptxlab import _reading
 from ptxlab._tools.debugging import dwarf
 from ptxlab._tools.debugging.dwarf import ByteReader, DebugEntry
 from ptxlab._tools.numbers import floats_in
@@ -61,6 +62,19 @@ NAMED_TYPES = {name: CType("int", name, size) for name, size in _SIZES.items()}
 NAMED_TYPES |= {f"unsigned {name}": CType("unsigned", f"unsigned {name}", size) for name, size in _SIZES.items()}
 NAMED_TYPES |= {"unsigned": NAMED_TYPES["unsigned int"], "float": FLOAT, "double": DOUBLE, "bool": BOOL}
 NAMED_TYPES |= {name: CType("float", name, 2) for name in _HALVES}
+NAMED_TYPES |= {f"int{8 * size}_t": NAMED_TYPES[name] for name, size in _SIZES.items()}
+NAMED_TYPES |= {f"uint{8 * size}_t": NAMED_TYPES[f"unsigned {name}"] for name, size in _SIZES.items()}
+NAMED_TYPES |= {"size_t": NAMED_TYPES["unsigned long"], "uint": NAMED_TYPES["unsigned"]}
+
+
+def vector_of(name: str, count: int) -> CType:
+    element = NAMED_TYPES[name]
+    members = {axis: Member(at * element.size, element) for at, axis in enumerate("xyzw"[:count])}
+    return CType("struct", f"{name}{count}", count * element.size, members=lambda: members)
+
+
+_VECTORS = (vector_of(name, count) for name in ("int", "uint", "half", "float", "double") for count in (2, 3, 4))
+NAMED_TYPES |= {each.name: each for each in _VECTORS}
 
 
 def _members(entry: DebugEntry) -> dict[str, Member]:
@@ -98,7 +112,8 @@ def type_of(entry: DebugEntry | None) -> CType:
     if entry.tag in (dwarf.STRUCTURE, dwarf.CLASS, dwarf.UNION):
         return CType("struct", name or "struct", size, members=functools.partial(_members, entry))
     if entry.tag == dwarf.ENUMERATION:
-        return CType("int", name, size, names={each.get(dwarf.VALUE): each.get(dwarf.NAME) for each in entry.children})
+        names = {each.get(dwarf.VALUE): _reading.demangled(each.get(dwarf.NAME, "")) for each in entry.children}
+        return CType("int", name, size, names=names)
     return type_of(entry.type)._replace(name=name) if name else type_of(entry.type)
 
 

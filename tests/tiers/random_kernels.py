@@ -24,6 +24,10 @@ _HEAD = f""".version 8.0
 .target sm_80
 .address_size 64
 .func (.reg .b32 y) twist(.reg .b32 x) {{ mad.lo.u32 y, x, 5, 1; ret; }}
+.func (.param .b32 y) climb(.param .b32 x, .param .align 8 .b8 pair[8]) {{
+.reg .b32 a, b, c; .reg .pred p; ld.param.s8 a, [x]; ld.param.v2.b32 {{b, c}}, [pair]; and.b32 c, c, 3;
+again: st.param.b32 [y], a; setp.eq.u32 p, c, 0; @p ret;
+call (a), twist, (b); xor.b32 b, a, c; sub.u32 c, c, 1; bra again; }}
 .visible .entry k(.param .u64 results, .param .u64 source, .param .u64 sink, .param .u32 n) {{
 .reg .b32 %r<8>, %c<99>, %t, %a, %b, %fuel, %v<4>; .reg .b64 %d<3>, %x, %source, %sink; .reg .pred %p<3>, %q;
 .reg .b16 %h<2>; {GEOMETRY}
@@ -137,6 +141,7 @@ class RandomKernel:
             f"prmt.b32 %a, {a}, {b}, {self.pick(c, 0x7610, 0x1032)};",
             f"shf.{self.pick('l', 'r')}.wrap.b32 %a, {a}, {self.pick(a, b)}, {self.operand()};",
             f"{self.pick('popc', 'clz', 'brev')}.b32 %a, {a};",
+            f"dp4a.{self.pick('u', 's')}32.{self.pick('u', 's')}32 %a, {a}, {b}, {c};",
             f"{self.pick('add', 'max')}.f16x2 %a, {a}, {b};",
         )
         return [line, f"selp.b32 {to}, %a, {self.pick(a, b, c)}, {self.register('p')};"]
@@ -184,6 +189,11 @@ class RandomKernel:
             address = f"[%x+{self.pick(0, 1, 2, 3) * size + (is_reckless and self.pick(0, 0, 0, 2))}]"
             value = self.register("d" if size == 8 else "r")
             value = "{%r" + ", %r".join(map(str, self.random.sample(range(8), 4))) + "}" if size == 16 else value
+            if size == 4 and space not in ("source", "local") and self.random.random() < 0.25:
+                update = f"{named}.{self.pick('add.u32', 'add.f32', 'max.s32', 'xor.b32', 'inc.u32')}"
+                start = self.pick(f"red{update}", f"atom{update} {self.register()},")
+                lines += [f"{guard}{start} {address}, {value};"]
+                continue
             is_load = space == "source" or self.random.random() < 0.5
             lines += [
                 guard
@@ -201,6 +211,11 @@ class RandomKernel:
             [f"vote.sync.any.pred %p0, {self.register('p')}, -1;"] if depth == 0 else [],
             [f"{self.guard()}atom.global.add.{self.pick('u32', 'f32')} {to}, [%sink+{self.pick(0, 8)}], {value};"],
             [f"{self.guard()}call ({to}), twist, ({value});"],
+            [
+                f"{{ .param .b32 x, y; .param .align 8 .b8 pair[8]; st.param.b32 [x], {self.operand()};",
+                f"st.param.b32 [pair], {value}; st.param.b32 [pair+4], {self.index()};",
+                f"call (y), climb, (x, pair); ld.param.b32 {to}, [y]; }}",
+            ],
             [f"bar.red.popc.u32 {to}, 1, {self.register('p')};"] if depth == 0 else [],
         )
 

@@ -24,6 +24,7 @@ _PATH = click.Path(path_type=Path, readable=False)
 @click.option("--write-suppressions", "adopted", type=_PATH, metavar="FILE", help="Add a line for each hazard.")
 @click.option("--coverage", type=_PATH, metavar="FILE", help="Write the coverage of device code as LCOV.")
 @click.option("--profile", type=_PATH, metavar="FILE", help="Write a .html profile, and a .json timeline beside it.")
+@click.option("--times", is_flag=True, help="Say where the time went, and which kernels were fused.")
 @click.option("--trace", metavar="[BLOCK:]THREAD", help="Print one thread's instructions in each launch.")
 @click.option("--save-launch", type=_PATH, metavar="FILE", help="Save a launch as a .ptxlaunch, for `ptxlab run`.")
 @click.option("--launch", type=click.IntRange(1), metavar="N", help="Which launch of those kernels is saved. [1]")
@@ -88,6 +89,7 @@ def execute(
 def _outputs(
     coverage: Path | None,
     profile: Path | None,
+    times: bool,
     trace: str | None,
     save_launch: Path | None,
     launch: int | None,
@@ -107,6 +109,6 @@ def _outputs(
             _files.check_destination(path, what, suffixes)
     block, _, thread = (trace or "").rpartition(":")
     traced = trace and [[*watch_options.extents("--trace", each), 0, 0][:3] for each in (block or "0", thread)]
-    asked = {"coverage": bool(coverage), "profile": bool(profile), "trace": traced, "kernel": kernel}
+    asked = {"coverage": bool(coverage), "profile": bool(profile), "times": times, "trace": traced, "kernel": kernel}
     asked["saved_launch"] = save_launch and (launch or 1)  # type: ignore[assignment]
     return Outputs({name: value for name, value in asked.items() if value}, coverage, profile, save_launch)

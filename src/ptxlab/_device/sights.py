@@ -27,6 +27,7 @@ _mapped: list[mmap.mmap] = []
 class Sights(NamedTuple):
     coverage: bool = False
     profile: bool = False
+    times: bool = False
     trace: list[list[int]] | None = None
     """A block and a thread."""
     kernel: str = "*"

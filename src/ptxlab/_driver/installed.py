@@ -83,7 +83,7 @@ def _start() -> None:
         DEVICES.append(CudaDevice(asked.gpus[position], settings.options(), asked.watched, ordinal, position))
     if asked.watched.seed is not None:
         TIMELINE.shuffle(asked.watched.seed)
-    if sights.current().profile:
+    if sights.current().profile or sights.current().times:
         from ptxlab._device.schedule import ScheduleWriter
 
         TIMELINE.observers.append(ScheduleWriter())

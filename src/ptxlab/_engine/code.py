@@ -30,6 +30,7 @@ class Code:
         self.lines = array("I")
         self.locations: list[tuple[int, Location | None]] = []
         """By the index in `starts` from which each applies."""
+        self.copies: list[tuple[int, int, int]] = []
         self.used_bytes: list[tuple[int, int]] = []
         """Loads, by their first word, with the masks of the bytes that must be in bounds."""
 
@@ -87,6 +88,7 @@ class Code:
             previous = variant
         self.lines.extend([line for _, _, line in bound.steps])
         self.locations += [(first, None), *((first + step, location) for step, location in bound.locations)]
+        self.copies += [(first + start, first + end, first + call) for start, end, call in bound.copies]
         for step, mask in bound.used_bytes:
             if effects_of(bound.steps[step][0].form).access == "load":
                 observer_words = 2 if sites and sites[step] is not None else 0

@@ -89,7 +89,7 @@ def _located(kind: type[_E], message: str, launch: Any, program: Program) -> _E:
 def add_source_lines(error: Error, stack: list[int], program: Program) -> None:
     """The first place with line information is the error's own. A call that has none goes by its line of PTX."""
     files, callers = program.memory.module.files, list[tuple[str, int]]()
-    for depth, pc in enumerate(stack):
+    for depth, pc in enumerate(each for frame in stack for each in (frame, *program.inlined_calls(frame))):
         line, locations = program.describe(pc)
         places = [(files[each.file], each.line) for each in locations if each.line and each.file in files]
         if places and error.source_file is None:

@@ -83,7 +83,7 @@ class Plan:
         if is_cooperative and math.prod(grid) > room:
             message = f"a cooperative grid must fit at once, and {program.gpu} holds {room:,} such blocks"
             raise _refusal(TOO_LARGE_TO_COOPERATE, f"{message}, not {math.prod(grid):,}")
-        self._program, self._options, self._is_cooperative = program, options, is_cooperative
+        self.program, self._options, self._is_cooperative = program, options, is_cooperative
         self._blank = C.Launch(program.address, grid, block, shared, dynamic_shared, options.threads)
         self._blank.warps = -(-math.prod(block) // C.LANES)
         can_pack = not (program.watcher or shared or cluster or is_cooperative)
@@ -99,7 +99,7 @@ class Plan:
 
     def _find_tiering(self, elapsed: float) -> Tiering | None:
         """Most kernels never run long enough to need one."""
-        program, tier = self._program, self._options.tier
+        program, tier = self.program, self._options.tier
         if (tier == 2 or program.seconds + elapsed > _NEGLIGIBLE_SECONDS) and tier != 1 and not program.watcher:
             key = Layout.of(*self._shape), tier == 2
             self._tiering = program.tierings.get(key) or program.tierings.setdefault(key, Tiering(program, *key))
@@ -117,7 +117,7 @@ class Plan:
 
         children: gets the kernel's own launches, which the caller must run.
         """
-        if not self._program.watcher:
+        if not self.program.watcher:
             return self._run(parameters, arguments, grants, children, run, None)
         return self._run_until_over(parameters, arguments, grants, children, run)
 
@@ -137,7 +137,7 @@ class Plan:
         run: watching.WatchedRun,
         attempts: watching.Attempts | None,
     ) -> Generator[bool, None, bool]:
-        program, library = self._program, native.library()
+        program, library = self.program, native.library()
         memory, variables = program.memory, program.memory.table
         if program.has_children and children is None:
             raise UnsupportedError("a kernel that launches others runs only under `ptxlab exec`")

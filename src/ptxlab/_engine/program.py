@@ -1,11 +1,12 @@
 """Links a kernel, and the functions that it can call, into something the scheduler can run."""
 
+import bisect
 import ctypes
 import math
 import os
 import threading
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from ptxlab._engine import device_runtime
 from ptxlab._engine.code import Code
 from ptxlab._engine.gpus import GpuProfile
 from ptxlab._engine.handlers.store import handlers
+from ptxlab._engine.inlining import Inliner
 from ptxlab._engine.memory import Heap, ModuleMemory
 from ptxlab._engine.native import C
 from ptxlab._engine.watching import ProgramWatcher
@@ -79,7 +81,8 @@ class Program:
         self.reserved_shared_bytes = self.static_shared_end = self.dynamic_shared_start = 0
         self._shapes: dict[Shape, int] = {}
         self._code = Code(watcher)
-        bound = memory.module.bind(kernel)
+        bind = self._binder()
+        bound = bind(kernel)
         self.parameters, self.local_bytes = bound.parameters, bound.local_bytes
         self.length = len(bound.steps)
         self.variants = {step[0] for step in bound.steps}
@@ -91,14 +94,19 @@ class Program:
         self._copies: list[array[int]] = []
         self.parameter_bytes = max((each.offset + each.size for each in self.parameters), default=0)
         try:
-            self._link(self._reachable(bound))
+            self._link(self._reachable(bound, bind))
         except UnsupportedError as refusal:
             self.refusal = refusal
         memory.module.judge_linked(kernel)
 
+    def _binder(self) -> Callable[[Function], Bound]:
+        """Tools see the functions as they were written."""
+        module = self.memory.module
+        return module.bind if self.watcher or self._open_counters else Inliner(module).bind
+
     def kernel_steps(self) -> Bound:
         """As they were linked. They are made anew, since few kernels need them again."""
-        bound = self.memory.module.bind(self.kernel)
+        bound = self._binder()(self.kernel)
         return self._counted({self.kernel: bound})[0][self.kernel] if self._open_counters else bound
 
     @staticmethod
@@ -125,10 +133,18 @@ class Program:
                 " data: load and store with allow_tma=False"
             )
 
-    def describe(self, pc: int) -> tuple[int, list[Location]]:
+    def _word_at(self, pc: int) -> int:
         bases = (each.buffer_info()[0] for each in (self.words, *self._copies))
-        base = next((base for base in bases if 0 <= pc - base < 8 * len(self.words)), self._base)
-        return self._code.describe((pc - base) // 8)
+        return (pc - next((base for base in bases if 0 <= pc - base < 8 * len(self.words)), self._base)) // 8
+
+    def describe(self, pc: int) -> tuple[int, list[Location]]:
+        return self._code.describe(self._word_at(pc))
+
+    def inlined_calls(self, pc: int) -> list[int]:
+        """Those that lead to an instruction, innermost first."""
+        word, starts = self._word_at(pc), self._code.starts
+        record = bisect.bisect_right(starts, word) - 1
+        return [self.address_of(call) for start, end, call in self._code.copies if start <= record < end]
 
     def copy_records(self) -> "array[int]":
         """A copy whose addresses `describe` knows too."""
@@ -144,24 +160,28 @@ class Program:
         """Of the nth step that was linked."""
         return self._base + 8 * self._code.starts[record]
 
-    def _reachable(self, kernel: Bound) -> dict[Function, Bound | int]:
+    def _reachable(self, kernel: Bound, bind: Callable[[Function], Bound]) -> dict[Function, Bound | int]:
         """Each function with its steps, or with its number if it is built in."""
         found: dict[Function, Bound | int] = {}
         pointed_to: list[Shape] = []
-        self._gather(self.kernel, kernel, found, pointed_to)
+        self._gather(self.kernel, lambda each: kernel if each is self.kernel else bind(each), found, pointed_to)
         # A pointer may come from another kernel, so it can be to any function of the right shape.
         for shape in pointed_to:
             for function in list(self.memory.function_indices):
                 if not function.is_kernel and function not in found:
                     try:
                         if Shape.of(function.header.signature, self.source) == shape:
-                            found |= self._gather(function, None, dict(found), pointed_to)
+                            found |= self._gather(function, bind, dict(found), pointed_to)
                     except UnsupportedError as refusal:
                         self.uncallable[self.memory.function_address(function)] = refusal
         return found
 
     def _gather(
-        self, root: Function, bound: Bound | None, found: dict[Function, Bound | int], pointed_to: list[Shape]
+        self,
+        root: Function,
+        bind: Callable[[Function], Bound],
+        found: dict[Function, Bound | int],
+        pointed_to: list[Shape],
     ) -> dict[Function, Bound | int]:
         pending = [(root, root.place.line)]
         while pending:
@@ -170,7 +190,7 @@ class Program:
                 continue
             steps: Bound | int
             if function.is_defined and function.source is self.source:
-                steps = bound if bound and function is root else self.memory.module.bind(function)
+                steps = bind(function)
             else:
                 steps = self._builtin(function, line)
             found[function] = steps

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ptxlab import _files
 from ptxlab._device import journal, settings, sights
@@ -24,6 +24,13 @@ class Outputs(NamedTuple):
     coverage: Path | None
     profile: Path | None
     launch: Path | None
+
+    def times(self, folder: Path) -> list[dict[str, Any]] | None:
+        if not self.sights.get("times"):
+            return None
+        from ptxlab._exec import profiles
+
+        return profiles.times(folder)
 
     def write(self, folder: Path) -> dict[str, tuple[int, int]] | None:
         """Returns the lines of each file that ran, and all that have code."""
@@ -61,5 +68,6 @@ def run(command: Sequence[str], options: Mapping[str, str | None], output: int, 
         ending = process.run(command, variables | {journal.FOLDER_VARIABLE: folder}, output)
         lacks_launch = bool(outputs.launch) and not Path(folder, "saved").exists()
         told, covered = journal.read(Path(folder)), outputs.write(Path(folder))
+        times = outputs.times(Path(folder))
     names = given.gpu_names or [gpus.DEFAULT]
-    return Summary(names, ending, told, given.watched.seed, covered, lacks_launch, approximations, fuses)
+    return Summary(names, ending, told, given.watched.seed, covered, lacks_launch, approximations, fuses, times)

@@ -21,13 +21,21 @@ def _timeline(folder: Path) -> str:
     origin = min((turn[4] for turn in turns), default=0)
     tracks: dict[tuple[int, str], int] = {}
     events: list[dict[str, object]] = []
-    for process, name, kind, stream, start, seconds in turns:
+    for process, name, kind, stream, start, seconds, _ in turns:
         if (process, stream) not in tracks:
             track = tracks[process, stream] = len(tracks) + 1
             events.append({"ph": "M", "name": "thread_name", "pid": process, "tid": track, "args": {"name": stream}})
         when = {"ts": round((start - origin) * 1e6, 1), "dur": round(seconds * 1e6, 1)}
         events.append({"ph": "X", "name": name, "cat": kind, "pid": process, "tid": tracks[process, stream], **when})
     return json.dumps({"traceEvents": events})
+
+
+def times(folder: Path) -> list[dict[str, Any]]:
+    """Of each kernel or other operation, longest first, with the tier in which it last ran."""
+    found: dict[str, dict[str, Any]] = {}
+    for _, (name, _, _, _, seconds, tier) in journal.entries(folder, "turns"):
+        found[name] = {"name": name, "seconds": found.get(name, {}).get("seconds", 0) + seconds, "tier": tier}
+    return sorted(found.values(), key=lambda each: -each["seconds"])
 
 
 def write(folder: Path, given: Path) -> None:

@@ -1,7 +1,7 @@
 """What a run comes to."""
 
 import signal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ptxlab._device.journal import Journal, ReportKind
 
@@ -17,7 +17,7 @@ _NOUNS = {
     ReportKind.LEAK: ("leak", "leaks"),
 }
 _SHOWN_WHOLE = (ReportKind.FAULT, ReportKind.HAZARD)
-_MOST_LISTED = 5
+_MOST_LISTED, _MOST_TIMED = 5, 10
 _KILLED = 128
 
 
@@ -37,6 +37,7 @@ class Summary(NamedTuple):
     """One was to be saved."""
     tables: str = "built-in"
     fuses: bool = False
+    times: list[dict[str, Any]] | None = None
 
     def count(self, kind: ReportKind) -> int:
         return sum(count for event, count in self.journal.events.items() if event.kind is kind)
@@ -70,6 +71,7 @@ class Summary(NamedTuple):
             and {file: {"hit": hit, "lines": all} for file, (hit, all) in self.covered.items()},
             "tables": self.tables,
             "fuses": self.fuses,
+            "times": self.times,
             "events": events,
             "hazards": self.journal.hazards,
         }
@@ -98,6 +100,8 @@ class Summary(NamedTuple):
             lines.append(f"  coverage: {100 * hit // max(all, 1):3}% of {_counted(all, 'line', 'lines')} in {file}")
         if self.covered == {}:
             lines.append("  coverage: no kernel had line information for a file that can be read")
+        for each in (self.times or [])[:_MOST_TIMED]:
+            lines.append(f"  {each['seconds']:8.3f} s in {each['name']}" + f": {each['tier']}" * bool(each["tier"]))
         if self.tables != "built-in":
             lines.append(f"  approximate functions used the tables of {self.tables}")
         if self.fuses:

@@ -229,7 +229,9 @@ class _NotingWarp:
     def store(self, pointer: Pointer, type: Type, values: Sequence[Value | None]) -> None:
         self._access("store", pointer, type, 0)
 
-    def update(self, pointer: Pointer, type: Type, operands: Sequence[object], combine: object) -> list[Value]:
+    def update(
+        self, pointer: Pointer, type: Type, operands: Sequence[object], combine: object, with_host: bool = True
+    ) -> list[Value]:
         return self._access("update", pointer, type, len(operands))
 
     @contextmanager

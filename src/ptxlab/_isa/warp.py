@@ -95,9 +95,16 @@ class Warp(Protocol):
         """An element that is None is left as it was."""
 
     def update(
-        self, pointer: Pointer, type: Type, operands: Sequence[Sequence[Value]], combine: Callable[..., Value]
+        self,
+        pointer: Pointer,
+        type: Type,
+        operands: Sequence[Sequence[Value]],
+        combine: Callable[..., Value],
+        with_host: bool = True,
     ) -> list[Value]:
         """Atomically replace element i by `combine(old, *operands[i])`, lane by lane, and return the old values.
+
+        `with_host` says whether it must be atomic against the host's own code too.
 
         `combine` works on scalars. A 128-bit old value is returned as two halves.
         """

@@ -32,6 +32,7 @@ def chains_of(bound: Bound, files: Mapping[int, str]) -> list[Chain]:
     chains: list[Chain] = []
     chain: Chain = ()
     for step, location in bound.locations:
+        assert location, "what is watched or counted is not inlined"
         chains += [chain] * (step - len(chains))
         chain = latest[location[:3]] = chain_of(location)
     return chains + [chain] * (len(bound.steps) - len(chains))

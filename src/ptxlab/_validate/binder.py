@@ -1,7 +1,7 @@
 """Judges a function's body, and turns it into steps: a variant of an instruction, its fields, and its line."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ptxlab._errors import UnsupportedError, ValidationError
@@ -54,14 +54,16 @@ class Bound(NamedTuple):
     """Results and parameters follow them."""
     local_align: int
     parameters: list[Placed]
-    locations: list[tuple[int, Location]]
-    """The step from which each `.loc` applies."""
+    locations: Sequence[tuple[int, Location | None]]
+    """The step from which each `.loc` applies. None starts the copy of another function."""
     used_bytes: list[tuple[int, int]]
     """Steps, each with the mask of the bytes that matter if it is a load."""
     has_labels: bool
     calls: list[tuple[Site, int]]
     unsupported: tuple[str, int] | None
     """The first thing that ptxlab cannot run, and its line."""
+    copies: tuple[tuple[int, int, int], ...] = ()
+    """Of functions that were inlined, innermost first: the first step, the end, and the step that was the call."""
 
 
 def _accumulators(scope: Scope) -> Iterator[Operand]:

@@ -52,6 +52,13 @@ class Usage:
         """Their names, by the offsets of their components."""
         self._predicates = 0
 
+    def absorb(self, callee: "Usage") -> None:
+        """Of a function that is inlined. Its registers come after those so far."""
+        self.register_bytes += callee.register_bytes
+        self.shared = self.shared | callee.shared
+        self.reserves_shared |= callee.reserves_shared
+        self.reads_workspace |= callee.reads_workspace
+
     def allocate(self, bits: int) -> int:
         """A register's byte offset. Its 32 lanes lie side by side, and a predicate is 32 bits."""
         offset = self.register_bytes

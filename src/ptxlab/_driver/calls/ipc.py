@@ -11,6 +11,7 @@ from ptxlab._device.timeline import TIMELINE
 from ptxlab._driver.abi import U32, Word, export, write_bytes
 from ptxlab._driver.calls.events import INTERPROCESS, NO_TIMING
 from ptxlab._driver.threads import current
+from ptxlab._engine import native
 
 _HANDLE = struct.Struct("8s4Q24x")
 """A mark, a process, its descriptor, and the file's inode and size."""
@@ -23,6 +24,7 @@ def share(result: int, address: int) -> None:
     block = SPACE.find(address)
     if not block or block.kind is not MemoryKind.DEVICE or block.pool or block.is_imported:
         raise Failure(Status.INVALID_VALUE)
+    native.library().ptxlab_share_memory()
     if not block.is_exported:
         file = open(os.memfd_create("ptxlab"), "r+b", buffering=0)  # noqa: SIM115 - it lasts as long as the storage
         file.truncate(block.size)
@@ -38,6 +40,7 @@ def share(result: int, address: int) -> None:
 def open_shared(result: Word, handle: int, flags: U32) -> None:
     context = current()
     mark, process, descriptor, inode, size = _HANDLE.unpack(ctypes.string_at(handle, _HANDLE.size))
+    native.library().ptxlab_share_memory()
     require(mark == _MARK and flags <= 1)
     require(process != os.getpid(), Status.INVALID_CONTEXT, "a process cannot open its own handle")
     block = next((each for each in SPACE.live.blocks if each.notes.get("inode") == inode), None)

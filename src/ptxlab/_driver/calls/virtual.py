@@ -20,6 +20,7 @@ from ptxlab._device.virtual import (
 from ptxlab._driver import threads
 from ptxlab._driver.abi import I32, U32, Int, Word, array, export, laid_out, write_bytes
 from ptxlab._driver.calls.pools import PoolAccess
+from ptxlab._engine import native
 
 _DESCRIPTOR = 1
 """The one kind of handle that can go to another process."""
@@ -129,12 +130,14 @@ def retain(result: Word, address: int) -> None:
 def share(result: Int, memory: PhysicalMemory, kind: U32, flags: int) -> None:
     is_shareable = _Wanted.from_buffer_copy(memory.properties).shared_as == _DESCRIPTOR
     require(kind == _DESCRIPTOR and is_shareable and not flags, note="the memory was not made for that kind of handle")
+    native.library().ptxlab_share_memory()
     result.value = os.dup(memory.file)
 
 
 @export("cuMemImportFromShareableHandle")
 def open_shared(result: Word, file: int, kind: U32) -> None:
     require(kind == _DESCRIPTOR)
+    native.library().ptxlab_share_memory()
     path = f"/proc/self/fd/{file}"
     require(os.path.exists(path) and "memfd:ptxlab" in os.readlink(path), note=f"{file} is no descriptor of GPU memory")
     device = threads.current_device()

@@ -16,7 +16,7 @@ from ptxlab._isa.warp import Pointer
 from ptxlab._lanes.control import Mutable, block, call, each_lane, leave, loop, when
 from ptxlab._lanes.memory import compare_and_swap, load, store
 from ptxlab._lanes.operations import concatenate, permute, reduce, split, subtract_saturating, trailing_zeros
-from ptxlab._lanes.values import U32, U64, Type, Value, as_value, constant, per_lane
+from ptxlab._lanes.values import BOOL, U32, U64, Type, Value, as_value, constant, per_lane
 
 _GROUP = 8
 _GROUPS = range(0, C.LANES, _GROUP)
@@ -140,27 +140,36 @@ class CheckedAccess:
                 for index, buffer in buffers.items():
                     store(host + index * self.type.bytes, buffer.at(lane).get())
 
-    def update(self, operands: Sequence[Sequence[Value]], combine: Callable[..., Value]) -> list[Value]:
+    def update(
+        self, operands: Sequence[Sequence[Value]], combine: Callable[..., Value], with_host: bool
+    ) -> list[Value]:
+        is_alone = constant(BOOL, 0) if with_host else self.context.launch.is_alone.get() != 0
         word = self.type.resized(min(self.type.bits, 64))
         stashed = [[self.context.stash(value) for value in row] for row in operands]
         buffers = [self.context.scratch(word, C.LANES) for _ in range(self.size // word.bytes)]
         with self._each_lane() as (lane, host):
             olds = [
-                self._exchange(host + index * self.type.bytes, [field.at(lane).get() for field in row], combine)
+                self._exchange(
+                    host + index * self.type.bytes, [field.at(lane).get() for field in row], combine, is_alone
+                )
                 for index, row in enumerate(stashed)
             ]
             for buffer, part in zip(buffers, (part for old in olds for part in split(old, word)), strict=True):
                 buffer.at(lane).set(part)
         return [buffer.get(C.LANES) for buffer in buffers]
 
-    def _exchange(self, host: Value, operands: list[Value], combine: Callable[..., Value]) -> Value:
+    def _exchange(self, host: Value, operands: list[Value], combine: Callable[..., Value], is_alone: Value) -> Value:
         old = Mutable.of(load(host, self.type))
         if self.space in ("shared", "cluster"):
             # One host thread runs the whole cluster.
             store(host, combine(old.get(), *operands))
             return old.get()
         with loop() as end:
-            found, swapped = compare_and_swap(host, old.get(), combine(old.get(), *operands).view(self.type))
+            new = combine(old.get(), *operands).view(self.type)
+            with when(is_alone):
+                store(host, new)
+                end.goto()
+            found, swapped = compare_and_swap(host, old.get(), new)
             old.set(found)
             with when(swapped, likely=True):
                 end.goto()

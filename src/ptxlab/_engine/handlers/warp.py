@@ -101,9 +101,16 @@ class HandlerWarp:
         CheckedAccess(self.context, pointer, type, len(values), writes=True).store(values)
 
     def update(
-        self, pointer: Pointer, type: Type, operands: Sequence[Sequence[Value]], combine: Callable[..., Value]
+        self,
+        pointer: Pointer,
+        type: Type,
+        operands: Sequence[Sequence[Value]],
+        combine: Callable[..., Value],
+        with_host: bool = True,
     ) -> list[Value]:
-        return CheckedAccess(self.context, pointer, type, len(operands), writes=True).update(operands, combine)
+        return CheckedAccess(self.context, pointer, type, len(operands), writes=True).update(
+            operands, combine, with_host
+        )
 
     def reach(self, pointer: Pointer, size: Value | int, align: Value | int, *, writes: bool) -> Value:
         return reach(self.context, pointer, size, align, writes, trailing_zeros(self.active))

@@ -50,6 +50,13 @@ class Accesses:
             return None
         return self._machine.block.inner("spaces", C.SPACE_PARAM).delta.get() + offset
 
+    def are_apart(self, use: Use, pointer: Pointer) -> bool:
+        """Whether each lane is known to have an address of its own."""
+        address, width = _address(use, pointer), self._machine.job.layout.width
+        if address is None or (address.base is not None and address.base.lanes > 1):
+            return False
+        return len(set(_pattern(address)[:width])) == width
+
     def load(self, use: Use, pointer: Pointer, type: Type, count: int) -> list[Value]:
         if (host := self._parameter(pointer, type.bytes * count)) is not None:
             return [load(host + index * type.bytes, type) for index in range(count)]

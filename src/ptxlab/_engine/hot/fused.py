@@ -46,6 +46,7 @@ class Fused:
             for word in found.stops:
                 stopping[word] = stop_handler()
         del self._job
+        self.handled = found.handled
         self._ranges, self._losses = found.ranges, array("Q", bytes(8 * len(found.points)))
         self._arrays: list[Any] = [
             tables.native_array(C.Point, found.points),

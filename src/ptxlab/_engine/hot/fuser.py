@@ -6,6 +6,7 @@ code on the edges between them, which writes registers back, comes last.
 """
 
 import heapq
+import itertools
 import json
 
 from ptxlab._engine.hot import tables
@@ -74,7 +75,9 @@ class _Fuser:
             self._emit_node(self.nodes[place], points.get(place, 0), points)
         described = [(place.record, self.nodes[place].end, self.nodes[place].state) for place in starts]
         stops = [self.records[end - 1] for first, end, _ in described if self.selection.is_handled[first]]
-        return tables.describe(self.machine, described, [record.end for record in stops if record.goes_on])
+        found = tables.describe(self.machine, described, [record.end for record in stops if record.goes_on])
+        handled = itertools.compress(self.records, self.selection.is_handled)
+        return found._replace(handled=sorted({record.variant.form.name for record in handled}))
 
     def _emit_node(self, node: Node, point: int, points: dict[Destination, int]) -> None:
         assert node.segment is not None

@@ -20,8 +20,9 @@ from ptxlab._isa.warp import Pointer, Warp
 from ptxlab._lanes import memory
 from ptxlab._lanes.affine import Affine
 from ptxlab._lanes.builder import current
+from ptxlab._lanes.control import Mutable, when
 from ptxlab._lanes.operations import permute
-from ptxlab._lanes.values import U32, U64, WARP, Type, Value, ballot, constant, per_lane
+from ptxlab._lanes.values import U32, U64, WARP, Mask, Type, Value, ballot, constant, per_lane
 
 
 class Segment:
@@ -33,8 +34,17 @@ class Segment:
         self.accesses = Accesses(machine, self.exits)
         self.postponed: list[Callable[[], None]] = []
         """What must be done once only, and so waits until the segment can no longer be abandoned."""
+        self._carry: Value | None = None
         self.live = constant(U32, machine.job.layout.lanes) if state.is_whole else machine.warp.live.get()
         self.lanes = machine.warp.hot_lanes.get() if state.waiting else self.live
+
+    def carry_bits(self) -> Value:
+        return self.machine.warp.carry.get() if self._carry is None else self._carry
+
+    def set_carry_bits(self, bits: Value) -> None:
+        if self._carry is None:
+            self.postponed.append(lambda: self.machine.warp.carry.set(self.carry_bits()))
+        self._carry = bits
 
     def guard(self, record: ListedRecord) -> Value | None:
         kind = record.variant.guard
@@ -101,6 +111,7 @@ class _SegmentWarp:
         self._segment, self._machine, self._word = segment, segment.machine, record.word
         self.active = segment.lanes if guard is None else segment.lanes & ballot(guard)
         is_by_all = guard is None and segment.state.is_whole and not segment.state.waiting
+        self._has_updated = False
         self._use = Use(record.word, self.active, is_by_all, guard is None, is_careful, self._handler)
 
     def __getattr__(self, name: str) -> NoReturn:
@@ -152,6 +163,51 @@ class _SegmentWarp:
 
     def store(self, pointer: Pointer, type: Type, values: Sequence[Value | None]) -> None:
         self._segment.accesses.store(self._use, pointer, type, values)
+
+    def update(
+        self,
+        pointer: Pointer,
+        type: Type,
+        operands: Sequence[Sequence[Value]],
+        combine: Callable[..., Value],
+        with_host: bool = True,
+    ) -> list[Value]:
+        """Where no two lanes meet and nothing else runs, it is a load and a store."""
+        accesses, is_shared = self._segment.accesses, pointer.space in ("shared", "cluster")
+        self._has_updated = True
+        if len(operands) == 1 and (is_shared or not with_host) and accesses.are_apart(self._use, pointer):
+            if not is_shared:
+                self.assume(self._handler().context.launch.is_alone.get() != 0)
+            [old] = accesses.load(self._use, pointer, type, 1)
+            accesses.store(self._use, pointer, type, [combine(old, *operands[0]).view(type)])
+            return [old]
+        current().assume = None
+        pointer = pointer._replace(address=pointer.address.spread(WARP))
+        olds = [Mutable.of(constant(type, 0).spread(WARP)) for _ in operands]
+        with when(self.active != 0):
+            for each, found in zip(
+                olds, self._handler().update(pointer, type, operands, combine, with_host), strict=True
+            ):
+                each.set(found)
+        self._segment.exits.has_effects = True
+        return [each.get() for each in olds]
+
+    def polled(self, pointer: Pointer, value: Value) -> None:
+        if not self._has_updated:
+            raise NotFused
+        # The scheduler takes a hot warp's records to be those that its handlers run on.
+        pc = self._machine.block.stopping_records.get() + 8 * self._word
+        with when(self.active != 0):
+            HandlerWarp(
+                Context(pc, self._machine.frame, self.active, self._machine.warp_address, 0), None, None
+            ).polled(pointer, value)
+
+    def carry(self) -> Value:
+        return Mask(self._segment.carry_bits())
+
+    def set_carry(self, carry: Value) -> None:
+        segment = self._segment
+        segment.set_carry_bits(segment.carry_bits() & ~self.active | ballot(carry) & self.active)
 
     def count(self, counter: Value) -> None:
         self._segment.postponed.append(lambda: self._handler().count(counter))

@@ -33,9 +33,11 @@ def _can_fuse(machine: Machine, record: ListedRecord) -> bool:
         return False
     if any("@" in each.flags for each in form.parameters):
         return False
+    # Most of an atomic is its loop over lanes, which regular addresses do without.
+    longest = _LONGEST_DEFINITION * (2 if effects_of(form).access == "update" else 1)
     try:
         with control.aside():
-            return Segment(machine, State(0, {}, frozenset(), False)).run(record, True) <= _LONGEST_DEFINITION
+            return Segment(machine, State(0, {}, frozenset(), False)).run(record, True) <= longest
     except NotFused:
         return False
 

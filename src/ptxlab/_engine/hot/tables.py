@@ -26,6 +26,8 @@ class Tables(NamedTuple):
     """The words of the records before which handlers must return."""
     sites: int
     slot_bytes: int
+    handled: Sequence[str] = ()
+    """The instructions that are left to their handlers."""
 
 
 def describe(machine: Machine, points: Sequence[tuple[int, int, State]], stops: Sequence[int]) -> Tables:

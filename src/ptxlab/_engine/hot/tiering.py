@@ -85,3 +85,12 @@ class Tiering:
                     cache.put(hint, b"")
                 return
         self._cost = self._fusing
+
+
+def tier_of(program: Program, forced: int | None) -> str:
+    """In words, with the reason for what is slow."""
+    if fused := [each._linked[-1] for each in program.tierings.values() if each._linked]:
+        return "tier 2" + (f", but for {', '.join(fused[-1].handled)}" if fused[-1].handled else "")
+    if program.watcher:
+        return "tier 1, since it was watched"
+    return f"tier 1, since {'that was asked for' if forced == 1 else 'fusing it would not have paid'}"

@@ -4,6 +4,7 @@
  * and progress are handled. Helpers start only once a launch proves long, and end with it, so a fork finds none.
  * Neither has any effect on the order of operations: for that, a launch gives way when all of its workers rest. */
 #include <fenv.h>
+#include <sched.h>
 #include <signal.h>
 #include <time.h>
 
@@ -81,6 +82,42 @@ static bool is_backlogged(Launch *launch) {
     return __atomic_load_n(&launch->output_bytes, __ATOMIC_RELAXED) > OUTPUT_BACKLOG;
 }
 
+/* While one thread alone runs kernels in the process, their atomics need no lock. The first that meets it waits for
+ * the end of its turn, and nobody is alone after that. */
+static u32 turns_in_progress, helpers_at_work;
+static bool is_someone_alone, is_memory_shared;
+
+static void leave_solitude(Launch *launch) {
+    if (launch->is_alone) __atomic_store_n(&is_someone_alone, false, __ATOMIC_SEQ_CST);
+    launch->is_alone = 0;
+}
+
+/* With other threads, or with another process. */
+EXPORTED void ptxlab_share_memory(void) {
+    __atomic_store_n(&is_memory_shared, true, __ATOMIC_SEQ_CST);
+    while (__atomic_load_n(&is_someone_alone, __ATOMIC_SEQ_CST)) sched_yield();
+}
+
+static void begin_turn(Launch *launch) {
+    if (__atomic_fetch_add(&turns_in_progress, 1, __ATOMIC_SEQ_CST)) {
+        ptxlab_share_memory();
+    } else if (!launch->listener) {
+        __atomic_store_n(&is_someone_alone, true, __ATOMIC_SEQ_CST);
+        launch->is_alone = 1;
+        if (__atomic_load_n(&is_memory_shared, __ATOMIC_SEQ_CST) || __atomic_load_n(&helpers_at_work, __ATOMIC_SEQ_CST))
+            leave_solitude(launch);
+    }
+}
+
+static void end_turn(Launch *launch) {
+    leave_solitude(launch);
+    __atomic_fetch_sub(&turns_in_progress, 1, __ATOMIC_SEQ_CST);
+}
+
+static void forget_other_threads(void) { is_someone_alone = false; }
+
+__attribute__((constructor)) static void prepare_for_forks(void) { pthread_atfork(NULL, NULL, forget_other_threads); }
+
 static void *help(void *argument) {
     Worker *worker = argument;
     Launch *launch = worker->launch;
@@ -106,6 +143,7 @@ static void hire(Launch *launch) {
     u32 needed = 0;
     for (u32 i = 1; i < launch->threads; i++)
         if (crew->workers[i].running || crew->workers[i].next < crew->workers[i].end) needed = i;
+    if (launch->threads > 1) leave_solitude(launch);
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -114,6 +152,7 @@ static void hire(Launch *launch) {
         Worker *worker = &crew->workers[crew->helpers + 1];
         worker->launch = launch;
         if (pthread_create(&worker->thread, NULL, help, worker)) break;
+        __atomic_fetch_add(&helpers_at_work, 1, __ATOMIC_SEQ_CST);
         worker->is_at_work = true;
         crew->helpers++;
     }
@@ -125,7 +164,10 @@ static void hire(Launch *launch) {
 
 static void dismiss(struct Crew *crew) {
     __atomic_store_n(&crew->is_pausing, true, __ATOMIC_RELAXED);
-    for (; crew->helpers; crew->helpers--) pthread_join(crew->workers[crew->helpers].thread, NULL);
+    for (; crew->helpers; crew->helpers--) {
+        pthread_join(crew->workers[crew->helpers].thread, NULL);
+        __atomic_fetch_sub(&helpers_at_work, 1, __ATOMIC_SEQ_CST);
+    }
     crew->is_pausing = false;
 }
 
@@ -249,7 +291,9 @@ EXPORTED bool ptxlab_advance(Launch *launch) {
     fenv_t environment;
     fegetenv(&environment);
     fesetenv(FE_DFL_ENV);
+    begin_turn(launch);
     bool over = launch->listener ? launch->listener->turn(launch, take_turn) : take_turn(launch);
+    end_turn(launch);
     fesetenv(&environment);
     if (over && !launch->output_bytes) ptxlab_end(launch);
     return over;

@@ -484,6 +484,7 @@ struct Launch {
     u64 output_bytes; /* Printed, and not yet taken. */
     u64 patience;     /* The effort after which a cluster lets others run, and at last other operations. */
     u32 has_given_way;
+    u32 is_alone;   /* No other host thread runs a kernel, so atomics need no lock. */
     u32 is_crowded; /* It has given way with all its blocks spinning, and no room for the rest. */
     u32 stopping;
     struct Crew *crew;

@@ -82,7 +82,7 @@ def combined(operation: str, type: DataType, old: Value, b: Value, flushes: Valu
 
 def _ordered(op: Op, a: Pointer, operands: list[list[Value]], combine: Meaning) -> list[Value]:
     order_before(op)
-    old = op.warp.update(a, Type("u", 128) if "b128" in op else op.types[0].lanes_type, operands, combine)
+    old = op.warp.update(a, Type("u", 128) if "b128" in op else op.types[0].lanes_type, operands, combine, "sys" in op)
     if op.name == "atom":
         op.warp.polled(a, old[0])
     order_after(op)

@@ -15,10 +15,12 @@ from tiers.random_kernels import RandomKernel
 import ptxlab
 from ptxlab._engine import native
 from ptxlab._engine.handlers.generator import entry_code, handler_code
+from ptxlab._engine.handlers.store import loader
 from ptxlab._engine.hot.fused import Fused
 from ptxlab._engine.hot.fuser import fuse
 from ptxlab._engine.hot.layout import Layout
 from ptxlab._floors.spelling import statement
+from ptxlab._lanes import halves
 from ptxlab._lanes.llvm import Processor, compile_object
 from ptxlab._ptx.source import Source
 from ptxlab._validate.module import JudgedModule, overlook
@@ -27,6 +29,12 @@ PROCESSORS = {
     "EM_AARCH64": Processor("aarch64-unknown-linux-gnu"),
     "EM_X86_64": Processor("x86_64-unknown-linux-gnu", "x86-64", "+cx16"),
 }
+
+
+@pytest.fixture(autouse=True)
+def plain_halves(monkeypatch):
+    loader()
+    monkeypatch.setattr(halves, "are_native", False)
 
 
 def variants(source):

@@ -158,7 +158,17 @@ def test_a_suite_that_does_not_use_it_loads_and_prints_nothing(pytester, monkeyp
     pytester.makepyfile("import sys\ndef test(): print(*sorted(name for name in sys.modules if 'ptxlab' in name))")
     lines = subprocess.run([sys.executable, "-m", "pytest", "-qs"], capture_output=True, text=True).stdout.splitlines()
     loaded = {name.rpartition(".")[2] for name in lines[0].split()}
-    assert loaded == {"ptxlab", "_errors", "_testing", "plugin", "options", "ledger", "golden_files", "summary"}
+    assert loaded == {
+        "ptxlab",
+        "_errors",
+        "_reading",
+        "_testing",
+        "plugin",
+        "options",
+        "ledger",
+        "golden_files",
+        "summary",
+    }
     assert not any("ptxlab" in line for line in lines[1:])
 
 

@@ -1,4 +1,4 @@
-"""Draws the README's picture of the debugger from the tutorial's session, which the tests of the docs run."""
+"""Draws the README's picture of the debugger from the tutorial's transcript, which the tests of the docs run."""
 
 import html
 import re
@@ -8,8 +8,8 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 
 def drawn():
-    session = re.search(r"\$ ptxlab debug .*?\n(.*?)\n\.\.\.\n```", (DOCS / "tutorial.md").read_text(), re.S)[1]
-    lines = session.replace("...softmax", "softmax").expandtabs(4).splitlines()
+    transcript = re.search(r"\$ ptxlab debug .*?\n(.*?)\n\.\.\.\n```", (DOCS / "tutorial.md").read_text(), re.S)[1]
+    lines = transcript.replace("...softmax", "softmax").expandtabs(4).splitlines()
     height = 18 * len(lines) + 24
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="760" height="{height}" style="font: 14px monospace">',

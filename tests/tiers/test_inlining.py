@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import kernels
@@ -26,6 +27,13 @@ def test_an_argument_is_read_as_memory_would_be(type, offset, expected, is_inlin
     assert kernels.run(CALL, block=1, top=top) == [expected]
     names = {each.form.name for each in kernels.kernel(CALL, top=top)._program.variants}
     assert ("call" not in names) == is_inlined
+
+
+def test_a_result_that_is_passed_on_reaches_the_caller():
+    top = ".func (.param .b32 y) seven() { st.param.b32 [y], 7; }"
+    top += ".func (.param .b32 z) outer() { .local .b32 own; st.local.b32 [own], 1; call (z), seven; }"
+    with warnings.catch_warnings(action="ignore"):
+        assert kernels.run("{ .param .b32 y; call (y), outer; ld.param.b32 %r0, [y]; }", block=1, top=top) == [7]
 
 
 def test_a_fault_in_a_copy_names_the_calls():

@@ -156,6 +156,8 @@ class Inliner:
         for step in steps:
             uses[_slot_in(step)].append(step)
         sharing = collections.Counter(slot for site, _ in bound.calls for slot in site.results + site.arguments)
+        # Its own parameters and results are its caller's too.
+        sharing.update(bound.parameters)
         registers: dict[Cell, tuple[Kind, int]] = {}
         replaced: set[Placed] = set()
         calls = []

@@ -89,7 +89,10 @@ class Editor:
     def finish(self, file):
         self.ask("setBreakpoints", source={"path": str(file)}, breakpoints=[])
         self.ask("continue", threadId=self.thread)
-        return self.wait("exited")["exitCode"]
+        status = self.wait("exited")["exitCode"]
+        self.wait("terminated")
+        self.ask("disconnect")
+        return status
 
 
 @contextlib.contextmanager

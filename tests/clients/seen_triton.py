@@ -19,7 +19,7 @@ def softmax(x, out, width, SHIFTS: tl.constexpr):
 
 
 def test_it(shifts=True):
-    x = torch.arange(200.0, device="cuda")
+    x = torch.arange(200.0, device=triton.runtime.driver.active.get_active_torch_device())
     softmax[(2,)](x, out := torch.empty_like(x), 100, shifts)
     assert not shifts or torch.allclose(out.view(2, -1), x.view(2, -1).softmax(1))
 

@@ -1,5 +1,5 @@
+import contextlib
 import os
-import sys
 
 import click
 
@@ -10,4 +10,7 @@ def dap() -> None:
     from ptxlab._exec.debugging.adapter import DebugAdapter
 
     # A thread is left reading, and Python's own standard input would not let it exit.
-    DebugAdapter(os.fdopen(0, "rb", closefd=False), sys.stdout.buffer).run()
+    requests = os.fdopen(0, "rb", closefd=False)
+    # An editor may just go.
+    with contextlib.suppress(BrokenPipeError), os.fdopen(1, "wb", closefd=False) as responses:
+        DebugAdapter(requests, responses).run()

@@ -97,7 +97,7 @@ def test_blocks_that_only_wait_for_each_other_do_not_give_way(threads):
 def test_random_kernels_give_way_alike_in_both_tiers(monkeypatch):
     monkeypatch.setattr(launch, "PATIENCE", 64)
     given_way = 0
-    for random in map(RandomKernel, range(40)):
+    for random in map(RandomKernel, range(50)):
         seen, original = {1: [], 2: []}, random.arguments()
         for tier, snapshots in seen.items():
             arguments = [each.copy() for each in original]

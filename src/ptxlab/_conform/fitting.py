@@ -52,7 +52,7 @@ def _positions(function: str, exponent: int) -> tuple[Any, int]:
     fraction = np.arange(_COUNT)
     if function in ("sin", "cos"):
         radians = (fraction + _COUNT) * 2.0 ** (exponent - 23)
-        turns = ((radians * float.fromhex("0x1.45f306p-3")).view(np.int64) >> 29 << 29).view(np.float64)
+        turns = ((radians * tables.TURNS_IN_A_RADIAN).view(np.int64) >> 29 << 29).view(np.float64)
         angle = (turns * 2.0**25).astype(np.int64) + (function == "cos") * _COUNT
         return np.where(angle & _COUNT, ~angle, angle) & _MANTISSA, 0
     if function == "tanh":

@@ -16,6 +16,7 @@ GRAIN = 17
 """Every term of the sum is a multiple of 2 to this, so sums are kept without those bits."""
 WIDTHS = 27, 20, 17
 """Of a row's three coefficients, of which the last two have signs. Together they fill a word."""
+TURNS_IN_A_RADIAN = float.fromhex("0x1.45f306p-3")
 TANH_MANTISSA_BITS = [17, 17, 17, 18, 18, 19, 19, 19, 20, 21, 20]
 TANH_FIRST_ROW = [0, 1, 2, 3, 5, 7, 11, 15, 19, 27, 43]
 """For each binade from 2^-8."""

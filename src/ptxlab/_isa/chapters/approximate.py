@@ -5,6 +5,7 @@ import math
 from ptxlab._isa.chapters.floating_point import HALVES, finish, numbers
 from ptxlab._isa.definition import Op, instruction, packed
 from ptxlab._isa.interpolator import BARE, chopped
+from ptxlab._isa.tables import TURNS_IN_A_RADIAN
 from ptxlab._lanes import arithmetic
 from ptxlab._lanes.control import rarely
 from ptxlab._lanes.formats import DOUBLE, HALF, SINGLE, Format
@@ -13,7 +14,6 @@ from ptxlab._lanes.values import F32, F64, U32, U64, Value, constant, select
 
 _UPPER_WORD = Format(11, 20)
 _SMALLEST, _LARGE = 2.0**-126, 2.0**126
-_TURNS_IN_A_RADIAN = float.fromhex("0x1.45f306p-3")
 
 
 def _bare(name: str, x: Value) -> Value:
@@ -45,7 +45,7 @@ def function(op: Op, a: Value) -> Value:
 
 @instruction("sin|cos.approx.ftz?.f32 d, a", "1.4")
 def of_radians(op: Op, a: Value) -> Value:
-    return BARE[op.name](chopped(SINGLE.decode(a).to(F64) * _TURNS_IN_A_RADIAN))
+    return BARE[op.name](chopped(SINGLE.decode(a).to(F64) * TURNS_IN_A_RADIAN))
 
 
 @instruction("sin|cos.approx.2pi.ftz.f32 d, a", "9.5")

@@ -70,7 +70,7 @@ bench: setup
 # Beside PoCL and the other peers. It needs micromamba, and draws the README's chart.
 compare: $(VENV)/pocl
 	tests/clients/install $(VENV)/clients
-	$(VENV)/clients/bin/pip install --quiet --disable-pip-version-check pyopencl
+	$(VENV)/clients/bin/pip install --quiet --disable-pip-version-check pyopencl ml_dtypes
 	PYTHONPATH=benchmarks OCL_ICD_VENDORS=$(abspath $<)/etc/OpenCL/vendors \
 		$(VENV)/clients/bin/python -m peers --chart docs/evidence/speed.svg
 

@@ -19,8 +19,9 @@ from ptxlab._engine.handlers.store import loader
 from ptxlab._engine.hot.fused import Fused
 from ptxlab._engine.hot.fuser import fuse
 from ptxlab._engine.hot.layout import Layout
+from ptxlab._engine.hot.machine import Caution
 from ptxlab._floors.spelling import statement
-from ptxlab._lanes import halves
+from ptxlab._lanes import host
 from ptxlab._lanes.llvm import Processor, compile_object
 from ptxlab._ptx.source import Source
 from ptxlab._validate.module import JudgedModule, overlook
@@ -34,7 +35,7 @@ PROCESSORS = {
 @pytest.fixture(autouse=True)
 def plain_halves(monkeypatch):
     loader()
-    monkeypatch.setattr(halves, "are_native", False)
+    monkeypatch.setattr(host, "features", frozenset())
 
 
 def variants(source):
@@ -84,7 +85,7 @@ def test_fused_kernels_compile_and_call_only_what_we_provide(machine):
     for random in map(RandomKernel, range(10)):
         program = ptxlab.load(random.text).get_function("k")._program
         layout = Layout.of((*random.grid, 1, 1)[:3], (*random.block, 1, 1)[:3], (1, 1, 1), False)
-        pending.append(fuse(Fused(program, layout)._job._replace(has_avx512=False)))
+        pending.append(fuse(Fused(program, layout, Caution())._job._replace(has_avx512=False)))
     assert_only_provided_symbols_are_called(pending, machine)
 
 

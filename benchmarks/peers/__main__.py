@@ -13,7 +13,7 @@ os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "TRITON_DEFA
 from . import chart, runners, slow
 from .jobs import JOBS
 
-ROUNDS, MOST_ON_AVERAGE, MOST = 9, 1.0, 2.5
+ROUNDS, MOST_ON_AVERAGE, MOST = 9, 0.5, 1.5
 _SLOW = {"gpuocelot": "gpuocelot", "Numba's simulator": "numba", "Triton's interpreter": "triton"}
 _COLUMNS = ("ptxlab", "tier 1", "PoCL", "plain C", *_SLOW)
 
@@ -40,7 +40,7 @@ def _cell(seconds):
 
 def _line(name, ratio, cells):
     padded = (cell.rjust(max(len(column), 7)) for cell, column in zip(cells, _COLUMNS, strict=True))
-    print(f"| {name:<11} | {ratio:>9} | {' | '.join(padded)} |", flush=True)
+    print(f"| {name:<14} | {ratio:>9} | {' | '.join(padded)} |", flush=True)
 
 
 def main():

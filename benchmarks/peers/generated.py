@@ -1,9 +1,17 @@
-"""Kernels that tinygrad and Triton make."""
+"""Kernels that are not in kernels.cu, such as those that tinygrad and Triton make."""
 
+import functools
 import sys
 from pathlib import Path
 
+from ptxlab import toolkits
+
 HERE = Path(__file__).parent
+
+
+@functools.cache
+def learning():
+    return {"ptx": toolkits.find().compile(HERE / "learning.cu", "sm_80"), "opencl": (HERE / "learning.cl").read_text()}
 
 
 def convolution(images, filters):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from ml_dtypes import bfloat16
 
 from . import generated
 
@@ -23,9 +24,8 @@ class Job(NamedTuple):
         return tuple(np.int32(each) if isinstance(each, int) else _aligned(each) for each in given)
 
     def is_met_by(self, result):
-        return np.allclose(
-            result, self.expected, 0, self.tolerance * np.abs(self.expected).max() * (result.dtype.kind == "f")
-        )
+        found, expected = result.astype(float), self.expected.astype(float)
+        return np.allclose(found, expected, 0, self.tolerance * np.abs(expected).max() * (result.dtype.kind != "i"))
 
 
 def _aligned(array):
@@ -127,6 +127,47 @@ def attention(heads=4, length=1024):
     return Job((length // 128, heads), (128,), (q, k, v, length), expected, 2e-3, generated.attention)
 
 
+def _of_learning(blocks, threads, inputs, expected, tolerance=1e-4):
+    return Job((blocks,), (threads,), inputs, expected, tolerance, generated.learning)
+
+
+def rmsnorm(rows=2048, width=1024):
+    x, gains = _floats(rows, width).astype(np.float16), _floats(width).astype(np.float16)
+    expected = x / np.sqrt((x.astype(np.float32) ** 2).mean(1, keepdims=True) + 1e-6) * gains
+    return _of_learning(rows, 128, (x, gains, width // 2), expected.astype(np.float16), 2e-3)
+
+
+def swiglu(n=1 << 21):
+    gates, x = _floats(2, n).astype(bfloat16)
+    wide = gates.astype(np.float32)
+    return _of_learning(n // 256, 256, (gates, x, n), (x * wide / (1 + np.exp(-wide))).astype(bfloat16), 8e-3)
+
+
+def q8_matvec(n=4096):
+    matrix, x, scales = _integers(256, (n, n), np.int8), _integers(256, n, np.int8), _floats(n, n // 32).astype("f2")
+    sums = (matrix * x.astype(np.int32)).reshape(n, -1, 32).sum(2)
+    return _of_learning(n // 4, 128, (matrix, scales, x, n // 4), (sums * scales).sum(1).astype(np.float32))
+
+
+def scatter_rows(rows=4096, width=512):
+    x, targets, sums = _floats(rows, width), _integers(512, rows), np.zeros((512, width), np.float32)
+    np.add.at(sums, targets, x)
+    return _of_learning(rows, 128, (x, targets, width), sums)
+
+
+def dropout(n=1 << 21):
+    x, counter, other = _floats(n), np.arange(n, dtype=np.uint64), 0
+    for round in range(5):
+        high, low = np.divmod(counter * 0xD256D193, 1 << 32)
+        counter, other = high ^ other ^ (42 + round * 0x9E3779B9) % (1 << 32), low
+    return _of_learning(n // 256, 256, (x, n), np.where(counter < 1 << 31, 2 * x, 0), 0)
+
+
+def eighth_largest(columns=16256, rows=64):
+    x = _floats(rows, columns)
+    return _of_learning(columns // 128, 128, (x, columns, rows), np.sort(x, 0)[-8], 0)
+
+
 JOBS = {
     each.__name__: each
     for each in (
@@ -143,5 +184,11 @@ JOBS = {
         collatz,
         convolution,
         attention,
+        rmsnorm,
+        swiglu,
+        q8_matvec,
+        scatter_rows,
+        dropout,
+        eighth_largest,
     )
 }

@@ -68,7 +68,10 @@ def on_pocl(name, job):
     (cl, context, queue), arguments = _opencl(), job.arguments()
     source = job.sources().get("opencl") or _as_opencl((HERE / "kernels.cu").read_text())
     kernel = cl.Kernel(cl.Program(context, source).build(), name)
-    values = [cl.Buffer(context, cl.mem_flags.USE_HOST_PTR, hostbuf=each) if each.ndim else each for each in arguments]
+    values = [
+        cl.Buffer(context, cl.mem_flags.USE_HOST_PTR, hostbuf=each.view("u1")) if each.ndim else each
+        for each in arguments
+    ]
     block = (*job.block, 1)[: len(job.grid)]
     return timed(lambda: kernel(queue, job.grid, block, *values, g_times_l=True).wait(), arguments)
 

@@ -66,7 +66,7 @@ def triton(name):
 
 def applies(peer, name):
     if peer == "gpuocelot":
-        return bool(os.environ.get("OCELOT_PATH")) and name != "attention"
+        return bool(os.environ.get("OCELOT_PATH")) and name in (*_SAMPLES, "convolution")
     return name in (_SAMPLES if peer == "numba" else ("sgemm", "attention"))
 
 

@@ -32,10 +32,18 @@ def outcome(kernel, arguments, tier):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_tiers_agree(seed, monkeypatch):
-    if seed % 4 == 0:
-        # As if the guesses of some instructions had failed before.
-        careful, start = frozenset(random.Random(seed).sample(range(400), 250)), Fused.__init__
-        monkeypatch.setattr(Fused, "__init__", lambda self, program, layout, _: start(self, program, layout, careful))
+    start, chance = Fused.__init__, random.Random(seed)
+
+    def start_with_other_guesses(self, program, layout, caution):
+        if seed % 4 == 0:
+            # As if the guesses of some instructions had failed before.
+            caution = caution._replace(careful=frozenset(chance.sample(range(400), 250)))
+        if seed % 3 == 0:
+            # As if tier 1 had seen the lanes part at only some branches.
+            caution = caution._replace(split=frozenset(each for each in program.edges if chance.random() < 0.5))
+        start(self, program, layout, caution)
+
+    monkeypatch.setattr(Fused, "__init__", start_with_other_guesses)
     kernel = RandomKernel(seed)
     arguments = kernel.arguments()
     (expected, expected_error), (found, error) = (outcome(kernel, arguments, tier) for tier in (1, 2))

@@ -30,6 +30,8 @@ class Code:
         self.lines = array("I")
         self.locations: list[tuple[int, Location | None]] = []
         """By the index in `starts` from which each applies."""
+        self.edges = array("I")
+        """The first word of each."""
         self.copies: list[tuple[int, int, int]] = []
         self.used_bytes: list[tuple[int, int]] = []
         """Loads, by their first word, with the masks of the bytes that must be in bounds."""
@@ -152,6 +154,7 @@ class _Edges:
         words, source, target = self.code.words, self._block(step), self._block(mark.step)
         start, cost = len(words), step + 1 - self.heads[source - 1] if source else 1
         words += (0, self.ranks.blocks[target] << 32 | self.ranks.edge(source, target), cost)
+        self.code.edges.append(start)
         self.code.point(start, self.code.starts[self.first + mark.step])
         return start
 

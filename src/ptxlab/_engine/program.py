@@ -156,6 +156,15 @@ class Program:
         """The first word of each step that was linked. The kernel's come first."""
         return self._code.starts
 
+    @property
+    def edges(self) -> Sequence[int]:
+        """The first word of each."""
+        return self._code.edges
+
+    def split_edges(self) -> frozenset[int]:
+        """Those that tier 1 has seen only some lanes of a path take."""
+        return frozenset(word for word in self.edges if C.Edge.from_address(self._base + 8 * word).has_split)
+
     def address_of(self, record: int) -> int:
         """Of the nth step that was linked."""
         return self._base + 8 * self._code.starts[record]

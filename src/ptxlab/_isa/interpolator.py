@@ -17,6 +17,7 @@ _MANTISSA = (1 << 23) - 1
 _INFINITY = SINGLE.largest + 1
 _ROUNDER_BITS = 0x4338 << 48
 _LOGARITHM_BITS = 36
+_DROPPED_BITS = 13
 
 
 def _square(k: Value) -> Value:
@@ -28,15 +29,42 @@ def _square(k: Value) -> Value:
     return square.to(S32)
 
 
+def _coefficients(name: str, position: Value) -> tuple[Value, Value, Value]:
+    """A row is two words. The middle coefficient has its lowest bits in the first."""
+    rows, number = tables.current()[name].rows, position >> WIRINGS[name].low_bits
+    packed = [c0 | c1 % (1 << WIDTHS[1]) << WIDTHS[0] | c2 << 64 - WIDTHS[2] for c0, c1, c2 in rows]
+    low, high = (look_up(f"{name}_{at}", [row >> at & U32.highest for row in packed], number) for at in (0, 32))
+    c1 = ((high << WIDTHS[2]).signed >> 32 - WIDTHS[1]) | (low >> WIDTHS[0]).signed
+    return (low & (1 << WIDTHS[0]) - 1).signed, c1, high.signed >> 32 - WIDTHS[2]
+
+
+def _factors(name: str, position: Value) -> tuple[Value, Value, int]:
+    """Of the two upper coefficients, and how far the second's product is shifted."""
+    wiring = WIRINGS[name]
+    spare, k = 17 - wiring.low_bits, position & (1 << wiring.low_bits) - 1
+    return (k << wiring.shift1 - GRAIN).signed, _square(k << spare), 2 - 2 * spare
+
+
 def _sum(name: str, position: Value) -> Value:
     """The polynomial as an integer, without the bits that are always 0."""
-    wiring, table = WIRINGS[name], tables.current()[name]
-    words = [c0 | c1 % (1 << WIDTHS[1]) << WIDTHS[0] | c2 << 64 - WIDTHS[2] for c0, c1, c2 in table.rows]
-    row = look_up(f"table_{name}", S64, words, position >> wiring.low_bits)
-    c0, c1, c2 = row & (1 << WIDTHS[0]) - 1, (row << WIDTHS[2]) >> 64 - WIDTHS[1], row >> 64 - WIDTHS[2]
-    spare, k = 17 - wiring.low_bits, position & (1 << wiring.low_bits) - 1
-    linear, square = (k << wiring.shift1 - GRAIN).to(S64), (_square(k << spare) << 2 - 2 * spare).to(S64)
-    return (c0 << wiring.shift0 - GRAIN) + c1 * linear + c2 * square + (table.bias >> GRAIN)
+    c0, c1, c2 = _coefficients(name, position)
+    linear, square, shift = _factors(name, position)
+    lowest = (c0.to(S64) << WIRINGS[name].shift0 - GRAIN) + (tables.current()[name].bias >> GRAIN)
+    return lowest + c1.to(S64) * linear.to(S64) + ((c2 * square).to(S64) << shift)
+
+
+def _near_one(name: str, position: Value) -> Value:
+    """As `_polynomial`, for one that is above a quarter. An f32 then keeps so little that words can hold the sum."""
+    c0, c1, c2 = _coefficients(name, position)
+    linear, square, shift = _factors(name, position)
+    wiring, bias, curve = WIRINGS[name], tables.current()[name].bias >> GRAIN, c2 * square
+    # Each product is split at bit 10, and the lower parts give only their carry.
+    lower = c1 * (linear & 1023) + (curve << shift & 1023) + (bias & 1023)
+    upper = c1 * (linear >> 10) + (curve >> 10 - shift) + (bias >> 10) + (lower >> 10)
+    total = (c0 << wiring.shift0 - GRAIN - _DROPPED_BITS) + (upper >> _DROPPED_BITS - 10)
+    nearest = total.to(F32)
+    exponent = wiring.fraction_bits - GRAIN - _DROPPED_BITS
+    return nearest.unsigned - (nearest.to(S32) > total).to(U32) - (exponent << 23)
 
 
 def _real(whole: Value, fraction_bits: int) -> Value:
@@ -69,7 +97,7 @@ def _scaled(format: Format, single: Value, exponent: Value) -> Value:
 
 def reciprocal(x: Value, format: Format = SINGLE) -> Value:
     exponent, fraction = _parts(format, x)
-    result = select(format.is_tiny(x), format.largest + 1, _scaled(format, _polynomial("rcp", fraction), -exponent))
+    result = select(format.is_tiny(x), format.largest + 1, _scaled(format, _near_one("rcp", fraction), -exponent))
     return select(format.is_nan(x), format.nan, result | x & format.sign)
 
 
@@ -80,21 +108,21 @@ def _of_root(format: Format, x: Value, ordinary: Value, of_zero: int, of_infinit
 
 def root(x: Value) -> Value:
     exponent, fraction = _parts(SINGLE, x)
-    result = _polynomial("sqrt", fraction | (exponent.unsigned & 1) << 23) + (exponent >> 1 << 23).unsigned
+    result = _near_one("sqrt", fraction | (exponent.unsigned & 1) << 23) + (exponent >> 1 << 23).unsigned
     return _of_root(SINGLE, x, result, 0, _INFINITY)
 
 
 def reciprocal_root(x: Value, format: Format = SINGLE) -> Value:
     exponent, fraction = _parts(format, x)
     position = fraction | (exponent.unsigned & 1) << 23
-    result = _scaled(format, select(position == 0, SINGLE.one, _polynomial("rsqrt", position)), -(exponent >> 1))
+    result = _scaled(format, select(position == 0, SINGLE.one, _near_one("rsqrt", position)), -(exponent >> 1))
     return _of_root(format, x, result, format.largest + 1, 0)
 
 
 def power_of_two(x: Value) -> Value:
     fixed = (minimum(x & SINGLE.nan, 0x43000000).view(F32) * 2.0**23).to(S32)
     fixed = select(x.signed < 0, select((fixed & _MANTISSA) == 0, -fixed, ~fixed), fixed)
-    result = _scaled(SINGLE, _polynomial("ex2", fixed.unsigned & _MANTISSA), fixed >> 23)
+    result = _scaled(SINGLE, _near_one("ex2", fixed.unsigned & _MANTISSA), fixed >> 23)
     return select(SINGLE.is_nan(x), SINGLE.nan, select(x.signed >= 0x43000000, _INFINITY, result))
 
 

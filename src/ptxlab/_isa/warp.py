@@ -5,9 +5,10 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+from ptxlab._lanes import host
 from ptxlab._lanes.memory import Field
 from ptxlab._lanes.operations import gather
-from ptxlab._lanes.values import U32, U64, Type, Value, select
+from ptxlab._lanes.values import U32, U64, WARP, Type, Value, select
 
 RANK_SHIFT = 24
 """A shared address is its block's rank in the cluster, shifted by this, and an offset."""
@@ -217,6 +218,7 @@ def exchange(warp: Warp, members: Value, value: Value, source: Value) -> Value:
     members, values = warp.meet(members, value)
     is_present = (members >> source & 1) != 0
     # What a lane that takes no part supplies is undefined. As 0, it does not depend on the tier.
-    taken = select(is_present, gather(values, source), 0)
+    is_by_host = host.has("avx512f") and values.type.bits == 32 and source.lanes == values.lanes == WARP
+    taken = select(is_present, (host.chosen_words if is_by_host else gather)(values, source), 0)
     warp.took(taken, source, is_present)
     return taken

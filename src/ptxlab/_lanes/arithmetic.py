@@ -8,8 +8,9 @@ Operands are exact values; results are bits.
 import math
 from collections.abc import Callable
 
+from ptxlab._lanes import host
 from ptxlab._lanes.control import rarely
-from ptxlab._lanes.formats import DOUBLE, HALF, SINGLE, Format
+from ptxlab._lanes.formats import BFLOAT, DOUBLE, HALF, SINGLE, Format
 from ptxlab._lanes.operations import absolute, fused, is_nan, maximum, square_root
 from ptxlab._lanes.values import F32, F64, S64, U32, U64, Value, constant, select
 
@@ -17,16 +18,17 @@ _DEFAULT_NAN = 0xFFF8 << 48
 _QUIET = 1 << 51
 _FAR = 200
 """Binades apart at which the smaller of two f64 terms matters by its sign alone."""
+_ROUNDED_AS_SINGLES = SINGLE, HALF, BFLOAT
+"""Rounding a sum or a product of their numbers to f32 first does no harm, since that has over twice their bits."""
 
 
 def add(format: Format, rounding: str, a: Value, b: Value, *, finite: bool = False) -> Value:
-    if format == SINGLE and rounding == "rn":
-        return format.encode(a + b)
+    if format in _ROUNDED_AS_SINGLES and rounding == "rn" and a.type == F32:
+        return format.encode(a + b, finite=finite)
     if format == DOUBLE:
         nearest = _sum(rounding, a, b)
         return _finish_double(rounding, nearest, lambda: _sum_error(a, b, nearest), b, a)
-    carrier = F32 if format == HALF and rounding == "rn" else F64
-    return format.encode(odd_sum(a.to(carrier), b.to(carrier), rounding), rounding, finite=finite)
+    return format.encode(odd_sum(a.to(F64), b.to(F64), rounding), rounding, finite=finite)
 
 
 def subtract(format: Format, rounding: str, a: Value, b: Value, *, finite: bool = False) -> Value:
@@ -38,7 +40,7 @@ def multiply(format: Format, rounding: str, a: Value, b: Value, *, finite: bool 
     if format == DOUBLE:
         nearest = a * b
         return _finish_double(rounding, nearest, lambda: _fused_error(a, b, constant(F64, 0), nearest), b, a)
-    carrier = F32 if format in (SINGLE, HALF) and rounding == "rn" else F64
+    carrier = F32 if format in _ROUNDED_AS_SINGLES and rounding == "rn" else F64
     return format.encode(a.to(carrier) * b.to(carrier), rounding, finite=finite)
 
 
@@ -48,6 +50,8 @@ def multiply_add(format: Format, rounding: str, a: Value, b: Value, c: Value, *,
     if format == DOUBLE:
         nearest = _flip(fused(_flip(a), b, _flip(c))) if rounding == "rm" else fused(a, b, c)
         return _finish_double(rounding, nearest, lambda: _fused_error(a, b, c, nearest), b, c, a)
+    if format == HALF and rounding == "rn" and not finite and host.has("avx512fp16"):
+        return HALF.canonical(host.fused_halves(a, b, c))
     carrier = F32 if format == HALF else F64
     total = odd_sum(a.to(carrier) * b.to(carrier), c.to(carrier), rounding)
     return format.encode(total, rounding, finite=finite)

@@ -6,7 +6,7 @@ narrow conversions into calls to a runtime that is not there. A number of a form
 
 from typing import NamedTuple
 
-from ptxlab._lanes import halves
+from ptxlab._lanes import host
 from ptxlab._lanes.operations import clamp, is_nan, maximum, minimum
 from ptxlab._lanes.values import F32, F64, S32, U16, U32, U64, Type, Value, constant, select
 
@@ -76,8 +76,8 @@ class Format(NamedTuple):
             return bits.view(F64)
         if isinstance(bits, Canonical) and self == SINGLE:
             return bits.raw
-        if self == HALF and halves.are_native:
-            return halves.widened(bits.to(U16))
+        if self == HALF and host.has("f16c"):
+            return host.widened(bits.to(U16))
         wide, shift = bits.to(U32), SINGLE.fraction_bits - self.fraction_bits
         if self == UE8M0:
             return select(wide == self.nan, SINGLE.nan, maximum(wide << shift, 1 << shift - 1)).view(F32)
@@ -103,8 +103,8 @@ class Format(NamedTuple):
         if self == SINGLE and isinstance(rounding, str) and rounding == "rn":
             return Canonical(value.to(F32))
         is_plain = isinstance(rounding, str) and rounding == "rn" and not finite
-        if (source, self) == (SINGLE, HALF) and is_plain and halves.are_native:
-            return select(is_nan(value), self.nan, halves.narrowed(value))
+        if (source, self) == (SINGLE, HALF) and is_plain and host.has("f16c"):
+            return select(is_nan(value), self.nan, host.narrowed(value))
         bits = value.unsigned
         negative, magnitude = bits.signed < 0, bits & source.nan
         code = self._round(source, magnitude, negative, rounding)

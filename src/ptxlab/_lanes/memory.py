@@ -5,8 +5,9 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ptxlab._lanes import host
 from ptxlab._lanes.builder import current
-from ptxlab._lanes.values import BOOL, U64, Type, Value, as_value, emit, perform, select
+from ptxlab._lanes.values import BOOL, U32, U64, WARP, Type, Value, as_value, emit, perform, select
 
 
 def _pointer(address: Value) -> str:
@@ -30,7 +31,7 @@ def blend(address: Value, changed: Value, value: Value) -> None:
 
 
 def _masked(name: str, result: str, type: Type, mask: Value, *arguments: str) -> str:
-    pointer = f"v{mask.lanes}p0" if name == "gather" else "p0"
+    pointer = f"v{mask.lanes}p0" if name in ("gather", "scatter") else "p0"
     symbol = f"@llvm.masked.{name}.v{mask.lanes}i{type.bits}.{pointer}"
     parameters = (each[: each.index(">") + 1] if each[0] == "<" else each.split()[0] for each in arguments)
     current().declarations[symbol] = f"declare {result} {symbol}({', '.join(parameters)})"
@@ -57,14 +58,16 @@ def load_scattered(origin: Value, offsets: Value, type: Type, mask: Value) -> Va
     return _load_masked("gather", type, mask, arguments)
 
 
-def look_up(name: str, type: Type, table: Sequence[int], index: Value) -> Value:
-    """In constants that go with the code. The index must be in range in every lane, idle or not."""
-    elements = ", ".join(f"{type.ir()} {type.literal(each)}" for each in table)
-    current().declarations[name] = f"@{name} = private constant [{len(table)} x {type.ir()}] [{elements}]"
-    origin = emit(U64, 1, f"ptrtoint ptr @{name} to i64")
+def look_up(name: str, table: Sequence[int], index: Value) -> Value:
+    """In words that go with the code. The index must be in range in every lane, idle or not."""
+    if index.lanes == WARP and host.has("avx512f"):
+        return host.word_in_table(table, index)
+    elements = ", ".join(f"i32 {each}" for each in table)
+    current().declarations[name] = f"@table_{name} = private constant [{len(table)} x i32] [{elements}]"
+    origin = emit(U64, 1, f"ptrtoint ptr @table_{name} to i64")
     if index.lanes == 1:
-        return load(origin + index.to(U64) * type.bytes, type)
-    return load_scattered(origin, index * type.bytes, type, as_value(1, BOOL).spread(index.lanes))
+        return load(origin + index.to(U64) * U32.bytes, U32)
+    return load_scattered(origin, index * U32.bytes, U32, as_value(1, BOOL).spread(index.lanes))
 
 
 def store_lanes(address: Value, value: Value, mask: Value) -> None:
@@ -72,13 +75,21 @@ def store_lanes(address: Value, value: Value, mask: Value) -> None:
     current().lines.append(_masked("store", "void", value.type, mask, *arguments))
 
 
+def store_scattered(origin: Value, offsets: Value, value: Value, mask: Value) -> None:
+    """The inverse of `load_scattered`. Of lanes with one address, the last wins."""
+    pointers = current().assign(f"getelementptr i8, {_pointer(origin)}, {offsets.typed}")
+    arguments = value.typed, f"<{mask.lanes} x ptr> {pointers}", "i32 1", mask.typed
+    current().lines.append(_masked("scatter", "void", value.type, mask, *arguments))
+
+
 def store(address: Value, value: Value, *, is_volatile: bool = False) -> None:
     current().lines.append(f"store {'volatile ' if is_volatile else ''}{value.typed}, {_pointer(address)}, align 1")
 
 
-def prefetch(address: Value) -> None:
+def prefetch(address: Value, *, is_far_ahead: bool = False) -> None:
+    """What is far ahead goes only to the second cache, which can wait for many more lines at once."""
     current().declarations["prefetch"] = "declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"
-    current().lines.append(f"call void @llvm.prefetch.p0({_pointer(address)}, i32 0, i32 3, i32 1)")
+    current().lines.append(f"call void @llvm.prefetch.p0({_pointer(address)}, i32 0, i32 {3 - is_far_ahead}, i32 1)")
 
 
 def compare_and_swap(address: Value, expected: Value, new: Value) -> tuple[Value, Value]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ptxlab._lanes.builder import current
-from ptxlab._lanes.values import BOOL, U32, Operand, Type, Value, constant, emit, per_lane, unify
+from ptxlab._lanes.values import BOOL, F32, U32, Operand, Type, Value, constant, emit, per_lane, unify
 
 _FALSE = constant(BOOL, 0)
 
@@ -145,6 +145,11 @@ def pick(sources: Sequence[Value], places: Sequence[tuple[int, int]]) -> Value:
         result = part if result is None else permute(result, choices, part)
     assert result is not None
     return result
+
+
+def opaque(value: Value) -> Value:
+    """A whole warp's value that LLVM cannot see into. It would take a blend of two splats apart, lane by lane."""
+    return _intrinsic("arithmetic.fence", value.view(F32)).view(value.type)
 
 
 def with_lane(value: Value, lane: int, element: Value) -> Value:

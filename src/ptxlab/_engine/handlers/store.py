@@ -14,11 +14,11 @@ from ptxlab._lanes.builder import FunctionCode
 
 class _CodeLoader:
     def __init__(self) -> None:
-        from ptxlab._lanes import halves, llvm
+        from ptxlab._lanes import host, llvm
 
         processor = llvm.host()
-        self.has_avx512 = "+avx512bw" in processor.features
-        halves.are_native = "+f16c" in processor.features
+        host.features = frozenset(each[1:] for each in processor.features.split(",") if each[:1] == "+")
+        self.has_avx512 = host.has("avx512bw")
         self._compile = functools.partial(llvm.compile_object, processor=processor)
         self.cache = Cache(f"{llvm.VERSION} {processor} {tables.title()}")
         self._linker = llvm.Linker(native.symbols())

@@ -11,8 +11,9 @@ from ptxlab._engine.hot.windows import Window
 from ptxlab._engine.native import C
 from ptxlab._isa.warp import Pointer
 from ptxlab._lanes.affine import Affine, Offsets, combined
-from ptxlab._lanes.memory import Field, load
-from ptxlab._lanes.values import WARP, Type, Value
+from ptxlab._lanes.memory import Field, load, load_scattered, store_scattered
+from ptxlab._lanes.operations import subtract_saturating
+from ptxlab._lanes.values import U32, WARP, Mask, Type, Value, ballot, per_lane
 
 _MOST_WINDOWS = 8
 
@@ -50,6 +51,17 @@ class Accesses:
             return None
         return self._machine.block.inner("spaces", C.SPACE_PARAM).delta.get() + offset
 
+    def _is_quick_local(self, use: Use, pointer: Pointer, type: Type) -> bool:
+        return pointer.space == "local" and not use.is_careful and self._machine.job.has_avx512 and type.bits >= 32
+
+    def _local_places(self, use: Use, pointer: Pointer, size: int) -> tuple[Value, Value]:
+        """An origin, and each lane's offset from it. It is left to tier 1 to find the fault of a wrong address."""
+        warp, address = self._machine.warp, pointer.address.to(U32).spread(WARP)
+        are_wrong = (address >= subtract_saturating(warp.stack_top.get(WARP), size - 1)) | ((address & size - 1) != 0)
+        self._exits.need_checkpoint()
+        self._exits.leave_if((ballot(are_wrong) & use.active) != 0, "guessed")
+        return warp.local.get(), address + per_lane(U32, range(WARP)) * warp.local_stride.get().to(U32)
+
     def are_apart(self, use: Use, pointer: Pointer) -> bool:
         """Whether each lane is known to have an address of its own."""
         address, width = _address(use, pointer), self._machine.job.layout.width
@@ -60,6 +72,9 @@ class Accesses:
     def load(self, use: Use, pointer: Pointer, type: Type, count: int) -> list[Value]:
         if (host := self._parameter(pointer, type.bytes * count)) is not None:
             return [load(host + index * type.bytes, type) for index in range(count)]
+        if self._is_quick_local(use, pointer, type):
+            origin, offsets = self._local_places(use, pointer, type.bytes * count)
+            return [load_scattered(origin + at * type.bytes, offsets, type, Mask(use.active)) for at in range(count)]
         if (address := _address(use, pointer)) is None:
             into, site = Field(self._machine.block.gathered.address, type), self._machine.site(use.word)
             how = type, count, self._machine.job.has_avx512
@@ -87,6 +102,11 @@ class Accesses:
             )
             for window in plan:
                 self._mover(None if use.is_by_all else use.active).write(window, hosts[window.group], present)
+        elif present and self._is_quick_local(use, pointer, type):
+            origin, offsets = self._local_places(use, pointer, type.bytes * len(values))
+            for at, value in enumerate(values):
+                if value is not None:
+                    store_scattered(origin + at * type.bytes, offsets, value.spread(WARP), Mask(use.active))
         elif present:
             vectors = [None if value is None else value.spread(WARP) for value in values]
             scattered.scatter(use.handler(), _spread(pointer), type, vectors, self._machine.site(use.word))

@@ -11,7 +11,7 @@ from ptxlab._engine.handlers.store import loader, stop_handler
 from ptxlab._engine.hot import tables
 from ptxlab._engine.hot.layout import Layout
 from ptxlab._engine.hot.listing import Listing
-from ptxlab._engine.hot.machine import Job
+from ptxlab._engine.hot.machine import Caution, Job
 from ptxlab._engine.native import C
 from ptxlab._engine.program import Program, preparing
 from ptxlab._lanes.builder import FunctionCode
@@ -20,13 +20,13 @@ from ptxlab._lanes.builder import FunctionCode
 class Fused:
     """A `struct Hot`, and all that it points to."""
 
-    def __init__(self, program: Program, layout: Layout, careful: frozenset[int] = frozenset()) -> None:
-        self._program, self._lanes, self.careful = program, layout.lanes, careful
+    def __init__(self, program: Program, layout: Layout, caution: Caution) -> None:
+        self._program, self._lanes, self.caution = program, layout.lanes, caution
         with preparing():
             bound = program.kernel_steps()
             listing = Listing(bound, program.starts, program.words, program.words.buffer_info()[0])
-        self._job = Job(listing, layout, program.gpu.sm, program.parameter_bytes, loader().has_avx512, careful)
-        text = f"{listing} {self._job[1:-1]} {sorted(careful)}"
+        self._job = Job(listing, layout, program.gpu.sm, program.parameter_bytes, loader().has_avx512, caution)
+        text = f"{listing} {self._job[1:-1]} {sorted(caution.careful)} {sorted(caution.split)}"
         self._key = KERNEL + hashlib.sha256(text.encode()).hexdigest()
         self.address = 0
 

@@ -60,7 +60,7 @@ class Listing:
     def _edge(self, address: int) -> Edge:
         word = (address - self._base) // 8
         pc, ranks, cost = self._words[word : word + 3]
-        return Edge(self._indices[(pc - self._base) // 8], ranks & 0xFFFFFFFF, ranks >> 32, cost, word)
+        return Edge(self._indices[(pc - self._base) // 8], ranks & 0xFFFFFFFF, ranks >> 32, cost & 0xFFFFFFFF, word)
 
     def _record(self, variant: Variant, word: int) -> ListedRecord:
         fields, edges, reads, writes = list[int | None](), list[Edge](), [], []

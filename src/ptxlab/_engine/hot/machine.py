@@ -15,6 +15,15 @@ from ptxlab._lanes.memory import Field, load, load_to_blend, store
 from ptxlab._lanes.values import F32, U32, WARP, Mask, Type, Value
 
 
+class Caution(NamedTuple):
+    """What is not guessed."""
+
+    careful: frozenset[int] = frozenset()
+    """The records that have often sent a warp back to tier 1."""
+    split: frozenset[int] = frozenset()
+    """The edges that lanes are known to part at. At any other, all are taken to go the same way."""
+
+
 class Job(NamedTuple):
     """All that decides a fused function."""
 
@@ -24,8 +33,7 @@ class Job(NamedTuple):
     parameter_bytes: int
     has_avx512: bool
     """Only then are the host's gathers and masked accesses quick."""
-    careful: frozenset[int]
-    """The records that have often sent a warp back to tier 1, and now guess nothing."""
+    caution: Caution
 
 
 class Machine:

@@ -11,6 +11,7 @@ from ptxlab._engine.handlers.warp import HandlerWarp
 from ptxlab._engine.hot.windows import LINE
 from ptxlab._engine.native import C
 from ptxlab._isa.warp import Pointer
+from ptxlab._lanes import host
 from ptxlab._lanes.control import JumpLabel, block, buffer, each_lane, leave, when
 from ptxlab._lanes.memory import Field, load, load_lanes, load_scattered, prefetch, store, store_lanes
 from ptxlab._lanes.operations import (
@@ -25,7 +26,7 @@ from ptxlab._lanes.operations import (
 from ptxlab._lanes.routines import routine
 from ptxlab._lanes.values import S32, U32, U64, WARP, Mask, Type, Value, ballot, per_lane, select
 
-LARGEST_EXTENT = S32.highest
+LARGEST_EXTENT = S32.highest - 3
 """Offsets are 32 bits wide, so the rest of a larger region is reached in tier 1's way."""
 _PREFETCHED = 2048
 """Bytes ahead."""
@@ -101,15 +102,33 @@ class Fetch(NamedTuple):
             result = Field(self.into, self.type).at(index * WARP + half.lanes[0])
             result.set(permute(elements, range(index, _HALF * stride, stride)))
 
+    def _in_pairs(self, half: _Half) -> None:
+        for first in range(0, self.length, 2):
+            length, into = min(self.length - first, 2), self.into + first * WARP * self.type.bytes
+            whole = load_scattered(
+                self.origin + first * self.type.bytes, half.offsets, Type("u", 32 * length), half.mask
+            )
+            self._replace(length=length, into=into).leave_behind(half, whole.view(self.type), length)
+
+    def _from_words(self, half: _Half) -> None:
+        """The aligned word round an element is on the same page."""
+        offsets = half.offsets + (self.origin & 3).to(U32)
+        words = load_scattered(self.origin & -4, offsets & -4, U32, half.mask)
+        self.leave_behind(half, (words >> (offsets & 3) * 8).to(self.type), 1)
+
     def lane_by_lane(self, half: _Half) -> None:
         if self.is_one_instruction:
             return self.leave_behind(half, load_scattered(self.origin, half.offsets, self.type, half.mask), 1)
+        # Each lane is likely to go on through a row of its own, and processors see no streams in that.
+        for lane in range(_HALF) if self.length >= 4 else ():
+            prefetch(half.host(lane) + 2 * _PREFETCHED, is_far_ahead=True)
+        if self.type.bits == 32 and host.has_quick_gathers():
+            return self._in_pairs(half)
+        if self.type.bits < 32 and self.length == 1 and host.has_quick_gathers():
+            return self._from_words(half)
         rows = [load(half.host(lane), self.type, self.length) for lane in range(_HALF)]
         if self.length == 1:
             return self.leave_behind(half, assemble(rows), 1)
-        # Each lane is likely to go on through a row of its own, and processors see no streams in that.
-        for lane in range(_HALF):
-            prefetch(half.host(lane) + 2 * _PREFETCHED)
         stride = 1 << (self.length - 1).bit_length()
         padded = [permute(row, [at % self.length for at in range(stride)]) for row in rows]
         return self.leave_behind(half, concatenate(padded), stride)

@@ -10,7 +10,7 @@ from ptxlab._isa.effects import effects_of
 from ptxlab._isa.variants import Variant
 from ptxlab._lanes import control
 
-_LONGEST_DEFINITION = 160
+_LONGEST_DEFINITION = 256
 """Lines of IR beyond which fusing would gain little, and compile slowly."""
 _verdicts: dict[tuple[Variant, int], bool] = {}
 

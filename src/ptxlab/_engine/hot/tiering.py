@@ -12,6 +12,7 @@ from ptxlab._engine.program import Program, preparing
 
 if TYPE_CHECKING:
     from ptxlab._engine.hot.fused import Fused
+    from ptxlab._engine.hot.machine import Caution
 
 _FUSING = 0.005, 0.0007
 """Seconds for a kernel, and for each of its instructions."""
@@ -66,25 +67,40 @@ class Tiering:
         if gain < self._cost:
             # Another thread was first.
             return
-        careful = self._linked[-1].careful | self._linked[-1].wrong_records() if self._linked else frozenset()
-        if self._linked and careful == self._linked[-1].careful:
-            self._cost = math.inf
-            return
         # The true key takes milliseconds to make, so a look in the cache starts with a rough one.
         hint, cache = f"{KERNEL}{self._program.kernel.name} {self._program.length} {self._layout}", loader().cache
+        remembered = cache.get(hint)
         must_be_cached = gain < self._fusing and not self._is_forced
-        if not must_be_cached or cache.get(hint) is not None:
-            from ptxlab._engine.hot.fused import Fused
+        if must_be_cached and remembered is None:
+            self._cost = self._fusing
+            return
+        from ptxlab._engine.hot.fused import Fused
 
-            fused = Fused(self._program, self._layout, careful)
-            if not must_be_cached or fused.is_cached():
-                fused.link()
-                self._linked.append(fused)
-                self.address, self._cost = fused.address, self._loading
-                if not must_be_cached:
-                    cache.put(hint, b"")
-                return
-        self._cost = self._fusing
+        caution = self._next_caution(frozenset(map(int, (remembered or b"").split())))
+        if self._linked and caution == self._linked[-1].caution:
+            self._cost = math.inf
+            return
+        fused = Fused(self._program, self._layout, caution)
+        if must_be_cached and not fused.is_cached():
+            self._cost = self._fusing
+            return
+        fused.link()
+        self._linked.append(fused)
+        self.address, self._cost = fused.address, self._loading
+        if not must_be_cached and not self._is_forced:
+            cache.put(hint, " ".join(map(str, sorted(caution.split))).encode())
+
+    def _next_caution(self, remembered_splits: frozenset[int]) -> "Caution":
+        from ptxlab._engine.hot.machine import Caution
+
+        # A kernel that is fused at once has shown nothing of its branches.
+        split = frozenset(self._program.edges) if self._is_forced else self._program.split_edges() | remembered_splits
+        if not self._linked:
+            return Caution(split=split)
+        last = self._linked[-1]
+        if not split <= last.caution.split:
+            return last.caution._replace(split=split | last.caution.split)
+        return last.caution._replace(careful=last.caution.careful | last.wrong_records())
 
 
 def tier_of(program: Program, forced: int | None) -> str:

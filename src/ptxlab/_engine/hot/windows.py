@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ptxlab._lanes.affine import Offsets
 from ptxlab._lanes.control import Mutable, block, when
 from ptxlab._lanes.memory import load, load_lanes, prefetch, store, store_lanes
-from ptxlab._lanes.operations import concatenate, leading_zeros, permute, with_lane
+from ptxlab._lanes.operations import concatenate, leading_zeros, opaque, permute, with_lane
 from ptxlab._lanes.values import BOOL, WARP, Mask, Type, Value, constant, per_lane, select
 
 _WIDEST_GAP = 8
@@ -95,6 +95,8 @@ def _merged(parts: Sequence[tuple[Window, Value]], index: int) -> Value:
             continue
         first = next(iter(window.places.values()))
         part = permute(elements, [window.places.get(lane, first) + index for lane in range(WARP)])
+        if window.is_one_place and len(parts) > 1:
+            part = opaque(part)
         choices = [lane + WARP if lane in window.places else lane for lane in range(WARP)]
         result = part if result is None else permute(result, choices, part)
     assert result is not None

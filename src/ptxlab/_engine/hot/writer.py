@@ -71,16 +71,21 @@ class Writer:
         ends_here = is_control(record)
         if is_plain_barrier(record) and self.waiting:
             ends_here = self._attempt(self._require_all)
+        goes_one_way = ends_here and self._is_taken_to_go_one_way(record)
+        if goes_one_way:
+            ends_here = self._attempt(self._require_one_way, record)
         for action in self.segment.postponed:
             action()
         guard = self.segment.guard(record) if ends_here else None
+        if guard is not None and goes_one_way:
+            guard = (ballot(guard) & self.segment.lanes) != 0
         if self.waiting:
             self.segment.registers.spare_others(Mask(self.segment.lanes))
         if not ends_here:
             self._run_on(end)
         elif is_plain_barrier(record):
             # A warp whose other lanes have skipped the barrier to exit comes back after it from tier 1.
-            may_lack_lanes = bool(self.node.state.waiting) and end in self.machine.job.careful
+            may_lack_lanes = bool(self.node.state.waiting) and end in self.machine.job.caution.careful
             way = self._way(Destination.of(self.flow, end + 1), self.waiting, has_lost_lanes=may_lack_lanes)
             self._go(way._replace(barrier=record))
         elif record.edges:
@@ -107,13 +112,26 @@ class Writer:
             record = self.records[index]
             if self.selection.is_handled[index] or is_control(record):
                 return index
-            if not self._attempt(self.segment.run, record, index in self.machine.job.careful):
+            if not self._attempt(self.segment.run, record, index in self.machine.job.caution.careful):
                 return index
         return first + _LONGEST_SEGMENT
 
     def _require_all(self) -> None:
         self.segment.require_together(self.segment.lanes != self.segment.live)
         self.waiting = frozenset()
+
+    def _is_taken_to_go_one_way(self, record: ListedRecord) -> bool:
+        """Then no lanes wait, and so indices keep their shapes."""
+        if len(record.edges) != 2 or record.edges[1].word in self.machine.job.caution.split:
+            return False
+        guard = self.segment.guard(record)
+        return guard is not None and guard.lanes > 1
+
+    def _require_one_way(self, record: ListedRecord) -> None:
+        guard = self.segment.guard(record)
+        assert guard is not None
+        taken = ballot(guard) & self.segment.lanes
+        self.segment.require_together((taken != 0) & (taken != self.segment.lanes))
 
     def _way(self, to: Destination, waiting: frozenset[int], *, has_lost_lanes: bool = False) -> WayOut:
         live = self.flow.awaited(waiting) | (self.flow.live[to.record] if to.record >= 0 else 0)

@@ -100,7 +100,8 @@ struct Edge {
     u64 *pc;
     u32 rank;       /* While waiting there. A loop's back edge ranks after the whole loop. */
     u32 block_rank; /* Once running there. */
-    u64 cost;       /* Instructions in the block that it leaves. */
+    u32 cost;       /* Instructions in the block that it leaves. */
+    u32 has_split;  /* Some lanes have gone this way while others took the branch. */
 };
 
 struct Function {

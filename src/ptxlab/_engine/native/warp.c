@@ -102,7 +102,10 @@ static bool answer(Warp *w, Frame *frame, u32 lanes) {
     u32 others = lanes & ~w->asking;
     if (w->ask == ASK_BRANCH) {
         follow(w, w->operand, frame, w->asking);
-        if (others) follow(w, w->otherwise, frame, others);
+        if (!others) return true;
+        follow(w, w->otherwise, frame, others);
+        if (!__atomic_load_n(&w->otherwise->has_split, __ATOMIC_RELAXED))
+            __atomic_store_n(&w->otherwise->has_split, 1, __ATOMIC_RELAXED);
         return true;
     }
     if (w->ask == ASK_FAULT) {

@@ -1,6 +1,7 @@
 """Integer arithmetic."""
 
 from ptxlab._isa.definition import Op, instruction, packed, traits
+from ptxlab._lanes import host
 from ptxlab._lanes.affine import constant_of
 from ptxlab._lanes.control import Mutable, counting
 from ptxlab._lanes.elementary import ROUNDER
@@ -10,12 +11,11 @@ from ptxlab._lanes.operations import (
     extend,
     maximum,
     minimum,
-    permute,
     round_to_integer,
     split,
     subtract_saturating,
 )
-from ptxlab._lanes.values import F64, S32, S64, Value, constant, select, unify
+from ptxlab._lanes.values import F64, S64, Value, constant, select, unify
 
 INTEGERS = "u16|u32|u64|s16|s32|s64"
 _HALVES = "8.0 sm_90"
@@ -140,22 +140,11 @@ def extreme(op: Op, a: Value, b: Value) -> Value:
     return maximum(result, 0) if "relu" in op else result
 
 
-def _dot_product_of_bytes(a: Value, b: Value) -> Value:
-    """In the shape from which LLVM makes one instruction for each two pairs of products."""
-    total = constant(S32, 0)
-    for up in (0, 8):
-        x, y = ((each.view(each.type.resized(16)) << up >> 8).signed for each in (a, b))
-        lows, highs = (range(first, x.lanes, 2) for first in (0, 1))
-        low, high = (permute(x, lanes).to(S32) * permute(y, lanes).to(S32) for lanes in (lows, highs))
-        total += low + high
-    return total
-
-
 @instruction("dp4a.u32|s32.u32|s32 d^, a, b:2, c^", "5.0 sm_61")
 @instruction("dp2a.lo|hi.u32|s32.u32|s32 d^, a, b:2, c^", "5.0 sm_61")
 def dot_product(op: Op, a: Value, b: Value, c: Value) -> Value:
-    if op.name == "dp4a" and a.lanes == b.lanes > 1:
-        return c + _dot_product_of_bytes(a, b).view(c.type)
+    if op.name == "dp4a" and max(a.lanes, b.lanes) > 1 and host.has("avx512vnni"):
+        return host.add_products_of_bytes(c, a, b).view(c.type)
     left = split(a, a.type.resized(8 if op.name == "dp4a" else 16))
     right = split(b, b.type.resized(8))[2 if "hi" in op else 0 :]
     for x, y in zip(left, right, strict=False):

@@ -22,14 +22,14 @@ VENDORS = runpy.run_path("src/ptxlab/_libraries/symbols/__init__.py")
 TABLES = runpy.run_path(str(DRIVER / "__init__.py"))
 
 
-def library(folder, name):
+def library(folder, name, level="-O2"):
     """It may leave no symbol undefined, so the scheduler and the tools can meet only through events.h."""
     return Extension(
         ".".join([*folder.parts[1:], name]),
         sources=sorted(map(str, folder.glob("*.c"))),
         depends=sorted(map(str, {*ENGINE.glob("*.h"), *folder.glob("*.h")})),
         libraries=["m", "dl"],
-        extra_compile_args=[*FLAGS, "-O2", "-fno-tree-slp-vectorize"],
+        extra_compile_args=[*FLAGS, level, "-fno-tree-slp-vectorize"],
         extra_link_args=["-pthread", "-Wl,--no-undefined"],
     )
 
@@ -111,7 +111,7 @@ class AnyPythonWheel(bdist_wheel):
 setup(
     ext_modules=[
         library(ENGINE, "libscheduler"),
-        library(TOOLS, "libtools"),
+        library(TOOLS, "libtools", "-O3"),
         library(DEVICE, "libhistory"),
         DropIn("libgpuocelot.so", "gpuocelot.c"),
         DropIn("libcuda.so.1", "cuda.c", TABLES["driver_symbols"](), "libcuda.so"),

@@ -1,6 +1,7 @@
-"""What the checks cost in time and in memory. It fails above 15 times the time, or the stated multiple of memory."""
+"""What the checks cost in time and in memory. It fails above the stated multiples."""
 
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,7 @@ import numpy as np
 import ptxlab
 
 ROOT = Path(__file__).parents[1]
-CHECKS, MOST_TIME, MOST_MEMORY, ROUNDS = ("race", "init", "sync"), 15, 12, 5
+CHECKS, MOST_ON_AVERAGE, MOST_TIME, MOST_MEMORY, ROUNDS = ("race", "init", "sync"), 4, 6, 12, 9
 REDUCTION = """
 __global__ void total(int n, const float *x, float *sum) {
     __shared__ float part[256];
@@ -58,13 +59,15 @@ def shadow_multiple(count):
 
 
 def main():
-    missed = False
+    ratios = []
     with tempfile.TemporaryDirectory() as folder:
         for name, path, *launch in jobs(folder):
             kernels = [ptxlab.load(path, threads=1, checks=each, tier=1).get_function(name) for each in ((), CHECKS)]
             off, on = np.min([[seconds(kernel, launch) for kernel in kernels] for _ in range(ROUNDS)], axis=0)
             print(f"{name:<12}{1e3 * off:7.1f} ms off {1e3 * on:8.1f} ms on {on / off:5.1f}x", flush=True)
-            missed |= on > MOST_TIME * off
+            ratios.append(on / off)
+    print(f"Geometric mean: {statistics.geometric_mean(ratios):.1f}x")
+    missed = statistics.geometric_mean(ratios) > MOST_ON_AVERAGE or max(ratios) > MOST_TIME
     for count in (1 << 22, 10 << 22):
         multiple = float(subprocess.check_output([sys.executable, __file__, str(count)]))
         print(f"Shadow memory for {8 * count >> 20} MiB of saxpy: {multiple:.1f}x")

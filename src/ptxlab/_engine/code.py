@@ -67,7 +67,7 @@ class Code:
     def add(self, bound: Bound, handlers: HandlerStore, resolve: Callable[[AddressOf | Site], int]) -> int:
         """Returns the index of the function's first record. `resolve` gives an address, or the shape of a call."""
         words, starts, entry, first = self.words, self.starts, len(self.words), len(self.starts)
-        targets = _targets(bound) if bound.has_labels else {}
+        targets = branch_targets(bound) if bound.has_labels else {}
         labelled = {step for steps in targets.values() for step in steps}
         references: list[tuple[int, int]] = []
         previous, sites = None, self.watcher.sites(bound, resolve) if self.watcher else ()
@@ -79,7 +79,7 @@ class Code:
             start = len(words)
             starts.append(start)
             if sites and (site := sites[step]) is not None:
-                words += (handlers.observe, site)
+                words += (handlers.observe_if_eventful if site.is_calm else handlers.observe, site.number)
                 start += 2
             words.append(handlers[variant])
             words += fields
@@ -121,7 +121,7 @@ def falls_through(variant: Variant) -> bool:
     return not ends_block(variant.form) or (variant.guard is not None and not has_second_edge(variant))
 
 
-def _targets(bound: Bound) -> dict[int, list[int]]:
+def branch_targets(bound: Bound) -> dict[int, list[int]]:
     """The steps that each branch can go to."""
     found = {}
     for step, (variant, fields, _) in enumerate(bound.steps):

@@ -1,7 +1,7 @@
 """What the engine asks of whoever watches its kernels. `_tools` implements this, and `native/events.h` in C."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from ptxlab._engine.memory import Allocation, Grants
 from ptxlab._errors import Error
@@ -49,12 +49,19 @@ class LaunchWatcher(Protocol):
         """After the launch has been released. Returns what it should raise."""
 
 
+class ObservedStep(NamedTuple):
+    number: int
+    """By which the watcher knows it."""
+    is_calm: bool
+    """It is observed only in a warp that the watcher has marked as eventful."""
+
+
 class ProgramWatcher(Protocol[_Program]):
     seed: int | None
     """Of a shuffled schedule."""
 
-    def sites(self, bound: Bound, resolve: Callable[[AddressOf], int]) -> Sequence[int | None]:
-        """For each step that it observes, the number by which it knows it."""
+    def sites(self, bound: Bound, resolve: Callable[[AddressOf], int]) -> Sequence[ObservedStep | None]:
+        """None for each step that it does not observe."""
 
     def begin(
         self,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ptxlab._engine import native
 from ptxlab._engine.handlers.generator import has_second_edge
+from ptxlab._engine.native import C
 from ptxlab._isa.definition import REFERENCES, Form, Parameter
 from ptxlab._isa.effects import Effects, effects_of
 from ptxlab._isa.variants import Kind, Variant
@@ -49,6 +50,8 @@ class Template(NamedTuple):
     """Of the leaves."""
     sources: int
     """The first that is one."""
+    is_private: bool
+    """It concerns only the thread's registers, its place and the kernel's parameters."""
 
 
 def _leaves(kind: Kind, parameter: Parameter | None, field: int, group: int) -> Iterator[Leaf]:
@@ -185,4 +188,7 @@ def template(variant: Variant) -> Template:
         input_format=_FORMATS.get(form.types[1].element, 0) if traits.adds_if and len(form.types) > 1 else 0,
         addressing_lanes=effects.addressing_lanes,
     )
-    return Template(leaves, tuple(array("I", bytes(site)[W.Site.guards.offset :])), site.effect, inputs, sources)
+    is_private = site.effect in (W.EFFECT_NONE, W.EFFECT_BRANCH) and site.flow != W.FLOW_OWN
+    is_private |= site.effect == W.EFFECT_LOAD and space == C.SPACE_PARAM
+    tail = tuple(array("I", bytes(site)[W.Site.guards.offset :]))
+    return Template(leaves, tail, site.effect, inputs, sources, is_private)

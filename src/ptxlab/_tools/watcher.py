@@ -12,11 +12,11 @@ from ptxlab._engine import faults, native
 from ptxlab._engine.handlers.store import handlers
 from ptxlab._engine.memory import Allocation, Grants
 from ptxlab._engine.program import Program
-from ptxlab._engine.watching import Attempts, WatchedRun
+from ptxlab._engine.watching import Attempts, ObservedStep, WatchedRun
 from ptxlab._errors import Error, Hazard, LaunchError, UnsupportedError
 from ptxlab._isa.effects import effects_of
 from ptxlab._isa.symbols import AddressOf
-from ptxlab._tools import findings, harmless, patterns, sites, trace
+from ptxlab._tools import findings, harmless, patterns, sites, trace, unset
 from ptxlab._tools.arrays import ArrayFinder
 from ptxlab._tools.chosen import ChosenTools
 from ptxlab._tools.listing import StepListing
@@ -32,6 +32,7 @@ _TOOLS = {
     "nan": W.WATCH_NAN,
 }
 _ACCESSES = (W.EFFECT_LOAD, W.EFFECT_STORE, W.EFFECT_UPDATE)
+_SEE_EVERY_STEP = W.WATCH_TRACE | W.WATCH_PROFILE | W.WATCH_NAN | W.WATCH_DEBUG
 _OPERAND_WORDS = ctypes.sizeof(W.Operand) // 4
 
 
@@ -56,25 +57,31 @@ class Watcher:
         """The debugger's."""
         self._steps, self._has_refills = 0, False
 
-    def sites(self, bound: Bound, resolve: Callable[[AddressOf], int]) -> list[int | None]:
+    def sites(self, bound: Bound, resolve: Callable[[AddressOf], int]) -> list[ObservedStep | None]:
         templates = [sites.template(variant) for variant, _, _ in bound.steps]
         has_products = any(each.effect == W.EFFECT_PRODUCT for each in templates)
         sees_all = self.tools & ~(W.WATCH_RACE | W.WATCH_SHUFFLE | W.WATCH_BOUNDS) or has_products
         flags, finder = self._study(bound, has_products)
-        shadows, used_bytes, numbers = {-1: 0}, dict(bound.used_bytes), list[int | None]()
+        used_bytes, numbers = dict(bound.used_bytes), list[ObservedStep | None]()
+        # The registers that may be read unset have the first shadows. A product reads what it seems only to write.
+        uses = [*map(unset.registers_of, bound.steps, templates)]
+        is_exact = not has_products and not self.tools & _SEE_EVERY_STEP
+        doubtful = unset.maybe_unset(bound, uses) if is_exact else [each for a, b in uses for each in a + b]
+        shadows = {register: number for number, register in enumerate(dict.fromkeys([-1, *doubtful]))}
+        sure_from, doubted = len(shadows), set(doubtful)
         first, words = len(self.table), ctypes.sizeof(W.Site) // 4
         for index, (step, template) in enumerate(zip(bound.steps, templates, strict=True)):
             if not sees_all and template.effect in (W.EFFECT_NONE, W.EFFECT_BRANCH):
                 numbers.append(None)
                 continue
-            numbers.append(len(self.known))
+            is_sure = is_exact and doubted.isdisjoint(uses[index][0]) and doubted.isdisjoint(uses[index][1])
+            numbers.append(ObservedStep(len(self.known), is_sure and template.is_private))
             array = finder.bounds(index, resolve) if finder and template.effect in _ACCESSES else None
             self.known.append(findings.KnownSite(self._steps + index, bound, index, array))
             used = used_bytes.get(index, 0) & (1 << 32) - 1 if template.effect == W.EFFECT_LOAD else 0
             limits = (array.start, array.size, native.constant("space", array.space)) if array else (0, 0, 0)
-            self.table.extend((len(self.operands) // _OPERAND_WORDS, 0, used, *limits, *template.tail))
-            if index in flags:
-                self.table[W.Site.flags.offset // 4 - words] |= flags[index]
+            self.table.extend((len(self.operands) // _OPERAND_WORDS, 0, sure_from, used, *limits, *template.tail))
+            self.table[W.Site.flags.offset // 4 - words] |= flags.get(index, 0) | W.IS_SURE * is_sure
             self._add_operands(step, template, shadows)
         for site in range(first, len(self.table), words):
             self.table[site + W.Site.shadows.offset // 4] = len(shadows)

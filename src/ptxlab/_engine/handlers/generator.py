@@ -32,11 +32,14 @@ def entry_code() -> FunctionCode:
     return control.function(lambda pc, *rest: control.enter(load(pc, U64), pc, *rest), _PARAMETERS, threaded=False)
 
 
-def observer_code() -> FunctionCode:
+def observer_code(is_calm: bool = False) -> FunctionCode:
     """Of the record before each that is watched. Its field is the watcher's number for the site."""
 
     def body(pc: Value, frame: Value, lanes: Value, state: Value) -> None:
         context = Context(pc, frame, lanes, state, 1)
+        if is_calm:
+            with when(context.warp.is_eventful.get() == 0, likely=True):
+                context.go_on()
         with when(control.result_at(context.listener.step.get(), U32, state, pc, lanes) != 0, likely=True):
             context.go_on()
 

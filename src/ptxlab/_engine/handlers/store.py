@@ -58,6 +58,10 @@ class HandlerStore(dict[Variant, int]):
         self.stop = stop_handler() if is_observed else 0
 
     @functools.cached_property
+    def observe_if_eventful(self) -> int:
+        return loader().load("calm observer", lambda: generator.observer_code(is_calm=True))
+
+    @functools.cached_property
     def skip(self) -> int:
         return loader().load("skip", generator.skip_code)
 

@@ -272,7 +272,8 @@ struct Warp {
     s32 heated_at;
     u32 stays_cold; /* For the rest of its turn. */
     u32 has_yielded;
-    u32 registers; /* Of each thread, once it has set them. */
+    u32 is_eventful; /* The listener wants to see its calm instructions too. */
+    u32 registers;   /* Of each thread, once it has set them. */
 
     u32 index;
     u32 limit;      /* The lowest rank at which other lanes wait to run in this frame. */

@@ -212,7 +212,7 @@ static void on_took(Warp *w, u64 *pc, u32 lanes, Frame *frame, const u32 *source
     if (step.s->tools & WATCH_NAN && step.site->flow == FLOW_OWN) nans_at_exchange(&step, sources);
 }
 
-static inline __attribute__((always_inline)) void find_addresses(const Step *step, u64 *addresses) {
+static inline __attribute__((always_inline)) void find_addresses(const Step *step, u64 *restrict addresses) {
     const Site *site = step->site;
     const Operand *base = step->operands + site->guards;
     u64 offset = site->sources > site->guards + 1 ? value_of(step, base + 1, 0) : 0;
@@ -235,16 +235,35 @@ WIDEST static bool find_shared_targets(const Step *step, Targets *restrict targe
     if (base->kind != OPERAND_REGISTER || base->bits != 32 || shared->size < step->site->size) return false;
     const u32 *addresses = (const u32 *)register_of(step, base);
     u32 offset = (u32)step->pc[1 + base[1].at] - (u32)shared->start;
-    u32 last = (u32)shared->size - step->site->size;
-    u32 bits = 0;
+    u32 active = step->active, spare = addresses[first(active)];
+    u32 bits = 0, lowest = ~0u, highest = 0;
     u64 host = shared->start + shared->delta;
-    for (u32 lane = 0; lane < LANES; lane++)
-        bits |= (addresses[lane] + offset) | (last - addresses[lane] - offset) >> 31 << 31;
+    for (u32 lane = 0; lane < LANES; lane++) {
+        u32 is_active = -(active >> lane & 1);
+        u32 address = ((addresses[lane] & is_active) | (spare & ~is_active)) + offset;
+        bits |= address;
+        lowest = address < lowest ? address : lowest;
+        highest = address > highest ? address : highest;
+    }
     for (u32 lane = 0; lane < LANES; lane++) targets->hosts[lane] = (char *)(host + (addresses[lane] + offset));
     targets->global = 0;
     targets->local = 0;
-    targets->shared = step->active;
-    return !(bits & (1u << 31 | (step->site->size - 1)));
+    targets->shared = active;
+    targets->lowest = host + lowest;
+    targets->span = highest - lowest + step->site->size;
+    return highest <= shared->size - step->site->size && !(bits & (step->site->size - 1));
+}
+
+/* The halves of the warp whose lanes are all there, and access one element after another. */
+WIDEST u32 lanes_in_runs(const Targets *targets, u32 size) {
+    u32 lanes = targets->global | targets->shared | targets->local, found = 0;
+    for (u32 head = 0; head < LANES; head += HALF) {
+        u64 off = (lanes >> head & LOW_HALF) ^ LOW_HALF;
+        char *const *hosts = targets->hosts + head;
+        for (u64 lane = 0; lane < HALF; lane++) off |= (u64)hosts[lane] - (u64)hosts[0] - lane * size;
+        found |= off ? 0 : (u32)LOW_HALF << head;
+    }
+    return found;
 }
 
 /* As the handler is about to. False after a fault. */
@@ -257,6 +276,7 @@ WIDEST static bool find_targets(const Step *step, Targets *restrict targets) {
     targets->global = 0;
     targets->shared = 0;
     targets->local = 0;
+    targets->span = 0;
     u64 addresses[LANES];
     if (space == SPACE_CONST && step->s->tools & WATCH_TOUCHES) {
         find_addresses(step, addresses);
@@ -269,18 +289,23 @@ WIDEST static bool find_targets(const Step *step, Targets *restrict targets) {
     u64 start = known->start;
     u64 delta = known->delta;
     u64 bound = known->size < site->size ? 0 : known->size - site->size + 1;
-    u64 odd = 0, bits = 0;
+    u64 bits = 0, lowest = ~0ull, highest = 0;
     find_addresses(step, addresses);
-#pragma GCC unroll 8
+    EACH_LANE(lane, ~step->active) addresses[lane] = addresses[first(step->active)];
     for (u32 lane = 0; lane < LANES; lane++) {
         targets->hosts[lane] = (char *)(addresses[lane] + delta);
-        odd |= (addresses[lane] - start) | (bound - 1 - (addresses[lane] - start));
         bits |= addresses[lane];
+        lowest = addresses[lane] < lowest ? addresses[lane] : lowest;
+        highest = addresses[lane] > highest ? addresses[lane] : highest;
     }
     /* Misaligned lanes go to the slow path too, which faults. */
-    if (odd >> 63 || bits & (site->size - 1))
+    if (!missed && lowest - start < bound && highest - start < bound && !(bits & (site->size - 1))) {
+        targets->lowest = lowest + delta;
+        targets->span = highest - lowest + site->size;
+    } else {
         for (u32 lane = 0; lane < LANES; lane++)
             missed |= (u32)(addresses[lane] - start >= bound || addresses[lane] & (site->size - 1)) << lane;
+    }
     EACH_LANE(lane, missed & step->active) {
         targets->hosts[lane] = step->s->watch->engine->translate(step->w, (u64 *)step->pc, addresses[lane], site->size,
                                                                  site->size, space, writes, lane);
@@ -302,7 +327,9 @@ WIDEST static bool find_targets(const Step *step, Targets *restrict targets) {
     return true;
 }
 
-static bool watch_access(const Step *step) {
+static bool is_access(const Site *site) { return site->effect >= EFFECT_LOAD && site->effect <= EFFECT_UPDATE; }
+
+static inline __attribute__((always_inline)) bool watch_access(const Step *step) {
     State *s = step->s;
     Targets targets;
     if (!(s->tools & ~(u32)(WATCH_SHUFFLE | WATCH_TRACE))) return true;
@@ -328,10 +355,9 @@ static __attribute__((noinline)) bool observe(Warp *w, u64 *pc, u32 lanes) {
     WarpState *own = state_of(w);
     State *s = step.s;
     u32 effect = step.site->effect;
-    bool is_access = effect >= EFFECT_LOAD && effect <= EFFECT_UPDATE;
     if (s->range_count) settle_ranges(s);
     if (s->is_making) nans_after(s);
-    if (s->tools & WATCH_SHUFFLE && is_access && step.site->space != SPACE_PARAM) {
+    if (s->tools & WATCH_SHUFFLE && is_access(step.site) && step.site->space != SPACE_PARAM) {
         w->rotation = draw(s->launch, LANES);
         if (!draw(s->launch, YIELD_ODDS)) {
             w->ask = ASK_YIELD;
@@ -352,16 +378,25 @@ static __attribute__((noinline)) bool observe(Warp *w, u64 *pc, u32 lanes) {
     s->steps++;
     s->latest = step.site;
     s->latest_frame = step.frame;
-    if (s->tracks_values) follow_values(&step);
+    if (s->tracks_values && may_be_undefined(&step)) follow_values(&step);
     if (!step.active) return true;
     if (s->tools & WATCH_NAN) nans_before(&step);
     if (own->products != w->products && s->tools & WATCH_RACE) check_products(&step);
-    if (is_access) return watch_access(&step);
+    if (is_access(step.site)) return watch_access(&step);
     if (effect == EFFECT_WARP_BARRIER || effect == EFFECT_COLLECTIVE)
         come_to_collective(&step);
     else if (effect && s->tools & WATCH_RACE)
         order_step(&step);
     return true;
+}
+
+/* What `observe` comes to for most accesses. */
+static __attribute__((noinline)) bool observe_calm_access(Warp *w, u64 *pc, u32 lanes) {
+    Step step = step_at(w, w->frame, pc, lanes);
+    step.s->steps++;
+    step.s->latest = step.site;
+    step.s->latest_frame = step.frame;
+    return watch_access(&step);
 }
 
 /* The debugger stops at a finding before its instruction runs, if that is when it comes to light. */
@@ -383,6 +418,9 @@ static u32 on_step(Warp *w, u64 *own_record, u32 lanes) {
     const State *s = own->state;
     const Site *site = s->sites + own_record[1];
     Shadow *shadows = w->frame->watched;
+    if (site->flags & IS_SURE && is_access(site) && !(w->is_eventful | site->guards | own->cluster_waiters) &&
+        !(s->tools & WATCH_SHUFFLE))
+        return observe_calm_access(w, own_record + 2, lanes);
     if (site->effect | site->guards | s->range_count | s->is_busy | (own->products != w->products) || !shadows ||
         site->flow == FLOW_OWN)
         return (s->tools & WATCH_DEBUG ? observe_and_pause : observe)(w, own_record + 2, lanes);

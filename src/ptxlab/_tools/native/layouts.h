@@ -77,6 +77,7 @@ enum {
     CLEARS_BITS = 524288,
     SWAPS_IF_EQUAL = 1048576,
     LACKS_FENCE = 2097152, /* A product, with no `wgmma.fence` since its registers were last written. */
+    IS_SURE = 4194304,     /* All its registers are such, so they are defined unless the warp is eventful. */
 };
 
 enum { FORMAT_NONE, FORMAT_F16, FORMAT_BF16, FORMAT_F32, FORMAT_F64, FORMAT_E4M3, FORMAT_E5M2 };
@@ -92,8 +93,9 @@ struct Operand {
 
 /* One instruction. Its operands are its guard, the parts of its addresses, its sources and its destinations. */
 struct Site {
-    u32 operands; /* The index of the first. */
-    u32 shadows;  /* Of its function. */
+    u32 operands;  /* The index of the first. */
+    u32 shadows;   /* Of its function. */
+    u32 sure_from; /* The first of them whose register is always written before it is read. */
     u32 used_bytes;
     u32 array_start; /* In shared memory or the frame's locals, the array that its address is derived from. */
     u32 array_bytes; /* Or 0. */

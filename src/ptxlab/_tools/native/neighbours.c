@@ -8,6 +8,8 @@ void check_array(const Step *step, const Targets *targets) {
     bool is_local = site->array_space == SPACE_LOCAL;
     u64 size = site->effect == EFFECT_LOAD ? 1 : site->size;
     if (step->w->block->cluster->size > 1 && site->space != SPACE_SHARED && !is_local) return;
+    u64 lowest = targets->lowest - shared->start - shared->delta - site->array_start;
+    if (!is_local && targets->span && lowest < site->array_bytes && lowest + targets->span <= site->array_bytes) return;
     EACH_LANE(lane, is_local ? targets->local : targets->shared) {
         u64 base = is_local ? (u64)local_memory(step->w, lane) + step->frame->locals : shared->start + shared->delta;
         u64 offset = (u64)targets->hosts[lane] - base - site->array_start;

@@ -4,10 +4,17 @@
  * block or warp only notes the time. All other synchronisation passes clocks. */
 #include "watch.h"
 
-/* What the strong writes to one address have released, for each scope, and in which block or cluster. */
+/* A clock that is yet to be advanced by one warp's own past, unless the time is 0. Most flags are never read, and
+ * advancing copies a node at each level. */
 typedef struct {
-    Clock *clocks[SCOPES];
-    u32 owners[SCOPES];
+    Clock *clock;
+    u32 warp, block_time, warp_time, lanes, time;
+    u32 owner; /* Its block or cluster. */
+} Release;
+
+/* What the strong writes to one address have released, for each scope. */
+typedef struct {
+    Release releases[SCOPES];
 } Location;
 
 #define EACH_SCOPE(scope, s, widest) EACH_LANE(scope, (s)->scopes & ((2u << (widest)) - 1))
@@ -64,17 +71,44 @@ Clock *knowledge_of(const Warp *w, u32 lanes) {
     return state_of(w)->has_clocks ? union_of(state_of(w)->state, state_of(w)->known, lanes) : NULL;
 }
 
+static Clock *clock_of(State *s, const Release *r) {
+    return r->time ? advanced(s, r->clock, r->warp, r->block_time, r->warp_time, r->lanes, r->time) : hold(r->clock);
+}
+
+static void work_out(State *s, Release *r) {
+    Clock *clock = clock_of(s, r);
+    drop(s, r->clock);
+    r->clock = clock;
+    r->time = 0;
+}
+
+/* Takes `more` over. */
+static void add_release(State *s, Release *r, Release more) {
+    more.owner = r->owner;
+    if (!r->clock && !r->time) {
+        *r = more;
+        return;
+    }
+    work_out(s, r);
+    work_out(s, &more);
+    absorb(s, &r->clock, more.clock);
+}
+
 /* All that `lanes` know, with the present of `present_lanes`. */
-static Clock *past_of(const Warp *w, u32 lanes, u32 present_lanes) {
+static Release release_of_past(const Warp *w, u32 lanes, u32 present_lanes) {
     const WarpState *own = state_of(w);
     Clock *known = knowledge_of(w, lanes);
     u32 now = tick(w);
     u32 warp_time = present_lanes == ~0u ? now : own->synced;
     /* The time of the whole warp stands for those of its lanes. */
     u32 single_lanes = present_lanes == ~0u ? 0 : present_lanes;
-    Clock *past = advanced(own->state, known, own->id, own->block->synced, warp_time, single_lanes, now);
-    drop(own->state, known);
-    return past;
+    return (Release){known, own->id, own->block->synced, warp_time, single_lanes, now, 0};
+}
+
+static Clock *past_of(const Warp *w, u32 lanes, u32 present_lanes) {
+    Release past = release_of_past(w, lanes, present_lanes);
+    work_out(state_of(w)->state, &past);
+    return past.clock;
 }
 
 static void share(const Warp *w, u32 lanes, Clock *clock) {
@@ -100,18 +134,25 @@ void sync_lanes(const Warp *w, u32 lanes) {
 }
 
 /* By a strong write at this site, to those within a scope. */
-Clock *released_by(const Warp *w, const Site *site, u32 lanes, u32 scope) {
+static Release release_by(const Warp *w, const Site *site, u32 lanes, u32 scope) {
     const WarpState *own = state_of(w);
-    if (site->flags & RELEASES) return past_of(w, lanes, lanes);
-    Clock *all = NULL;
+    if (site->flags & RELEASES) return release_of_past(w, lanes, lanes);
+    Release all = {0};
     for (u32 same; own->has_fenced && lanes; lanes &= ~same) {
         u32 time = own->fenced_at[scope][first(lanes)];
         same = 0;
         EACH_LANE(lane, lanes) same |= (u32)(own->fenced_at[scope][lane] == time) << lane;
         if (time)
-            absorb(own->state, &all, advanced(own->state, own->fenced[scope][first(lanes)], own->id, 0, 0, same, time));
+            add_release(own->state, &all,
+                        (Release){hold(own->fenced[scope][first(lanes)]), own->id, 0, 0, same, time, 0});
     }
     return all;
+}
+
+Clock *released_by(const Warp *w, const Site *site, u32 lanes, u32 scope) {
+    Release release = release_by(w, site, lanes, scope);
+    work_out(state_of(w)->state, &release);
+    return release.clock;
 }
 
 /* By a strong read at this site, of what was released to a scope. */
@@ -195,10 +236,15 @@ void order_reads(const Step *step, const Targets *targets) {
     for (u32 lanes = targets->global | targets->shared, same; step->s->locations.count && lanes; lanes &= ~same) {
         Location **found = (Location **)map_find(&step->s->locations, (u64)targets->hosts[first(lanes)]);
         same = found ? lanes_at(targets, lanes) : lanes & -lanes;
-        if (found)
-            EACH_SCOPE(scope, step->s, widest_scope(step, targets, first(lanes)))
-                if ((*found)->owners[scope] == owner_at(step->w, scope))
-                    acquire(step->w, step->site, same, scope, (*found)->clocks[scope]);
+        if (!found) continue;
+        EACH_SCOPE(scope, step->s, widest_scope(step, targets, first(lanes))) {
+            Release *release = &(*found)->releases[scope];
+            /* A thread learns nothing from its own. */
+            bool is_own = release->time && release->warp == state_of(step->w)->id && release->lanes == same;
+            if (release->owner != owner_at(step->w, scope) || (is_own && !(same & (same - 1)))) continue;
+            work_out(step->s, release);
+            acquire(step->w, step->site, same, scope, release->clock);
+        }
     }
 }
 
@@ -208,15 +254,15 @@ void order_writes(const Step *step, const Targets *targets) {
     for (u32 lanes = targets->global | targets->shared, same; lanes; lanes &= ~same) {
         same = lanes_at(targets, lanes);
         EACH_SCOPE(scope, s, widest_scope(step, targets, first(lanes))) {
-            Clock *released = released_by(step->w, step->site, same, scope);
-            if (!released) break;
+            Release released = release_by(step->w, step->site, same, scope);
+            if (!released.clock && !released.time) break;
             Location *location = map_make(s, &s->locations, (u64)targets->hosts[first(lanes)], sizeof(Location));
-            if (location->owners[scope] != owner_at(step->w, scope)) {
-                drop(s, location->clocks[scope]);
-                location->clocks[scope] = NULL;
+            Release *kept = &location->releases[scope];
+            if (kept->owner != owner_at(step->w, scope)) {
+                drop(s, kept->clock);
+                *kept = (Release){.owner = owner_at(step->w, scope)};
             }
-            location->owners[scope] = owner_at(step->w, scope);
-            absorb(s, &location->clocks[scope], released);
+            add_release(s, kept, released);
         }
     }
 }

@@ -1,7 +1,10 @@
 /* Finds accesses that conflict and are not ordered.
  *
  * Each granule of memory remembers its last plain write, and two other accesses since. A page's granules are as wide
- * as the narrowest access that it has seen, and each of its three planes is made when first needed. */
+ * as the narrowest access that it has seen, and each of its three planes is made when first needed.
+ *
+ * Most pages are only ever accessed by halves of warps, with a granule for each lane in turn. Such a page is *striped*:
+ * it has one cell for each half, whose lane is that of the first granule. Any other access gives it a cell for each. */
 #include "watch.h"
 
 enum { PAGE_SHIFT = 9, PAGE_BYTES = 1 << PAGE_SHIFT, WIDEST_GRANULE = 16, PLANES = 3, MOST_NOTED_READS = 4096 };
@@ -9,7 +12,8 @@ enum { PAGE_SHIFT = 9, PAGE_BYTES = 1 << PAGE_SHIFT, WIDEST_GRANULE = 16, PLANES
 typedef struct Page {
     Epoch *planes[PLANES];
     u32 shift;
-    bool has_atomics;
+    uint8_t lead; /* The granules of its first stripe that lie on the page before. */
+    bool has_atomics, is_striped;
 } Page;
 
 /* Lanes of two accesses. */
@@ -18,6 +22,9 @@ typedef struct {
 } Pair;
 
 static u32 plane_bytes(u32 shift) { return (PAGE_BYTES >> shift) * sizeof(Epoch); }
+static u32 bytes_of(const Page *page) {
+    return page->is_striped ? plane_bytes(page->shift) / HALF + sizeof(Epoch) : plane_bytes(page->shift);
+}
 static bool is_agent(const Epoch *e) { return e->warp & AGENTS; }
 static bool is_strong(const Epoch *e) { return e->act == ACT_STRONG_READ || e->act == ACT_STRONG_WRITE; }
 static bool is_same_turn(const Epoch *a, const Epoch *b) {
@@ -36,7 +43,23 @@ static void split(State *s, Page *page, u32 shift) {
     page->shift = shift;
 }
 
-static inline Page *page_at(State *s, u64 number) {
+static void unstripe(State *s, Page *page) {
+    for (u32 plane = 0; plane < PLANES; plane++) {
+        Epoch *stripes = page->planes[plane];
+        Epoch *cells = stripes ? take(s, plane_bytes(page->shift)) : NULL;
+        for (u32 i = 0; stripes && i < (u32)PAGE_BYTES >> page->shift; i++) {
+            cells[i] = stripes[(i + page->lead) / HALF];
+            cells[i].lanes <<= (i + page->lead) % HALF;
+        }
+        give_back(s, stripes, bytes_of(page));
+        page->planes[plane] = cells;
+    }
+    page->is_striped = false;
+}
+
+static bool is_blank(const Page *page) { return !page->planes[0] && !page->planes[1] && !page->planes[2]; }
+
+static inline Page *page_as_it_is(State *s, u64 number) {
     if (UNLIKELY(s->recent[number % RECENT_PAGES].number != number)) {
         u64 before = s->pages.count;
         Page *page = map_make(s, &s->pages, number, sizeof(Page));
@@ -47,15 +70,24 @@ static inline Page *page_at(State *s, u64 number) {
     return s->recent[number % RECENT_PAGES].page;
 }
 
+static inline Page *page_at(State *s, u64 number) {
+    Page *page = page_as_it_is(s, number);
+    if (UNLIKELY(page->is_striped)) unstripe(s, page);
+    return page;
+}
+
 void forget_accesses(State *s, char *host, u64 size) {
     for (u64 at = (u64)host, end = at + size, next; at < end; at = next) {
         next = (at | (PAGE_BYTES - 1)) + 1;
-        Page **page = (Page **)map_find(&s->pages, at >> PAGE_SHIFT);
-        for (u32 plane = 0; page && plane < PLANES; plane++) {
-            u64 from = at % PAGE_BYTES >> (*page)->shift;
-            u64 last = ((next < end ? next : end) - 1) % PAGE_BYTES >> (*page)->shift;
-            if ((*page)->planes[plane]) memset((*page)->planes[plane] + from, 0, (last + 1 - from) * sizeof(Epoch));
-        }
+        Page **found = (Page **)map_find(&s->pages, at >> PAGE_SHIFT);
+        if (!found) continue;
+        Page *page = *found;
+        u64 bytes = (next < end ? next : end) - at;
+        if (page->is_striped && (page->lead || (at | bytes) % (HALF << page->shift))) unstripe(s, page);
+        u32 shift = page->shift + (page->is_striped ? first(HALF) : 0);
+        u64 from = at % PAGE_BYTES >> shift, last = (at + bytes - 1) % PAGE_BYTES >> shift;
+        for (u32 plane = 0; plane < PLANES; plane++)
+            if (page->planes[plane]) memset(page->planes[plane] + from, 0, (last + 1 - from) * sizeof(Epoch));
     }
 }
 
@@ -106,12 +138,13 @@ static void note(const Access *a, u32 kind, u32 reason, const Epoch *e, Pair pai
         report(a->s, kind, reason, party_in(&a->epoch, pair.own), party_in(e, pair.other), place_of(a->w, host));
 }
 
-static bool is_in_scope(const Access *a, const Epoch *e) {
+static inline bool is_in_scope(const Access *a, const Epoch *e) {
     u32 scope = a->s->sites[e->site].scope < a->site->scope ? a->s->sites[e->site].scope : a->site->scope;
+    if (scope == SCOPE_GPU) return true;
     u32 own = a->epoch.warp >> BLOCK_SHIFT;
     u32 other = e->warp >> BLOCK_SHIFT;
     u32 size = a->w->block->cluster->size;
-    return scope == SCOPE_GPU || own == other || (scope == SCOPE_CLUSTER && own / size == other / size);
+    return own == other || (scope == SCOPE_CLUSTER && own / size == other / size);
 }
 
 static bool stored_bytes(const Step *step, u32 lane, char *bytes) {
@@ -262,7 +295,7 @@ static void check_against(const Access *a, const Epoch *e, const Epoch *beside, 
 }
 
 static inline Epoch *cell_in(State *s, Page *page, u32 plane, u32 index) {
-    if (UNLIKELY(!page->planes[plane])) page->planes[plane] = take(s, plane_bytes(page->shift));
+    if (UNLIKELY(!page->planes[plane])) page->planes[plane] = take(s, bytes_of(page));
     return page->planes[plane] + index;
 }
 
@@ -280,7 +313,7 @@ static inline void put(Epoch *cell, const Access *a, u32 lanes) {
 }
 
 /* Whether the new access can stand for an older one that is no plain write, and so takes its place or joins it. */
-static inline bool supersedes(Epoch *e, const Access *a, u32 lanes) {
+static inline __attribute__((always_inline)) bool supersedes(Epoch *e, const Access *a, u32 lanes) {
     if (!e->lanes) {
         put(e, a, lanes);
         return true;
@@ -296,6 +329,21 @@ static inline bool supersedes(Epoch *e, const Access *a, u32 lanes) {
     if (!is_same_turn(e, &a->epoch) || is_agent(e)) return false;
     e->lanes |= lanes;
     return true;
+}
+
+/* Of any access but a plain write. */
+static inline __attribute__((always_inline)) void remember(const Access *a, Page *page, u32 index, u32 lanes) {
+    u32 act = a->epoch.act;
+    page->has_atomics |= act == ACT_STRONG_WRITE;
+    Epoch *older = cell_in(a->s, page, 1, index);
+    if (supersedes(older, a, lanes)) return;
+    Epoch *newer = cell_in(a->s, page, 2, index);
+    if (supersedes(newer, a, lanes)) return;
+    /* Keep what is likelier to conflict later: another kind of access, or else another block's. */
+    bool keeps_newer = newer->act != act ? older->act == act || older->act < newer->act
+                                         : older->act == act && !((older->warp ^ a->epoch.warp) >> UNIT_SHIFT) &&
+                                               (newer->warp ^ a->epoch.warp) >> UNIT_SHIFT;
+    put(keeps_newer ? older : newer, a, lanes);
 }
 
 static void visit(const Access *a, Page *page, u32 index, u32 lanes, const char *host) {
@@ -321,16 +369,7 @@ static void visit(const Access *a, Page *page, u32 index, u32 lanes, const char 
         if (newer) *newer = (Epoch){0};
         return;
     }
-    page->has_atomics |= act == ACT_STRONG_WRITE;
-    older = cell_in(a->s, page, 1, index);
-    if (supersedes(older, a, lanes)) return;
-    newer = cell_in(a->s, page, 2, index);
-    if (supersedes(newer, a, lanes)) return;
-    /* Keep what is likelier to conflict later: another kind of access, or else another block's. */
-    bool keeps_newer = newer->act != act ? older->act == act || older->act < newer->act
-                                         : older->act == act && !((older->warp ^ a->epoch.warp) >> UNIT_SHIFT) &&
-                                               (newer->warp ^ a->epoch.warp) >> UNIT_SHIFT;
-    put(keeps_newer ? older : newer, a, lanes);
+    remember(a, page, index, lanes);
 }
 
 static void touch(const Access *a, char *host, u32 size, u32 lanes) {
@@ -365,9 +404,8 @@ Access access_by(const Warp *w, const Site *site, u32 act) {
 }
 
 static inline void put_lane(Epoch *cell, const Epoch *epoch, u32 lane) {
-    Epoch own = *epoch;
-    own.lanes = 1u << lane;
-    *cell = own;
+    *cell = *epoch;
+    cell->lanes = 1u << lane;
 }
 
 /* Lanes from `lane` access one granule after another. This does the usual cases of that, until it meets another. */
@@ -403,8 +441,71 @@ static u32 sweep(const Access *given, Page *page, u32 index, u32 lane, u32 end) 
     return lane;
 }
 
+/* A plain access by the half of a warp from `head`, as far as it is on the page of its nth granule. False unless that
+ * page can stay striped, and nothing races. */
+static inline bool touch_stripe(const Access *a, u64 start, u32 nth, u32 head) {
+    u32 shift = first(a->site->size);
+    u64 host = start + (nth << shift);
+    Page *page = page_as_it_is(a->s, host >> PAGE_SHIFT);
+    u32 granule = (u32)host % PAGE_BYTES >> shift;
+    uint8_t lead = (nth - granule) % HALF;
+    if (!page->is_striped && is_blank(page)) *page = (Page){.shift = shift, .lead = lead, .is_striped = true};
+    if (!page->is_striped || page->shift != shift || page->lead != lead) return false;
+    u32 index = (granule + lead) / HALF;
+    bool writes = a->epoch.act == ACT_WRITE;
+    for (u32 plane = 0; plane < (writes ? PLANES : 1); plane++)
+        if (page->planes[plane] && !is_plainly_before(page->planes[plane] + index, a, 1u << head)) return false;
+    if (!writes) {
+        remember(a, page, index, 1u << head);
+        return true;
+    }
+    put_lane(cell_in(a->s, page, 0, index), &a->epoch, head);
+    for (u32 plane = 1; plane < PLANES; plane++)
+        if (page->planes[plane]) page->planes[plane][index] = (Epoch){0};
+    return true;
+}
+
+/* The usual atomic meets only others of its own instruction, which is enough for its scope. Returns the other lanes. */
+static u32 touch_atomically(const Access *given, const Targets *targets, u32 lanes) {
+    const Access a = *given;
+    u32 left = 0, size = a.site->size;
+    if (a.site->flags & IS_VOLATILE ||
+        (a.site->scope != SCOPE_GPU && (targets->global || a.w->block->cluster->size > 1)))
+        return lanes;
+    EACH_LANE(lane, lanes) {
+        u64 host = (u64)targets->hosts[lane];
+        Page *page = page_at(a.s, host >> PAGE_SHIFT);
+        u32 index = (u32)host % PAGE_BYTES >> page->shift;
+        bool is_usual = size == 1u << page->shift;
+        is_usual = is_usual && (!page->planes[0] || is_plainly_before(page->planes[0] + index, &a, 1u << lane));
+        for (u32 plane = 1; plane < PLANES; plane++) {
+            const Epoch *e = page->planes[plane] ? page->planes[plane] + index : NULL;
+            is_usual = is_usual && (!e || !e->lanes || e->site == a.epoch.site);
+        }
+        if (is_usual)
+            remember(&a, page, index, 1u << lane);
+        else
+            left |= 1u << lane;
+    }
+    return left;
+}
+
 static void touch_all(const Access *a, const Targets *targets, u32 offset, u32 size) {
-    for (u32 lanes = targets->global | targets->shared; lanes;) {
+    u32 lanes = targets->global | targets->shared;
+    if (a->epoch.act == ACT_STRONG_WRITE) {
+        if (targets->hosts[first(lanes)] != targets->hosts[31 - __builtin_clz(lanes)])
+            lanes = touch_atomically(a, targets, lanes);
+    } else if (!is_strong(&a->epoch) && size == a->site->size && size <= WIDEST_GRANULE) {
+        u32 runs = lanes_in_runs(targets, size) & lanes;
+        for (u32 head = 0; head < LANES && (runs >> head & LOW_HALF) == LOW_HALF; head += HALF) {
+            u64 start = (u64)targets->hosts[head];
+            bool is_on_two_pages = start % PAGE_BYTES + HALF * size > PAGE_BYTES;
+            if (start & (size - 1) || !touch_stripe(a, start, 0, head)) break;
+            if (is_on_two_pages && !touch_stripe(a, start, HALF - 1, head)) break;
+            lanes &= ~((u32)LOW_HALF << head);
+        }
+    }
+    while (lanes) {
         u32 lane = first(lanes);
         u32 end = lane + 1;
         u32 rest = lanes & (lanes - 1);
@@ -441,8 +542,9 @@ static void check_read(const Access *a, const Targets *targets) {
 static void check_coherence(const Access *a, const Targets *targets) {
     EACH_LANE(lane, targets->global) {
         const char *host = targets->hosts[lane];
-        const Page *page = page_at(a->s, (u64)host >> PAGE_SHIFT);
+        Page *page = page_as_it_is(a->s, (u64)host >> PAGE_SHIFT);
         if (!page->planes[0] && !page->has_atomics) continue;
+        if (page->is_striped) unstripe(a->s, page);
         for (u32 plane = 0; plane < PLANES; plane++)
             for (u64 at = 0; page->planes[plane] && at < a->site->size; at += 1u << page->shift) {
                 const Epoch *e = page->planes[plane] + ((u64)(host + at) % PAGE_BYTES >> page->shift);

@@ -27,6 +27,8 @@ static void add_range(State *s, Range range) {
 
 static State *reaching(Warp *w, const u64 *pc) {
     State *s = state_of(w)->state;
+    /* The next step settles what was reached. */
+    w->is_eventful = 1;
     s->reacher = w;
     s->reacher_frame = w->frame;
     s->reacher_pc = pc;

@@ -57,6 +57,11 @@ void touch_targets(const Step *step, const Targets *targets) {
     u32 used = step->site->used_bytes;
     u32 offset = used ? first(used) : 0;
     u32 size = (used ? 32 - (u32)__builtin_clz(used) : step->site->size) - offset;
+    if (!used && !~targets->global && targets->span == LANES * size && !~lanes_in_runs(targets, size) &&
+        targets->hosts[HALF] == targets->hosts[0] + HALF * size) {
+        touch_range(step->w, step->site, targets->hosts[0], targets->span, step->site->effect != EFFECT_LOAD);
+        return;
+    }
     for (u32 lanes = targets->global; lanes;) {
         const char *start = targets->hosts[first(lanes)];
         const char *end = start + size;

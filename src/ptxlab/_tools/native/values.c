@@ -4,18 +4,21 @@
  * Where the rule for an instruction is not exact, it errs toward calling bits defined only if it works across lanes. */
 #include "values.h"
 
-enum { LARGEST_ALIGNMENT = 16 };
+enum { LARGEST_ALIGNMENT = 16, LONGEST_SCAN = 256 };
 
 void reset_shadows(State *s, Frame *frame) {
     Shadow *shadows = frame->watched;
     u32 unset = s->tools & WATCH_INIT ? ~0u : 0;
-    for (u32 i = 1, count = shadows ? shadows->origin : 0; i < count; i++) shadows[i] = (Shadow){unset, unset, 0, 0};
+    if (!shadows) return;
+    const Site *site = s->sites + shadows->origin;
+    for (u32 i = 1; i < site->sure_from; i++) shadows[i] = (Shadow){unset, unset, 0, 0};
+    memset(shadows + site->sure_from, 0, (site->shadows - site->sure_from) * sizeof(Shadow));
 }
 
 Shadow *open_shadows(State *s, Frame *frame, const Site *site) {
     frame->watched = malloc(site->shadows * (sizeof(Shadow) + sizeof(Masks)));
     if (!frame->watched) give_up(s, NULL);
-    *(Shadow *)frame->watched = (Shadow){.origin = site->shadows};
+    *(Shadow *)frame->watched = (Shadow){.origin = number_of(s, site)};
     reset_shadows(s, frame);
     return frame->watched;
 }
@@ -55,6 +58,7 @@ static inline __attribute__((always_inline)) u32 undefined_lanes(const Step *ste
 void taint(const Step *step, const Operand *o, u32 lane, u64 mask, u32 origin) {
     mask &= all_bits(o->bits);
     if (!o->shadow || !mask) return;
+    step->w->is_eventful = 1;
     masks_of(step, o)[lane] = mask;
     shadow_of(step, o)->lanes |= 1u << lane;
     shadow_of(step, o)->origin = origin;
@@ -349,7 +353,18 @@ static void update(const Step *step, u32 lane, char *host, bool is_global, u32 o
     if (origin || old) mark(step->s, host, step->site->size, origin && !is_global ? origin : DEFINED);
 }
 
-/* Tells the usual case quickly: all of a warp's bytes lie in one page or two, and are defined. */
+/* Tells the usual case quickly: all that lies between a warp's first and last byte is defined. */
+static bool is_span_defined(const Targets *targets) {
+    const u64 *marks = (const u64 *)marks_at((char *)(targets->lowest & -8ull));
+    u64 span = targets->span + targets->lowest % 8;
+    if (!targets->span || targets->lowest % MARKED_PAGE + targets->span > MARKED_PAGE) return false;
+    if (!marks) return true;
+    u64 all = span <= LONGEST_SCAN ? ~0ull : 0;
+    for (u32 i = 0; all && i < (span + 7) / 8; i++) all &= marks[i];
+    return !~all;
+}
+
+/* And the next: all of a warp's bytes lie in one page or two, and are defined. */
 WIDEST static bool are_defined(const Targets *targets, u32 lanes, u32 size) {
     u64 low = (u64)targets->hosts[first(lanes)] & -(u64)MARKED_PAGE;
     u64 spread = 0;
@@ -379,9 +394,16 @@ void follow_access(const Step *step, const Targets *targets) {
     const Site *site = step->site;
     u32 lanes = targets->global | targets->shared | targets->local;
     u32 origin = 0;
-    u32 undefined = undefined_lanes(step, site->sources, site->destinations, lanes, &origin);
+    u32 undefined = 0;
     const char *clean = NULL;
-    define(step, step->active);
+    if (may_be_undefined(step)) {
+        undefined = undefined_lanes(step, site->sources, site->destinations, lanes, &origin);
+        define(step, step->active);
+    }
+    if (!lanes || (!undefined && is_span_defined(targets))) return;
+    u32 runs = site->effect == EFFECT_STORE && !undefined ? lanes_in_runs(targets, site->size) : 0;
+    EACH_LANE(lane, runs & (1u | 1u << HALF)) mark(step->s, targets->hosts[lane], HALF * site->size, DEFINED);
+    lanes &= ~runs;
     if (!lanes || (!undefined && are_defined(targets, lanes, site->size))) return;
     EACH_LANE(lane, lanes) {
         char *host = targets->hosts[lane];

@@ -4,7 +4,7 @@
 
 typedef u64 Masks[LANES];
 
-/* A frame's shadows are followed by their masks. The first shadow is no register's, and its origin is their count. */
+/* A frame's shadows are followed by their masks. The first shadow is no register's, and its origin is a site there. */
 static inline u64 *masks_of(const Step *step, const Operand *o) {
     return ((Masks *)(shadows_of(step) + step->site->shadows))[o->shadow];
 }

@@ -9,7 +9,7 @@
 
 /* For loops over a warp that the compiler vectorises. */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
-#define WIDEST __attribute__((target_clones("avx2", "default")))
+#define WIDEST __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
 #define WIDEST
 #endif
@@ -181,6 +181,8 @@ static inline char *register_of(const Step *step, const Operand *o) {
 }
 static inline u64 all_bits(u32 bits) { return ~0ull >> (64 - bits); }
 
+static inline bool may_be_undefined(const Step *step) { return step->w->is_eventful || !(step->site->flags & IS_SURE); }
+
 static inline u32 truth_of(const Step *step, const Operand *o) {
     return *(u32 *)register_of(step, o) ^ -(u32)(o->kind == OPERAND_NEGATED);
 }
@@ -222,7 +224,13 @@ static inline Party party_of(const Warp *w, const Site *site, u32 lane, u32 act)
 typedef struct {
     char *hosts[LANES];
     u32 global, shared, local;
+    u64 lowest, span; /* Of all their bytes, if they are in one region. Otherwise the span is 0. */
 } Targets;
+
+enum { HALF = LANES / 2, LOW_HALF = (1 << HALF) - 1 };
+
+/* events.c */
+u32 lanes_in_runs(const Targets *targets, u32 size);
 
 /* findings.c */
 Place place_of(const Warp *w, const char *host);

@@ -40,6 +40,8 @@ class CudaContext(Handle):
     @property
     def reachable(self) -> int:
         """The bits of the devices whose memory it may use."""
+        if not self.peers:
+            return self.device.bit
         return sum({each.device.bit for each in (self, *self.peers)})
 
     @property

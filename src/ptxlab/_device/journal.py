@@ -20,10 +20,10 @@ from ptxlab._tools import reports
 FOLDER_VARIABLE = "PTXLAB_JOURNAL"
 JUDGE = "exec"
 """The suffix of a file that is named after the process of `ptxlab exec`."""
-_COUNTED = """
+COUNTED = """
     launches weakly_checked unfinished host_operators library_calls untried_configurations suppressed
 """.split()
-_COUNTS = struct.Struct(f"{len(_COUNTED)}Q")
+_COUNTS = struct.Struct(f"{len(COUNTED)}Q")
 _MOST_REPEATS = 3
 
 
@@ -158,10 +158,10 @@ def launch() -> Iterator[None]:
 
 
 def count(what: str, change: int = 1) -> None:
-    _counters()[_COUNTED.index(what)] += change
+    counters()[COUNTED.index(what)] += change
 
 
-def _counters() -> memoryview:
+def counters() -> memoryview:
     if not _counts:
         storage: mmap.mmap | bytearray = bytearray(_COUNTS.size)
         if place := os.environ.get(FOLDER_VARIABLE):
@@ -190,7 +190,7 @@ def read(folder: Path) -> Journal:
     for _, (key, record) in entries(folder, "hazards"):
         if (first := hazards.setdefault(key, record)) is not record:
             first["count"] += record["count"]
-    totals = {name: sum(each[index] for each in counts) for index, name in enumerate(_COUNTED)}
+    totals = {name: sum(each[index] for each in counts) for index, name in enumerate(COUNTED)}
     return Journal(**totals, events=events, hazards=[*hazards.values()])
 
 

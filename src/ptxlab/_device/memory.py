@@ -325,11 +325,16 @@ class AddressSpace:
             return [Allocation(*each, block.is_writable, name) for each in block.listed_regions()]
         return [block.described(peers) for block in self.live.around(address) + self.dead.around(address)]
 
+    def table(self) -> bytes:
+        """What kernels check their accesses against. It is the same object for as long as nothing changes."""
+        self._frozen_table = self._frozen_table or self._with_regions()
+        return self._frozen_table
+
     @contextmanager
     def granted(self, peers: int, may_use_host: bool) -> Iterator[Grants]:
         """For the length of a launch, which does not hold the lock."""
         with LOCK:
-            table = self._frozen_table = self._frozen_table or self._with_regions()
+            table = self.table()
             self._launches += 1
         try:
             yield Grants(table, peers, lambda address: self.near(address, peers), may_use_host)

@@ -15,6 +15,8 @@ from ptxlab._engine.watching import WatchedRun
 from ptxlab._ptx import module as syntax
 from ptxlab._validate.module import JudgedModule
 
+_MOST_PLANS = 16
+
 
 class LoadedModule:
     """With its own copy of its variables."""
@@ -34,15 +36,17 @@ class LoadedKernel:
         )
         with preparing():
             self.program = Program(function, module.memory, context.open_heap(), device.gpu, watcher, counters)
-        self._latest: tuple[object, Plan] | None = None
+        self._plans: dict[object, Plan] = {}
 
     def plan(
         self, grid: Shape, block: Shape, shared: int, cluster: Shape | None = None, is_cooperative: bool = False
     ) -> Plan:
-        latest, key = self._latest, (grid, block, shared, cluster, is_cooperative)
-        if not latest or latest[0] != key:
-            latest = self._latest = key, Plan(self.program, grid, block, shared, self.options, cluster, is_cooperative)
-        return latest[1]
+        key = grid, block, shared, cluster, is_cooperative
+        if not (plan := self._plans.get(key)):
+            if len(self._plans) >= _MOST_PLANS:
+                self._plans.clear()
+            plan = self._plans[key] = Plan(self.program, grid, block, shared, self.options, cluster, is_cooperative)
+        return plan
 
 
 class Launch(Action, WatchedRun):

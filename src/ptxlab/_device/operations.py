@@ -70,6 +70,10 @@ class Action:
         """Is called with the lock held. What may take long returns its steps."""
         return None
 
+    def runs_at_once(self, context: CudaContext) -> bool:
+        """Is called with the lock held while the timeline is idle. If it is True, it is over and needs no operation."""
+        return False
+
     def graphs(self) -> Sequence[Any]:
         """Those that it owns."""
         return ()

@@ -100,11 +100,11 @@ class Stream(Handle):
             self._legacy._unjoined.pop(self, None)
 
     def enqueue(self, action: Action) -> None:
-        if not self.capture:
-            self.submit(action)
-        else:
+        if self.capture:
             require(self.capture.is_valid, Status.CAPTURE_INVALIDATED)
             self.frontier = {self.capture.graph.add(action, self.frontier): b""}
+        elif CAPTURES or not TIMELINE.is_idle or not action.runs_at_once(self.context):
+            self.submit(action)
 
     def submit(self, action: Action, *after: Operation) -> Operation:
         operation = self.last = self._add(action, [*after, *self._predecessors()])
@@ -131,14 +131,18 @@ class Stream(Handle):
 
     def _add_graph(self, graph: Graph, after: list[Operation]) -> Operation:
         """Only their edges order its nodes. Returns an operation that follows them all."""
-        start = self._add(NOTHING, after)
         added: dict[GraphNode, Operation] = {}
+        start = after if TIMELINE.is_idle else [self._add(NOTHING, after)]
         for node in graph.in_order():
-            predecessors = [added[each] for each in node.dependencies] or [start]
-            added[node] = self._add(node.action if node.is_enabled else NOTHING, predecessors)
+            action, was_idle = node.action if node.is_enabled else NOTHING, TIMELINE.is_idle
+            if was_idle and action.runs_at_once(self.context):
+                continue
+            added[node] = self._add(action, [added[each] for each in node.dependencies if each in added] or start)
             if added[node].origin and node.origin:
                 added[node].origin = node.origin
-        return self._add(NOTHING, [start, *added.values()])
+            if was_idle:
+                TIMELINE.advance(added[node])
+        return self._add(NOTHING, [*start, *added.values()])
 
     def _predecessors(self) -> list[Operation]:
         """The legacy stream and the blocking streams wait for each other."""

@@ -92,6 +92,11 @@ class Timeline:
         """Whether a copy that was submitted now would surely be done when the call returned."""
         return not self._random and not self.pending
 
+    @property
+    def is_idle(self) -> bool:
+        """And nobody would be told of an operation."""
+        return not (self.pending or self._random or self.observers)
+
     def add(self, action: Action, context: CudaContext, stream: Handle | None, after: list[Operation]) -> Operation:
         """Records an operation. `advance` must follow."""
         operation = Operation(action, context, stream, after)

@@ -25,6 +25,9 @@ def resolve(library: str, symbol: str) -> Callable[[bytes], int]:
         from ptxlab._driver.installed import catch_up_at_exit
 
         return catch_up_at_exit
+    from ptxlab._driver import repeats
     from ptxlab._driver.dispatch import dispatcher
 
+    if layouts := repeats.LAYOUTS.get(symbol.removesuffix("_ptsz")):
+        return repeats.with_shortcut(symbol, dispatcher(library, symbol), layouts)
     return dispatcher(library, symbol)

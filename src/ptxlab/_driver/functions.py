@@ -24,6 +24,7 @@ from ptxlab._driver import registered, threads
 from ptxlab._driver.libraries import CudaModule, LibraryKernel
 from ptxlab._driver.loading import loading
 from ptxlab._engine import device_runtime, gpus
+from ptxlab._engine.brief import BriefLaunch
 from ptxlab._engine.device_runtime import ChildLaunch
 from ptxlab._engine.launch import BAD_CLUSTER, TOO_LARGE_TO_COOPERATE, Plan, Shape
 from ptxlab._engine.memory import Allocation
@@ -58,6 +59,7 @@ _FAULTS = {
     C.FAULT_CALLEE: Status.INVALID_PC,
     C.FAULT_DEADLOCK: Status.LAUNCH_TIMEOUT,
 }
+_LAUNCHES, _UNFINISHED = map(journal.COUNTED.index, ("launches", "unfinished"))
 _REFUSALS = {BAD_CLUSTER: Status.INVALID_CLUSTER_SIZE, TOO_LARGE_TO_COOPERATE: Status.COOPERATIVE_LAUNCH_TOO_LARGE}
 
 
@@ -68,6 +70,16 @@ class LaunchForm(NamedTuple):
     shared_mode: int = 0
     """Each is 0 to leave it to the function's attributes, 1 to allow only portable sizes, and more to allow all."""
     starts_early: bool = False
+
+
+def _may_use_host() -> bool:
+    """With PyTorch's CPU build, tensors are in host memory."""
+    return SPACE.has_offered_host_memory or ("torch" in sys.modules and not SPACE.is_host_memory_refused)
+
+
+@cache
+def _saves_a_launch() -> bool:
+    return bool(sights.current().saved_launch)
 
 
 @cache
@@ -147,6 +159,9 @@ class CudaFunction(Handle):
         return self._chosen.get(number, inherited.get(number, self._own_attributes.get(number, 0)))
 
     def check_attribute(self, number: int, value: int) -> None:
+        """Before it is set."""
+        if MAX_DYNAMIC_SHARED <= number <= LAST_ATTRIBUTE and value != self.attribute(number):
+            threads.REPEATABLE.clear()
         require(MAX_DYNAMIC_SHARED <= number <= LAST_ATTRIBUTE and (number != CARVEOUT or -1 <= value <= 100))
         if number == MAX_DYNAMIC_SHARED:
             most = self.most_dynamic_shared(mode=2)
@@ -222,13 +237,38 @@ class DriverLaunch(Launch):
     lent: Sequence[Allocation]
     kept: Any = None
     """Memory that a call has lent to the program."""
+    begun: BriefLaunch | None = None
 
     def __post_init__(self) -> None:
         self.starts_early = bool(self.form.starts_early)
-        # With PyTorch's CPU build, tensors are in host memory.
-        self.may_use_host = SPACE.has_offered_host_memory or (
-            "torch" in sys.modules and not SPACE.is_host_memory_refused
-        )
+        self.may_use_host = _may_use_host()
+        self._is_plain = self.plan.may_be_brief and not self.lent and not _saves_a_launch()
+
+    def can_run_at_once(self, context: CudaContext) -> bool:
+        is_at_home = self.function.module.context is context
+        return self._is_plain and is_at_home and not context.error and not _may_use_host()
+
+    def runs_at_once(self, context: CudaContext) -> bool:
+        if not self.can_run_at_once(context):
+            return False
+        self.begun = self.begin(context, self.parameters)
+        return not self.begun
+
+    def begin(self, context: CudaContext, arguments: bytearray | int) -> BriefLaunch | None:
+        """As `Plan.begin`."""
+        counters = journal.counters()
+        counters[_UNFINISHED] += 1
+        try:
+            begun = self.plan.begin(arguments, SPACE.table(), (context.reachable, context.limits[STACK_LIMIT] or 1))
+        finally:
+            counters[_UNFINISHED] -= 1
+        if begun:
+            # Nothing may be freed under its helper threads before it goes on.
+            begun.kept = guard = SPACE.granted(0, may_use_host=False)
+            guard.__enter__()
+        else:
+            counters[_LAUNCHES] += 1
+        return begun
 
     @property
     def kernel_name(self) -> str:

@@ -8,6 +8,7 @@ from ptxlab._device.handles import Handle
 from ptxlab._device.memory import SPACE, MemoryBlock, MemoryKind
 from ptxlab._device.modules import LoadedModule
 from ptxlab._device.status import Failure, Status
+from ptxlab._driver import threads
 from ptxlab._driver.loading import loading, parse
 from ptxlab._engine.gpus import GpuProfile
 from ptxlab._validate.module import JudgedModule
@@ -61,6 +62,7 @@ class CudaModule(Handle, LoadedModule):
 
     def close(self) -> None:
         super().close()
+        threads.REPEATABLE.clear()
         for function in self.functions.values():
             function.close()
         for block in self._blocks:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from ptxlab._device import settings, sights
 from ptxlab._device.status import Failure
+from ptxlab._driver import threads
 from ptxlab._driver.abi import object_at, string
 from ptxlab._driver.libraries import CudaLibrary, LibraryKernel
 from ptxlab._driver.loading import parse, read_image
@@ -39,6 +40,7 @@ def add(binary: int, table: list[int]) -> None:
 def remove(binary: int) -> None:
     """Another library may come to have the same addresses. Nothing waits for a lock, since this runs at exit too."""
     _libraries.pop(binary, None)
+    threads.REPEATABLE.clear()
     for address in _tables.pop(binary, [])[1::3]:
         if _binaries.get(address) == binary:
             del _binaries[address]

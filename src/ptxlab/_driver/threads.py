@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ptxlab._device.contexts import CudaContext, primary
 from ptxlab._device.devices import DEVICES, CudaDevice
@@ -32,6 +32,7 @@ class HostThread:
         self.capture_mode = GLOBAL_MODE
         self.site = CallSite()
         self.caller = 0
+        self.latest_launch: tuple[Any, Stream] | None = None
 
 
 class _Local(threading.local):
@@ -41,6 +42,8 @@ class _Local(threading.local):
 
 
 local = _Local()
+REPEATABLE: dict[object, tuple[Any, Stream, HostThread]] = {}
+"""The launches that `repeats.py` knows. Whatever changes a kernel, or takes one away, empties it."""
 # Python forgets a C thread between calls, so its own thread-local storage cannot keep these.
 _by_serial: dict[int, HostThread] = {}
 

@@ -3,7 +3,6 @@
 import codecs
 import copy
 import ctypes
-import itertools
 import math
 import os
 import sys
@@ -12,6 +11,7 @@ from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple
 
 from ptxlab._engine import device_runtime, faults, native, packing, watching
+from ptxlab._engine.brief import BriefLaunch, give_memory, grid_ids
 from ptxlab._engine.hot.layout import Layout
 from ptxlab._engine.hot.tiering import Tiering
 from ptxlab._engine.memory import Allocation, Grants
@@ -27,7 +27,6 @@ _LESS_PATIENCE = 16
 """By which that is divided from then on, since a kernel that waits gets a turn after each other operation."""
 _NEGLIGIBLE_SECONDS = 0.002
 _ALONE = watching.WatchedRun()
-_grid_ids = itertools.count(1)
 _pack_allocation = native.packer(C.Allocation).pack
 BAD_CLUSTER, TOO_LARGE_TO_COOPERATE = -1, -2
 """Beside the scheduler's faults, the driver has a status for each of these."""
@@ -96,6 +95,10 @@ class Plan:
         self._blank.room = room
         self._shape = grid, block, pack, x * y * z > 1
         self._tiering: Tiering | None = None
+        self.may_be_brief = not (program.watcher or program.has_children or is_cooperative)
+        self._brief: BriefLaunch | None = None
+        self._unheeded = 0.0
+        """Seconds of brief launches since fusing was last thought of."""
 
     def _find_tiering(self, elapsed: float) -> Tiering | None:
         """Most kernels never run long enough to need one."""
@@ -104,6 +107,27 @@ class Plan:
             key = Layout.of(*self._shape), tier == 2
             self._tiering = program.tierings.get(key) or program.tierings.setdefault(key, Tiering(program, *key))
         return self._tiering
+
+    def begin(self, arguments: bytearray | int, granted: bytes, limits: tuple[int, int]) -> BriefLaunch | None:
+        """Runs a first turn. If that is not the end of it, returns what `turns` must go on with. Only one thread may
+        call this at a time, and `BriefLaunch.run` has the meaning of the rest."""
+        if not (brief := self._brief):
+            brief = self._brief = BriefLaunch(self.program, self._blank)
+            self._unheeded = math.inf
+        if self._unheeded > _NEGLIGIBLE_SECONDS / 4:
+            tiering, self._unheeded = self._tiering or self._find_tiering(0), 0
+            brief.blank.hot = tiering.update() if tiering else 0
+        if not isinstance(arguments, int):
+            brief.parameters[:-1], arguments = arguments, 0
+        self._brief = None
+        if not brief.run(arguments, granted, limits):
+            return brief
+        self._brief, elapsed = brief, time.monotonic() - brief.started_at
+        self.program.seconds += elapsed
+        self._unheeded += elapsed
+        if self._tiering:
+            self._tiering.add_launch(elapsed)
+        return None
 
     def turns(
         self,
@@ -128,6 +152,21 @@ class Plan:
             if attempts.is_over:
                 return has_used_host
 
+    def _new_launch(
+        self, parameters: bytes | bytearray, arguments: Sequence[Allocation], grants: Grants | None
+    ) -> tuple[Any, object]:
+        table = b"".join([_pack_allocation(start, size, writable, 0, 0) for start, size, writable, _, _ in arguments])
+        data = bytearray(table + parameters + b"\0")
+        launch = C.Launch.from_buffer_copy(self._blank)
+        launch.gridid = next(grid_ids)
+        launch.arguments, launch.argument_count = ctypes.addressof(ctypes.c_char.from_buffer(data)), len(arguments)
+        launch.parameters, launch.parameter_bytes = launch.arguments + len(table), len(parameters)
+        variables = give_memory(launch, self.program.memory, grants.table if grants else b"")
+        if grants:
+            launch.peers = grants.peers
+            launch.host_memory = C.HOST_MEMORY_UNASKED if grants.host_memory else C.HOST_MEMORY_REFUSED
+        return launch, (data, variables)
+
     def _run(
         self,
         parameters: bytes | bytearray,
@@ -138,32 +177,23 @@ class Plan:
         attempts: watching.Attempts | None,
     ) -> Generator[bool, None, bool]:
         program, library = self.program, native.library()
-        memory, variables = program.memory, program.memory.table
         if program.has_children and children is None:
             raise UnsupportedError("a kernel that launches others runs only under `ptxlab exec`")
         needs_workspace = self._is_cooperative or program.has_children
         if workspace := device_runtime.workspace(program.has_children) if needs_workspace else None:
             arguments = [*arguments, Allocation(workspace.address, len(workspace.bytes), True, "the grid's workspace")]
-        table = b"".join([_pack_allocation(start, size, writable, 0, 0) for start, size, writable, _, _ in arguments])
-        data = bytearray(table + parameters + b"\0")
-        launch = C.Launch.from_buffer_copy(self._blank)
-        launch.gridid, launch.workspace = next(_grid_ids), workspace.address if workspace else 0
-        launch.arguments, launch.argument_count = ctypes.addressof(ctypes.c_char.from_buffer(data)), len(arguments)
-        launch.parameters, launch.parameter_bytes = launch.arguments + len(table), len(parameters)
-        launch.stack_limit = run.stack_limit
-        launch.globals, launch.global_count = ctypes.addressof(variables), len(variables)
-        if memory.constants:
-            launch.constants, launch.constant_bytes = memory.constants.address, memory.constant_bytes
-        if grants:
-            launch.granted = ctypes.c_void_p.from_buffer(ctypes.c_char_p(grants.table)).value
-            launch.granted_count = len(grants.table) // ctypes.sizeof(C.Allocation)
-            launch.peers = grants.peers
-            launch.host_memory = C.HOST_MEMORY_UNASKED if grants.host_memory else C.HOST_MEMORY_REFUSED
         # Fused code does not check its reads of parameters.
         may_fuse = len(parameters) >= program.parameter_bytes
-        if may_fuse and (tiering := self._tiering or self._find_tiering(0)):
-            launch.hot = tiering.update()
-        reference, started, compiling, timed_out = ctypes.byref(launch), time.monotonic(), 0.0, False
+        # The memory that a launch points to must outlast it.
+        if begun := run.begun:
+            launch, started, run.begun = begun.launch, begun.started_at, None
+        else:
+            launch, _memory = self._new_launch(parameters, arguments, grants)
+            launch.stack_limit, launch.workspace = run.stack_limit, workspace.address if workspace else 0
+            if may_fuse and (tiering := self._tiering or self._find_tiering(0)):
+                launch.hot = tiering.update()
+            started = time.monotonic()
+        reference, compiling, timed_out = ctypes.byref(launch), 0.0, False
         _, timeout, progress, write, _ = self._options
         output, watch, is_stuck = _Output(launch, write, attempts), None, False
         if program.watcher and attempts:
@@ -171,7 +201,8 @@ class Plan:
             watch = program.watcher.begin(program, launch, arguments, grants, run, attempts)
             watching.attach(launch, watch, program.watcher.seed)
         try:
-            while not timed_out and not library.ptxlab_advance(reference):
+            is_over = begun.is_over if begun else library.ptxlab_advance(reference)
+            while not is_over:
                 output.flush()
                 if watch:
                     watch.attend()
@@ -188,6 +219,7 @@ class Plan:
                     launch.patience, paused = self._blank.patience // _LESS_PATIENCE, time.monotonic()
                     yield True
                     started += time.monotonic() - paused
+                is_over = timed_out or library.ptxlab_advance(reference)
         finally:
             # Helper threads must be gone before the memory that they use is.
             if launch.crew:

@@ -16,6 +16,8 @@ class WatchedRun:
 
     starts_early = False
     stack_limit = 0
+    begun: Any = None
+    """The `BriefLaunch` that has had its first turn."""
     touches: list[bytes] | None = None
     """If it is a list, it gets the launch's `struct Touch`es."""
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from ptxlab._lanes import host
+from ptxlab._lanes.formats import Canonical
 from ptxlab._lanes.memory import Field
 from ptxlab._lanes.operations import gather
 from ptxlab._lanes.values import U32, U64, WARP, Type, Value, select
@@ -219,6 +220,10 @@ def exchange(warp: Warp, members: Value, value: Value, source: Value) -> Value:
     is_present = (members >> source & 1) != 0
     # What a lane that takes no part supplies is undefined. As 0, it does not depend on the tier.
     is_by_host = host.has("avx512f") and values.type.bits == 32 and source.lanes == values.lanes == WARP
-    taken = select(is_present, (host.chosen_words if is_by_host else gather)(values, source), 0)
+    choose = host.chosen_words if is_by_host else gather
+    if isinstance(values, Canonical):
+        taken: Value = Canonical(select(is_present, choose(values.raw, source), 0), values.type, values.is_flushed)
+    else:
+        taken = select(is_present, choose(values, source), 0)
     warp.took(taken, source, is_present)
     return taken

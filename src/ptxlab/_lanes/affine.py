@@ -214,6 +214,8 @@ class Affine(Value):
 
     def __rshift__(self, count: Value | int) -> Value:
         count = self._count(count)
+        if isinstance(count, int) and count >= self.type.bits - 1 and self._is_taken_for_positive():
+            return Affine.of_number(self.type, 0)
         if not isinstance(count, int) or (parts := self._carry_free(self.zeros)) is None:
             return self._shifted(operator.rshift, count)
         numbers = parts.offsets if self.type.is_signed else tuple(each & self.type.highest for each in parts.offsets)
@@ -221,6 +223,16 @@ class Affine(Value):
         if parts.base is None or self.zeros >= self.type.bits:
             return Affine(self.type, None, offsets)
         return Affine(self.type, parts.base >> count, offsets, max(self.zeros - count, 0))
+
+    def _is_taken_for_positive(self) -> bool:
+        """A signed division looks at the sign, which would make the shape of an index unknown."""
+        assume, is_index = current().assume, self.type.bits == 32 and self.lanes == WARP
+        if not (assume and is_index and self.base is not None and self.base.lanes == 1):
+            return False
+        if min(self.offsets) < 0 or max(self.offsets) >= _NEAR:
+            return False
+        assume(self.base.view(U32) < (1 << 31) - _NEAR)
+        return True
 
     def _shifted(self, operation: Callable[[Value, Value | int], Value], count: Value | int) -> Value:
         if self.groups == WARP or (isinstance(count, Value) and count.lanes > 1):

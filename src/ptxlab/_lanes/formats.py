@@ -52,11 +52,11 @@ class Format(NamedTuple):
 
     def is_tiny(self, bits: Value) -> Value:
         """Subnormal or zero."""
-        return (bits & self.nan) < 1 << self.fraction_bits
+        return (bits & self.nan >> self.fraction_bits << self.fraction_bits) == 0
 
     def flush(self, bits: Value) -> Value:
         if isinstance(bits, Canonical):
-            return Canonical(self.flush(bits.raw.unsigned).view(F32))
+            return bits if bits.is_flushed else Canonical(self.flush(bits.raw.unsigned).view(F32), is_flushed=True)
         return select(self.is_tiny(bits), bits & self.sign, bits)
 
     def canonical(self, bits: Value) -> Value:
@@ -150,15 +150,17 @@ class Format(NamedTuple):
 class Canonical(Value):
     """The bits of an f32, with any NaN made the GPU's. That is done only where they are read, and not decoded."""
 
-    def __init__(self, raw: Value, type: Type = U32) -> None:
+    def __init__(self, raw: Value, type: Type = U32, is_flushed: bool = False) -> None:
         self.raw, self.type, self.lanes = raw, type, raw.lanes
+        self.is_flushed = is_flushed
+        """It is known not to be subnormal."""
 
     @property
     def ref(self) -> str:  # type: ignore[override]
         return select(is_nan(self.raw), SINGLE.nan, self.raw.unsigned).ref
 
     def to(self, type: Type) -> Value:
-        return Canonical(self.raw, type) if type in (U32, S32) else super().to(type)
+        return Canonical(self.raw, type, self.is_flushed) if type in (U32, S32) else super().to(type)
 
 
 DOUBLE = Format(11, 52)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 
 from ptxlab import _containers
-from ptxlab._engine.handlers.cache import Cache
+from ptxlab._cache import Cache
 from ptxlab._engine.program import Program
 from ptxlab._errors import Error, LaunchError
 from ptxlab._isa import limits

@@ -1,9 +1,10 @@
 """A module that is judged as it is read: its top level at once, and each function when it is bound."""
 
 import contextlib
+import functools
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ptxlab._errors import Error, InvalidPtxWarning, UnsupportedError, ValidationError, warn_caller
 from ptxlab._isa import limits
@@ -17,10 +18,15 @@ from ptxlab._validate import declarations, header, initialisers
 from ptxlab._validate.binder import Binder, Bound
 from ptxlab._validate.findings import Findings, Need
 
+if TYPE_CHECKING:
+    from ptxlab._validate.remembered import RememberedFunctions
+
 Objection = Callable[[ValidationError], None]
 """What to do about a module that ptxas would refuse. Unless it raises, it is asked once and the module runs."""
 _PROVIDED_PREFIXES = ("cudaGraph", "__cuda_syscall")
 _LARGE_PARAMETERS = {4352: "8.1 sm_70", 256: "1.5"}
+_SHORTEST_REMEMBERED = 800
+"""Characters. A shorter module is bound sooner than the cache is opened."""
 _LARGE_SHARED = "8.0 sm_90a sm_100a sm_103a sm_107a sm_110a sm_120a sm_121a"
 
 
@@ -96,7 +102,7 @@ class JudgedModule(ParsedModule):
         header.judge_sections(self)
         self._object()
 
-    def _object(self) -> None:
+    def _judge_features(self) -> None:
         source = self.source
         while source.features:
             feature, lines = source.features.popitem()
@@ -106,6 +112,10 @@ class JudgedModule(ParsedModule):
                 )
             if (directive := DIRECTIVES.get(feature)) and (directive.floor != "1.0" or directive.withdrawn):
                 self.findings.need(Need.of(feature, directive.floor, directive.withdrawn), *lines)
+
+    def _object(self) -> None:
+        source = self.source
+        self._judge_features()
         if source.flaws and self._objection is not overlook:
             line, message = min(source.flaws, key=lambda flaw: flaw[0])
             more = f" (and {len(source.flaws) - 1:,} more: `ptxlab check` lists them)" if len(source.flaws) > 1 else ""
@@ -218,9 +228,24 @@ class JudgedModule(ParsedModule):
             elif floor := next((floor for least, floor in _LARGE_PARAMETERS.items() if size > least), None):
                 self.findings.need(Need.of(f"{size:,} bytes of parameters", floor), line)
 
-    def _bind(self, function: Function) -> Bound:
+    @functools.cached_property
+    def _remembered(self) -> "RememberedFunctions | None":
+        if not self.is_for_running or len(self.source.text) < _SHORTEST_REMEMBERED:
+            return None
+        from ptxlab._validate.remembered import RememberedFunctions
+
+        return RememberedFunctions(self, self._is_relocatable)
+
+    def _bind_afresh(self, function: Function) -> Bound:
         self._judge_header(function)
         bound = Binder(self, function, self.findings).bind()
+        self._judge_features()
+        if self._remembered and not self.source.flaws:
+            self._remembered.put(self, function, bound)
+        return bound
+
+    def _bind(self, function: Function) -> Bound:
+        bound = (self._remembered and self._remembered.get(self, function)) or self._bind_afresh(function)
         if function not in self._reaches:
             usage = bound.usage
             callees = tuple(each for each in usage.functions if not each.is_kernel)

@@ -144,6 +144,8 @@ def _launch(
     stream.enqueue(launch)
     if stream.capture:
         return
+    if not extra and not settings.current().launches_block:
+        threads.local.thread.latest_launch = launch, stream
     # A program that hands over its own arrays reads them next, with no call in between.
     may_be_late = TIMELINE.pending or TIMELINE.is_race_checked
     if settings.current().launches_block or (may_be_late and launch.takes_pageable_memory()):

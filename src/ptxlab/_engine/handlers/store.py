@@ -3,9 +3,9 @@
 import functools
 from collections.abc import Callable
 
+from ptxlab._cache import Cache
 from ptxlab._engine import native
 from ptxlab._engine.handlers import generator
-from ptxlab._engine.handlers.cache import Cache
 from ptxlab._engine.handlers.observed import tells_watcher
 from ptxlab._isa import tables
 from ptxlab._isa.variants import Variant

@@ -10,12 +10,13 @@ from ptxlab._engine.hot.machine import Machine
 from ptxlab._engine.hot.windows import Window
 from ptxlab._engine.native import C
 from ptxlab._isa.warp import Pointer
+from ptxlab._lanes import host
 from ptxlab._lanes.affine import Affine, Offsets, combined
 from ptxlab._lanes.memory import Field, load, load_scattered, store_scattered
 from ptxlab._lanes.operations import subtract_saturating
 from ptxlab._lanes.values import U32, WARP, Mask, Type, Value, ballot, per_lane
 
-_MOST_WINDOWS = 8
+_MOST_WINDOWS, _MOST_NARROW_WINDOWS = 8, 2
 
 
 class Accesses:
@@ -33,6 +34,12 @@ class Accesses:
         groups = 1 if address.base is None else address.base.lanes
         found = groups < WARP and windows.plan(_pattern(address), groups, self._machine.job.layout.width, type, count)
         return found if found and len(found) <= _MOST_WINDOWS else None
+
+    def _plan_load(self, address: Affine, type: Type, count: int) -> Sequence[Window] | None:
+        """Many windows of narrow elements take longer to shuffle together than to gather."""
+        plan = self._plan(address, type, count)
+        is_fiddly = plan and len(plan) > _MOST_NARROW_WINDOWS and type.bits < 32
+        return None if is_fiddly and host.has_quick_gathers() else plan
 
     def _batch(self, use: Use, space: str, address: Affine, size: int, *, writes: bool) -> RegularBatch:
         if (key := (*_key(use, space, address, size), writes)) not in self._regular:
@@ -70,8 +77,8 @@ class Accesses:
         return len(set(_pattern(address)[:width])) == width
 
     def load(self, use: Use, pointer: Pointer, type: Type, count: int) -> list[Value]:
-        if (host := self._parameter(pointer, type.bytes * count)) is not None:
-            return [load(host + index * type.bytes, type) for index in range(count)]
+        if (place := self._parameter(pointer, type.bytes * count)) is not None:
+            return [load(place + index * type.bytes, type) for index in range(count)]
         if self._is_quick_local(use, pointer, type):
             origin, offsets = self._local_places(use, pointer, type.bytes * count)
             return [load_scattered(origin + at * type.bytes, offsets, type, Mask(use.active)) for at in range(count)]
@@ -80,7 +87,7 @@ class Accesses:
             how = type, count, self._machine.job.has_avx512
             scattered.gather(use.handler(), _spread(pointer), *how, site, into.address)
             return [into.at(index * WARP).get(WARP) for index in range(count)]
-        if plan := self._plan(address, type, count):
+        if plan := self._plan_load(address, type, count):
             wholly = use.is_by_all or any(window.is_shared for window in plan)
             batch = self._batch(use, pointer.space, address, type.bytes * count, writes=False)
             batch.touches_idle_lanes |= wholly

@@ -176,8 +176,11 @@ class ScatteredBatch(Batch):
                 self._results[shift].set(into.at(at * WARP).get(WARP))
 
         # Where a warp spans the rows of an odd block, this reaches the next block's part of each.
+        # Where the lanes are near each other, later warps are likely to go on from there.
         for lane in (0, 10, 21, 31) if self.space == "global" else ():
-            prefetch(origin + distances.to(U32).lane(lane).to(U64) + 3 * LINE)
+            place = origin + distances.to(U32).lane(lane).to(U64)
+            prefetch(place + 3 * LINE)
+            prefetch(place + 32 * LINE, is_far_ahead=True)
         bases = self.first_address.base
         is_open = bases is not None and bases.lanes == WARP
         with control.block() as done:

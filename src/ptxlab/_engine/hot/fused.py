@@ -6,7 +6,7 @@ import json
 from array import array
 from typing import Any
 
-from ptxlab._engine.handlers.cache import KERNEL
+from ptxlab._cache import KERNEL
 from ptxlab._engine.handlers.store import loader, stop_handler
 from ptxlab._engine.hot import tables
 from ptxlab._engine.hot.layout import Layout

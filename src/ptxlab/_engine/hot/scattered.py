@@ -102,30 +102,30 @@ class Fetch(NamedTuple):
             result = Field(self.into, self.type).at(index * WARP + half.lanes[0])
             result.set(permute(elements, range(index, _HALF * stride, stride)))
 
-    def _in_pairs(self, half: _Half) -> None:
-        for first in range(0, self.length, 2):
-            length, into = min(self.length - first, 2), self.into + first * WARP * self.type.bytes
-            whole = load_scattered(
-                self.origin + first * self.type.bytes, half.offsets, Type("u", 32 * length), half.mask
-            )
-            self._replace(length=length, into=into).leave_behind(half, whole.view(self.type), length)
-
-    def _from_words(self, half: _Half) -> None:
-        """The aligned word round an element is on the same page."""
-        offsets = half.offsets + (self.origin & 3).to(U32)
-        words = load_scattered(self.origin & -4, offsets & -4, U32, half.mask)
-        self.leave_behind(half, (words >> (offsets & 3) * 8).to(self.type), 1)
+    def _by_gathers(self, half: _Half) -> None:
+        """Each takes as many elements as fit in two words, or in one."""
+        first, size = 0, self.type.bytes
+        while first < self.length:
+            length = next((each // size for each in (8, 4) if size <= each <= size * (self.length - first)), 1)
+            origin = self.origin + first * size
+            if length * size >= 4:
+                elements = load_scattered(origin, half.offsets, Type("u", 8 * length * size), half.mask).view(self.type)
+            else:
+                # The aligned word round an element is on the same page.
+                offsets = half.offsets + (origin & 3).to(U32)
+                words = load_scattered(origin & -4, offsets & -4, U32, half.mask)
+                elements = (words >> (offsets & 3) * 8).to(self.type)
+            self._replace(length=length, into=self.into + first * WARP * size).leave_behind(half, elements, length)
+            first += length
 
     def lane_by_lane(self, half: _Half) -> None:
         if self.is_one_instruction:
             return self.leave_behind(half, load_scattered(self.origin, half.offsets, self.type, half.mask), 1)
         # Each lane is likely to go on through a row of its own, and processors see no streams in that.
-        for lane in range(_HALF) if self.length >= 4 else ():
+        for lane in range(_HALF) if self.length * self.type.bytes >= 16 else ():
             prefetch(half.host(lane) + 2 * _PREFETCHED, is_far_ahead=True)
-        if self.type.bits == 32 and host.has_quick_gathers():
-            return self._in_pairs(half)
-        if self.type.bits < 32 and self.length == 1 and host.has_quick_gathers():
-            return self._from_words(half)
+        if self.type.bits <= 32 and host.has_quick_gathers():
+            return self._by_gathers(half)
         rows = [load(half.host(lane), self.type, self.length) for lane in range(_HALF)]
         if self.length == 1:
             return self.leave_behind(half, assemble(rows), 1)

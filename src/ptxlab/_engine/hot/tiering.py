@@ -5,7 +5,7 @@ import warnings
 import weakref
 from typing import TYPE_CHECKING
 
-from ptxlab._engine.handlers.cache import KERNEL
+from ptxlab._cache import KERNEL
 from ptxlab._engine.handlers.store import loader
 from ptxlab._engine.hot.layout import Layout
 from ptxlab._engine.program import Program, preparing

@@ -85,6 +85,7 @@ def open_library(path: Path) -> ctypes.CDLL:
 def library() -> ctypes.CDLL:
     loaded = open_library(_FOLDER / "libscheduler.so")
     loaded.ptxlab_advance.restype = ctypes.c_bool
+    loaded.ptxlab_begin.argtypes = (ctypes.c_uint64,) * 3
     return loaded
 
 

@@ -298,3 +298,16 @@ EXPORTED bool ptxlab_advance(Launch *launch) {
     if (over && !launch->output_bytes) ptxlab_end(launch);
     return over;
 }
+
+/* Starts a launch afresh from its blank. `arguments` is as in cudaLaunchKernel, or NULL if they are in place. */
+EXPORTED u32 ptxlab_begin(struct Brief *brief, void *const *arguments, u64 gridid) {
+    Launch *launch = brief->launch;
+    for (u32 i = 0; arguments && i < brief->parameters; i++) {
+        if (!arguments[i]) return BRIEF_NULL_ARGUMENT;
+        memcpy(brief->blank->parameters + brief->layout[2 * i], arguments[i], brief->layout[2 * i + 1]);
+    }
+    *launch = *brief->blank;
+    launch->gridid = gridid;
+    brief->is_over = ptxlab_advance(launch);
+    return brief->is_over && !launch->crew && !launch->fault.kind ? BRIEF_SUCCEEDED : BRIEF_NEEDS_ATTENTION;
+}

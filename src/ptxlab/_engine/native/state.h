@@ -492,3 +492,13 @@ struct Launch {
     struct Crew *crew;
     struct Fault fault;
 };
+
+enum { BRIEF_SUCCEEDED, BRIEF_NULL_ARGUMENT, BRIEF_NEEDS_ATTENTION };
+
+struct Brief {
+    struct Launch *launch;
+    struct Launch *blank;
+    u32 *layout; /* The offset and the size of each parameter. */
+    u32 parameters;
+    u32 is_over;
+};

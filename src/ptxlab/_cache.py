@@ -1,10 +1,11 @@
-"""Object code on disk.
+"""Object code, and functions that have been bound, on disk.
 
 An entry is written whole under another name and then renamed, and is checked against its hash when read. So
 concurrent processes, a kill and a damaged file cost at most a recompilation, as does a folder that cannot be written.
 """
 
 import contextlib
+import functools
 import hashlib
 import os
 import time
@@ -12,16 +13,17 @@ from pathlib import Path
 
 from ptxlab._folders import cache_home
 
-KERNEL = "kernel "
-"""Starts the key of a fused kernel. There is no end to those, so only the last used are kept."""
+KERNEL, FUNCTION = "kernel ", "function "
+"""Start the keys of fused kernels and of bound functions. There is no end to those, so only the last used are kept."""
 _MOST_KERNEL_BYTES = 256 << 20
 _DIGEST_BYTES = 32
 _UNUSED_SECONDS = 30 * 24 * 3600
-_SOURCES = ("_lanes", "_isa", "_engine")
+_SOURCES = ("_ptx", "_lanes", "_isa", "_validate", "_engine")
 
 
+@functools.cache
 def _source_digest() -> bytes:
-    digest, package = hashlib.sha256(), Path(__file__).parents[2]
+    digest, package = hashlib.sha256(), Path(__file__).parent
     for name in _SOURCES:
         for folder, subfolders, files in os.walk(package / name):
             subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
@@ -52,43 +54,48 @@ class Cache:
                 if len(folder.name) == len(self._salt) and time.time() - folder.stat().st_mtime > _UNUSED_SECONDS:
                     shutil.rmtree(folder, ignore_errors=True)
 
-    def _make_room_for_kernels(self, folder: Path) -> None:
+    def _make_room_for_kernels(self) -> None:
         """Once in a process, since it looks at every entry."""
-        folder.mkdir(exist_ok=True)
-        if self._has_made_room:
-            return
         self._has_made_room, room = True, _MOST_KERNEL_BYTES
-        for path, status in sorted(((path, path.stat()) for path in folder.iterdir()), key=lambda x: -x[1].st_mtime):
+        entries = ((entry.path, entry.stat()) for entry in os.scandir(self.folder / "kernels"))
+        for path, status in sorted(entries, key=lambda pair: -pair[1].st_mtime):
             if (room := room - status.st_size) < 0:
-                path.unlink(missing_ok=True)
+                Path(path).unlink(missing_ok=True)
 
-    def _path(self, key: str) -> Path:
-        return (
-            self.folder / ("kernels" if key.startswith(KERNEL) else "") / hashlib.sha256(key.encode()).hexdigest()[:32]
-        )
+    def _path(self, key: str) -> str:
+        """As text, since a warm start reads thousands."""
+        folder = "kernels/" if key.startswith((KERNEL, FUNCTION)) else ""
+        return f"{self.folder}/{folder}{hashlib.sha256(key.encode()).hexdigest()[:32]}"
 
     def _seal(self, key: str, code: bytes) -> bytes:
         return hashlib.sha256(f"{self._salt}{key}".encode() + code).digest()
 
     def get(self, key: str) -> bytes | None:
         try:
-            entry = self._path(key).read_bytes()
+            with open(path := self._path(key), "rb", buffering=0) as file:
+                entry = file.readall()
         except OSError:
             return None
-        if key.startswith(KERNEL):
+        if key.startswith((KERNEL, FUNCTION)):
             with contextlib.suppress(OSError):
-                os.utime(self._path(key))
+                os.utime(path)
         code = entry[_DIGEST_BYTES:]
         return code if entry[:_DIGEST_BYTES] == self._seal(key, code) else None
 
     def put(self, key: str, code: bytes) -> None:
-        temporary = self._path(key).with_suffix(f".{os.urandom(6).hex()}.part")
+        path = self._path(key)
+        temporary = f"{path}.{os.urandom(6).hex()}.part"
         try:
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if key.startswith(KERNEL):
-                self._make_room_for_kernels(temporary.parent)
-            temporary.write_bytes(self._seal(key, code) + code)
-            temporary.replace(self._path(key))
+            if not os.path.isdir(os.path.dirname(path)):
+                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                Path(path).parent.mkdir(exist_ok=True)
+            # Functions are many and small, so only one in 256 makes room.
+            is_due = key.startswith(KERNEL) or (key.startswith(FUNCTION) and path.endswith("00"))
+            if is_due and not self._has_made_room:
+                self._make_room_for_kernels()
+            with open(temporary, "wb") as file:
+                file.write(self._seal(key, code) + code)
+            os.replace(temporary, path)
         except OSError:
             with contextlib.suppress(OSError):
-                temporary.unlink()
+                os.unlink(temporary)

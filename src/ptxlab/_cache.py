@@ -93,8 +93,7 @@ class Cache:
             is_due = key.startswith(KERNEL) or (key.startswith(FUNCTION) and path.endswith("00"))
             if is_due and not self._has_made_room:
                 self._make_room_for_kernels()
-            with open(temporary, "wb") as file:
-                file.write(self._seal(key, code) + code)
+            Path(temporary).write_bytes(self._seal(key, code) + code)
             os.replace(temporary, path)
         except OSError:
             with contextlib.suppress(OSError):

@@ -14,7 +14,7 @@ OF_THE_ENGINE := test_asynchrony.py test_clusters.py test_control_flow.py test_f
 	test_new_instruction.py test_synchronisation.py test_tensor_copies.py test_cuda.py matrices/test_tensor_memory.py \
 	tiers/test_giving_way.py tiers/test_packing.py tiers/test_shortcuts.py tiers/test_switching.py hazards
 THREADED := test_api.py test_clusters.py test_faults.py test_memory.py test_synchronisation.py tiers/test_giving_way.py \
-	tiers/test_switching.py
+	tiers/test_switching.py hazards/test_threads.py
 NEWEST := $(lastword $(PROBED))
 
 .PHONY: demo test sanitize test-toolkits check-catalog catalog clients pytorch lint bench compare tables docs record setup clean

@@ -14,6 +14,7 @@ import ptxlab
 
 ROOT = Path(__file__).parents[1]
 CHECKS, MOST_ON_AVERAGE, MOST_TIME, MOST_MEMORY, ROUNDS = ("race", "init", "sync"), 4, 6, 12, 9
+LEAST_GAIN = 1.6
 REDUCTION = """
 __global__ void total(int n, const float *x, float *sum) {
     __shared__ float part[256];
@@ -39,10 +40,10 @@ def jobs(folder):
     yield "mandelbrot", ROOT / "examples/mandelbrot.cu", (32, 32), (16, 16), picture
 
 
-def seconds(kernel, launch):
-    started = time.process_time()
+def seconds(kernel, launch, clock=time.process_time):
+    started = clock()
     kernel(*launch)
-    return time.process_time() - started
+    return clock() - started
 
 
 def peak_kib():
@@ -59,15 +60,21 @@ def shadow_multiple(count):
 
 
 def main():
-    ratios = []
+    ratios, gains = [], []
     with tempfile.TemporaryDirectory() as folder:
         for name, path, *launch in jobs(folder):
             kernels = [ptxlab.load(path, threads=1, checks=each, tier=1).get_function(name) for each in ((), CHECKS)]
             off, on = np.min([[seconds(kernel, launch) for kernel in kernels] for _ in range(ROUNDS)], axis=0)
-            print(f"{name:<12}{1e3 * off:7.1f} ms off {1e3 * on:8.1f} ms on {on / off:5.1f}x", flush=True)
+            kernels += [ptxlab.load(path, threads=2, checks=each, tier=1).get_function(name) for each in ((), CHECKS)]
+            rounds = [[seconds(kernel, launch, time.monotonic) for kernel in kernels] for _ in range(ROUNDS)]
+            one_off, one, two_off, two = np.min(rounds, axis=0)
+            print(f"{name:<12}{1e3 * off:7.1f} ms off {1e3 * on:8.1f} ms on {on / off:5.1f}x", end="")
+            print(f"   two threads: {one / two:.2f}x the speed, and {one_off / two_off:.2f}x when off", flush=True)
             ratios.append(on / off)
-    print(f"Geometric mean: {statistics.geometric_mean(ratios):.1f}x")
+            gains.append(one / two)
+    print(f"Geometric mean: {statistics.geometric_mean(ratios):.1f}x, and {statistics.geometric_mean(gains):.2f}x")
     missed = statistics.geometric_mean(ratios) > MOST_ON_AVERAGE or max(ratios) > MOST_TIME
+    missed |= statistics.geometric_mean(gains) < LEAST_GAIN
     for count in (1 << 22, 10 << 22):
         multiple = float(subprocess.check_output([sys.executable, __file__, str(count)]))
         print(f"Shadow memory for {8 * count >> 20} MiB of saxpy: {multiple:.1f}x")

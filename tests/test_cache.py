@@ -122,3 +122,23 @@ def test_handlers_load_when_free_pages_are_far_apart():
         assert run("mov.u32 %r0, %laneid; brev.b32 %r0, %r0; popc.b32 %r0, %r0;") == [n.bit_count() for n in range(32)]
     """
     subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parent, check=True)
+
+
+def test_a_bound_function_is_kept_by_the_text_of_its_module(tmp_path):
+    script = """if True:
+        import sys
+        from kernels import run
+        from ptxlab._validate.binder import Binder
+        bound, bind = [], Binder.bind
+        Binder.bind = lambda self: bound.append(1) or bind(self)
+        top = f'''.global .u32 table[2] = {{5, {sys.argv[1]}}};
+        .func (.param .u32 r) second() {{ .reg .u32 x; ld.global.u32 x, [table + 4]; st.param.u32 [r], x; }}'''
+        body = ".param .u32 r; call (r), second; ld.param.u32 %r0, [r];" + "add.u32 %r0, %r0, 1;" * 20
+        print(*run(body, 1, top=top), len(bound))
+    """
+
+    def outcome(value):
+        command, variables = [sys.executable, "-c", script, value], os.environ | {"PTXLAB_CACHE_DIR": str(tmp_path)}
+        return subprocess.check_output(command, cwd=Path(__file__).parent, env=variables, text=True).split()
+
+    assert [outcome("7"), outcome("7"), outcome("8")] == [["27", "2"], ["27", "0"], ["28", "2"]]

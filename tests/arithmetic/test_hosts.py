@@ -9,11 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from arithmetic import inputs
+from arithmetic import inputs, sweeps
 from arithmetic.harness import assert_same, run
 from arithmetic.uses import CHAPTERS, DEFINITIONS, Use, chapter_of, covering, few
 
 _PLAIN_MODEL = "x86-64" if platform.machine().lower() in ("x86_64", "amd64") else "generic"
+_ON_HOST_UNITS = [each for each in sweeps.STATEMENTS if ".f16" in each or "dp4a" in each if "approx" not in each]
+# These have f16's subnormals and NaNs, as words and as halves.
+_PARTS = range(sweeps.PARTS) if os.environ.get("PTXLAB_ALL_FORMS") else (0x00, 0x37, 0xFF)
 
 
 def _forms(definition):
@@ -31,19 +34,32 @@ def _cases(chapter):
     return [(use, inputs.seeded(use)) for use in uses]
 
 
-@pytest.mark.parametrize("chapter", CHAPTERS)
-def test_a_plain_processor_gives_the_same_bits(chapter):
+def _on_a_plain_processor(asked):
     plain = subprocess.run(
-        [sys.executable, "-m", "arithmetic.test_hosts", chapter],
+        [sys.executable, "-m", "arithmetic.test_hosts", asked],
         cwd=Path(__file__).parents[1],
         env={**os.environ, "PTXLAB_CPU": _PLAIN_MODEL},
         capture_output=True,
         check=False,
     )
     assert plain.returncode == 0, plain.stderr.decode()
-    for (use, columns), results in zip(_cases(chapter), pickle.loads(plain.stdout), strict=True):
+    return pickle.loads(plain.stdout)
+
+
+@pytest.mark.parametrize("chapter", CHAPTERS)
+def test_a_plain_processor_gives_the_same_bits(chapter):
+    for (use, columns), results in zip(_cases(chapter), _on_a_plain_processor(chapter), strict=True):
         assert_same(use, columns, results, run(use, columns))
 
 
+@pytest.mark.parametrize("statement", _ON_HOST_UNITS)
+def test_what_the_host_has_instructions_for(statement):
+    """On all 2^32 values of a word, with PTXLAB_ALL_FORMS."""
+    assert sweeps.on_ptxlab(statement, _PARTS) == _on_a_plain_processor(statement)
+
+
 if __name__ == "__main__":
-    pickle.dump([run(use, columns) for use, columns in _cases(sys.argv[1])], sys.stdout.buffer)
+    if (asked := sys.argv[1]) in CHAPTERS:
+        pickle.dump([run(use, columns) for use, columns in _cases(asked)], sys.stdout.buffer)
+    else:
+        pickle.dump(sweeps.on_ptxlab(asked, _PARTS), sys.stdout.buffer)

@@ -4,6 +4,7 @@ import gc
 import subprocess
 import sys
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -163,3 +164,25 @@ def test_a_fused_module_goes_with_its_last_reference():
         assert program() is None
     finally:
         gc.enable()
+
+
+def test_a_branch_that_splits_a_warp_only_after_fusing(monkeypatch):
+    """Fused code takes it that a branch which has never split a warp will not."""
+    body = """ld.param.u32 %r1, [limit]; mov.u32 %r0, %t; mov.u32 %r2, 0;
+    AGAIN: setp.ge.u32 %p0, %t, %r1; @%p0 bra PAST; add.u32 %r0, %r0, 3;
+    PAST: add.u32 %r2, %r2, 1; setp.lt.u32 %p1, %r2, 100; @%p1 bra AGAIN;"""
+
+    def gain(self, elapsed, finished):
+        return 1e9 * (self._linked[-1].lost() if self._linked else self._launches)
+
+    monkeypatch.setattr(tiering.Tiering, "_gain", gain)
+    monkeypatch.setattr("ptxlab._engine.launch._NEGLIGIBLE_SECONDS", -1)
+    monkeypatch.setattr(
+        tiering, "loader", lambda: SimpleNamespace(cache=SimpleNamespace(get={}.get, put=lambda *_: None))
+    )
+    launched, counts = kernel(body, parameters=", .param .u32 limit"), []
+    for limit in (32, 32, 5, 9):
+        launched(1, 32, (out := np.zeros(32, "u4"), np.uint32(limit)))
+        assert out.tolist() == [t + 300 * (t < limit) for t in range(32)]
+        counts.append(versions(launched))
+    assert counts == [0, 1, 1, 2]

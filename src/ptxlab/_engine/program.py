@@ -75,6 +75,8 @@ class Program:
         """As `this_grid().sync()` does, which needs a cooperative launch."""
         self.has_children = False
         """It may launch kernels."""
+        self.is_undoable = False
+        """It changes nothing but memory: it neither prints, allocates nor launches."""
         self.registers = 0
         """Of each thread on a GPU, once someone has asked NVIDIA's assembler."""
         self.shared: dict[Variable, int] = {}
@@ -275,6 +277,8 @@ class Program:
         self.bounds = bounds if self.watcher else {}
         self._place_shared(list(bounds.values()))
         self.has_children = any(function.name == device_runtime.LAUNCH for function in functions)
+        builtins = {function.name for function in functions if function not in bounds}
+        self.is_undoable = not self.has_children and builtins <= {"__assertfail"}
         self.reads_workspace = not self.has_children and any(each.usage.reads_workspace for each in bounds.values())
         entries = {function: self._code.add(bound, store, self._resolve) for function, bound in bounds.items()}
         self.memory.publish()

@@ -34,7 +34,7 @@ class Attempts:
     printed = 0
     """Bytes, which a later run does not print again."""
     is_over = True
-    """False if the last run has been undone, and a debugger wants another."""
+    """False if the last run has been undone, and the watcher wants another."""
     flush_output: Callable[[], None]
 
 
@@ -43,6 +43,7 @@ class LaunchWatcher(Protocol):
     """The address of its `struct Listener`."""
     state: int
     """An address of its own, which its C finds in the launch's `watched`."""
+    threads: int
 
     def attend(self) -> None:
         """Between turns."""
@@ -77,5 +78,5 @@ class ProgramWatcher(Protocol[_Program]):
 
 
 def attach(launch: Any, watcher: LaunchWatcher, seed: int | None) -> None:
-    launch.listener, launch.watched, launch.threads = watcher.listener, watcher.state, 1
+    launch.listener, launch.watched, launch.threads = watcher.listener, watcher.state, watcher.threads
     launch.random = 0 if seed is None else 2 * seed + 1

@@ -52,6 +52,8 @@ class Template(NamedTuple):
     """The first that is one."""
     is_private: bool
     """It concerns only the thread's registers, its place and the kernel's parameters."""
+    strong_access: str
+    """Of one that may be to global memory: "update" if it is an atomic for the whole GPU, or else "other"."""
 
 
 def _leaves(kind: Kind, parameter: Parameter | None, field: int, group: int) -> Iterator[Leaf]:
@@ -191,4 +193,8 @@ def template(variant: Variant) -> Template:
     is_private = site.effect in (W.EFFECT_NONE, W.EFFECT_BRANCH) and site.flow != W.FLOW_OWN
     is_private |= site.effect == W.EFFECT_LOAD and space == C.SPACE_PARAM
     tail = tuple(array("I", bytes(site)[W.Site.guards.offset :]))
-    return Template(leaves, tail, site.effect, inputs, sources, is_private)
+    strong_access = ""
+    if traits.is_strong and effects.access and space in (C.SPACE_GLOBAL, C.SPACE_GENERIC):
+        is_for_gpu = site.scope == W.SCOPE_GPU and not site.flags & (W.IS_SYSTEM_WIDE | W.OVERWRITES | W.SWAPS_IF_EQUAL)
+        strong_access = "update" if site.effect == W.EFFECT_UPDATE and is_for_gpu else "other"
+    return Template(leaves, tail, site.effect, inputs, sources, is_private, strong_access)

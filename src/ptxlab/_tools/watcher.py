@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import time
 import weakref
 from array import array
 from collections.abc import Callable, Sequence
@@ -33,6 +34,10 @@ _TOOLS = {
 }
 _ACCESSES = (W.EFFECT_LOAD, W.EFFECT_STORE, W.EFFECT_UPDATE)
 _SEE_EVERY_STEP = W.WATCH_TRACE | W.WATCH_PROFILE | W.WATCH_NAN | W.WATCH_DEBUG
+_OF_TEAMS = W.WATCH_RACE | W.WATCH_INIT | W.WATCH_SYNC | W.WATCH_BOUNDS
+_WORTH_A_TEAM = 1 << 17
+"""Warps times instructions. A kernel with loops proves its worth by its time."""
+_SECONDS_WORTH_A_TEAM = 0.005
 _OPERAND_WORDS = ctypes.sizeof(W.Operand) // 4
 
 
@@ -56,6 +61,9 @@ class Watcher:
         self._code: Any = None
         """The debugger's."""
         self._steps, self._has_refills = 0, False
+        self.works_alone = bool(self.tools & ~_OF_TEAMS)
+        """Whether launches keep to one host thread. `native/team.c` says how others go."""
+        self.latest_seconds = 0.0
 
     def sites(self, bound: Bound, resolve: Callable[[AddressOf], int]) -> list[ObservedStep | None]:
         templates = [sites.template(variant) for variant, _, _ in bound.steps]
@@ -65,6 +73,7 @@ class Watcher:
         used_bytes, numbers = dict(bound.used_bytes), list[ObservedStep | None]()
         # The registers that may be read unset have the first shadows. A product reads what it seems only to write.
         uses = [*map(unset.registers_of, bound.steps, templates)]
+        flags |= self._blind_updates(templates, uses)
         is_exact = not has_products and not self.tools & _SEE_EVERY_STEP
         doubtful = unset.maybe_unset(bound, uses) if is_exact else [each for a, b in uses for each in a + b]
         shadows = {register: number for number, register in enumerate(dict.fromkeys([-1, *doubtful]))}
@@ -102,6 +111,22 @@ class Watcher:
                 flags |= dict.fromkeys(patterns.unfenced_products(code()), W.LACKS_FENCE)
         has_neighbours = len(bound.usage.shared) > 1 or bound.usage.declared_local_bytes
         return flags, ArrayFinder(code()) if has_neighbours and self.tools & W.WATCH_BOUNDS else None
+
+    def _blind_updates(
+        self, templates: Sequence[Template], uses: Sequence[tuple[list[int], list[int]]]
+    ) -> dict[int, int]:
+        """Any other strong access of global memory may be a word to another block or to the host, which no team has."""
+        strong = [index for index, template in enumerate(templates) if template.strong_access]
+        read = {register for reads, _ in uses for register in reads} if strong else set()
+        blind = [at for at in strong if templates[at].strong_access == "update" and read.isdisjoint(uses[at][1])]
+        self.works_alone |= len(blind) < len(strong)
+        return dict.fromkeys(blind, W.IS_BLIND)
+
+    def _threads_for(self, program: Program, launch: Any) -> int:
+        is_long = launch.blocks * launch.warps * self._steps > _WORTH_A_TEAM
+        is_long = is_long or self.latest_seconds > _SECONDS_WORTH_A_TEAM
+        may_share = program.is_undoable and not self.works_alone
+        return int(min(launch.threads, launch.clusters)) if is_long and may_share else 1
 
     def _add_operands(self, step: Step, template: Template, shadows: dict[int, int]) -> None:
         for kind, field, bits, group, offset, format in template.leaves:
@@ -143,6 +168,7 @@ class Watcher:
             self._code = self._code or DebuggedCode(program, self.known, self.tools != W.WATCH_DEBUG)
             attempts.kept = DebuggedLaunch(self.settings.debugger, self._code)
         watch = Watch(self, state, findings.Scene(program, self.known, launch, arguments, grants), run, attempts)
+        watch.threads = self._threads_for(program, launch)
         weakref.finalize(watch, library().ptxlab_close_watch, ctypes.byref(state)).atexit = False
         return watch
 
@@ -178,7 +204,7 @@ class Watch:
         self, watcher: Watcher, state: Any, scene: findings.Scene, run: WatchedRun, attempts: Attempts
     ) -> None:
         self._settings, self._state, self._scene, self._run = watcher.settings, state, scene, run
-        self._judge = watcher.judge
+        self._watcher, self._judge, self.threads, self._started = watcher, watcher.judge, 1, time.monotonic()
         self.listener, self.state = native.address_in(library(), "ptxlab_listener"), ctypes.addressof(state)
         self._trace = trace.Trace(scene, watcher.settings.write_trace) if state.tools & W.WATCH_TRACE else None
         self._attempts, self._debugged = attempts, attempts.kept
@@ -204,13 +230,22 @@ class Watch:
             self._state.trace_words = 0
             self._trace.add((ctypes.c_uint64 * count).from_address(self._state.trace)[:])
 
+    def _has_team_held(self) -> bool:
+        self._watcher.latest_seconds = (time.monotonic() - self._started) * self.threads
+        if self.threads == 1:
+            return True
+        # A finding stops a team as a fault does.
+        has_held = not self._scene.launch.fault.kind and library().ptxlab_join_team(ctypes.byref(self._state))
+        self._watcher.works_alone |= not has_held
+        return bool(has_held)
+
     def end(self, error: Error | None) -> Error | None:
         """A hazard goes before a fault, which it may well have caused."""
         debugged, self._debugged = self._debugged, None
         self.attend()
         if self._trace:
             self._trace.flush()
-        self._attempts.is_over = not (debugged and debugged.runs_again)
+        self._attempts.is_over = not (debugged and debugged.runs_again) and self._has_team_held()
         state, settings, failing = self._state, self._settings, list[Hazard]()
         found = (W.Finding * state.finding_count).from_address(state.findings) if state.finding_count else ()
         for finding in found:
@@ -230,6 +265,7 @@ class Watch:
             library().ptxlab_undo(ctypes.byref(state))
             error = None
         elif self._run.touches is not None and state.touch_count:
+            library().ptxlab_sort_touches(ctypes.byref(state))
             self._run.touches.append(ctypes.string_at(state.touches, state.touch_count * ctypes.sizeof(W.Touch)))
         # Nothing may keep the shadow memory, as a traceback would.
         library().ptxlab_close_watch(ctypes.byref(state))

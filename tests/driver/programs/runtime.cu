@@ -518,3 +518,39 @@ SCENARIO(what_was_written_follows_copies_and_launches) {
     for (int word : {0, 1, 3, 2, 2}) copy_word<<<1, 1>>>(copied + word, out);
     OK(cudaDeviceSynchronize() || cudaFree(partial) || cudaFree(out));
 }
+
+// A launch like an earlier one takes a shortcut, which must notice all that has changed since.
+// reports misuse: its attribute allows 50,000
+// reports fault: use after free
+// status 1
+SCENARIO(repeated_launches) {
+    int *values = ints();
+    cudaStream_t stream = new_stream();
+    for (int amount = 1; amount <= 4; amount++) add<<<1, 32, 0, stream>>>(values, amount);
+    CHECK(first(values) == 10);
+
+    cudaGraph_t graph;
+    OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    add<<<1, 32, 0, stream>>>(values, 100);
+    OK(cudaStreamEndCapture(stream, &graph));
+    CHECK(first(values) == 10);
+
+    int *flag = pinned_flag();
+    for (int waits : {0, 0, 1}) {
+        *flag = !waits;
+        await<<<1, 1, 0, stream>>>(flag);
+        if (waits) IS(cudaStreamQuery(stream), cudaErrorNotReady);
+        *(volatile int *)flag = 1;
+        OK(cudaStreamSynchronize(stream));
+    }
+
+    for (int allowed : {60000, 60000, 50000}) {
+        OK(cudaFuncSetAttribute(last_shared, cudaFuncAttributeMaxDynamicSharedMemorySize, allowed));
+        last_shared<<<1, 1, 60000>>>(15000, values);
+        IS(cudaGetLastError(), allowed == 60000 ? cudaSuccess : cudaErrorInvalidValue);
+    }
+
+    OK(cudaFree(values));
+    add<<<1, 32, 0, stream>>>(values, 1);
+    IS(cudaDeviceSynchronize(), cudaErrorIllegalAddress);
+}

@@ -1,7 +1,7 @@
 /* All that passes between the engine and whoever watches a launch.
  *
- * The scheduler is a library of its own, which links to no tool. A watched launch carries a listener, and has one host
- * thread. The `watched` member of a launch, cluster, block, warp, frame or deferred operation is the listener's to
+ * The scheduler is a library of its own, which links to no tool. A watched launch carries a listener.
+ * The `watched` member of a launch, cluster, block, warp, frame or deferred operation is the listener's to
  * fill and to free: the scheduler only starts it as NULL.
  *
  * The generator reads the layout of `Listener` from here, as it does those of state.h. */
@@ -10,6 +10,8 @@
 struct Listener {
     /* It must call `take_turn` and return what that does, which is true once the launch is over. */
     bool (*turn)(Launch *launch, bool take_turn(Launch *));
+    /* On each further host thread, counted from 1. It must call `work`, which ends with the caller's turn. */
+    void (*help)(Launch *launch, u32 index, void work(void *), void *worker);
 
     void (*cluster_start)(Cluster *cluster, u64 index);
     void (*cluster_end)(Cluster *cluster); /* Before what is left completes. */

@@ -118,7 +118,7 @@ static void forget_other_threads(void) { is_someone_alone = false; }
 
 __attribute__((constructor)) static void prepare_for_forks(void) { pthread_atfork(NULL, NULL, forget_other_threads); }
 
-static void *help(void *argument) {
+static void work_until_paused(void *argument) {
     Worker *worker = argument;
     Launch *launch = worker->launch;
     struct Crew *crew = launch->crew;
@@ -128,6 +128,16 @@ static void *help(void *argument) {
         else if (!work_briefly(worker))
             break;
     }
+}
+
+static void *help(void *argument) {
+    Worker *worker = argument;
+    Launch *launch = worker->launch;
+    struct Crew *crew = launch->crew;
+    if (launch->listener)
+        launch->listener->help(launch, (u32)(worker - crew->workers), work_until_paused, worker);
+    else
+        work_until_paused(worker);
     pthread_mutex_lock(&crew->lock);
     worker->is_at_work = false;
     pthread_cond_signal(&crew->changed);
@@ -232,10 +242,11 @@ static enum State work_for_a_turn(Launch *launch) {
 
 /* True once the launch is over. */
 static bool take_turn(Launch *launch) {
-    if (launch->has_given_way && launch->crew->has_hired) hire(launch);
+    if ((launch->has_given_way || launch->listener) && launch->crew->has_hired) hire(launch);
     launch->has_given_way = 0;
     enum State state = work_for_a_turn(launch);
     if (state == RESTING) give_way(launch);
+    if (launch->listener) dismiss(launch->crew);
     return state == DONE;
 }
 

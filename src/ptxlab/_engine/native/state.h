@@ -473,7 +473,7 @@ struct Launch {
     struct Mappings *mappings;
     const struct Listener *listener; /* Or NULL. */
     void *watched;
-    u64 turns;  /* That warps have had, if it is watched. */
+    u64 turns;  /* That warps have had, if it is watched on one thread. */
     u64 random; /* The state of a shuffled schedule, or 0. */
 
     u64 blocks;

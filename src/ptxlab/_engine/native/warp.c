@@ -262,7 +262,7 @@ static bool run_cold_turn(Warp *w) {
         w->progressed = 0;
         w->blocked_at = NULL;
     }
-    if (w->listener) w->block->launch->turns++;
+    if (w->listener && w->block->launch->threads == 1) w->block->launch->turns++;
     w->has_yielded = 0;
     w->stays_cold = 0;
     return (!has_spun && heat(w) && ends_turn_hot(w->block, w)) || finish_turn(w);

@@ -3,12 +3,13 @@
 
 enum { YIELD_ODDS = 4 };
 
+static _Thread_local State *helper_state;
+
 static struct Watch *watch_of(const Launch *launch) { return launch->watched; }
-static State *state_in(const Launch *launch) { return watch_of(launch)->state; }
+static State *state_in(const Launch *launch) { return helper_state ?: watch_of(launch)->state; }
 static bool is_on(const Launch *launch, u32 tool) { return watch_of(launch)->tools & tool; }
 
-static State *open_state(Launch *launch) {
-    struct Watch *watch = watch_of(launch);
+State *open_state(Launch *launch, struct Watch *watch) {
     State *s = calloc(1, sizeof(State));
     if (!s) return NULL;
     watch->state = s;
@@ -24,7 +25,7 @@ static State *open_state(Launch *launch) {
     return s;
 }
 
-EXPORTED void ptxlab_close_watch(struct Watch *watch) {
+void close_state(struct Watch *watch) {
     State *s = watch->state;
     if (s) {
         close_storage(s);
@@ -35,11 +36,31 @@ EXPORTED void ptxlab_close_watch(struct Watch *watch) {
     free(watch->findings);
     free(watch->trace);
     free(watch->touches);
+}
+
+EXPORTED void ptxlab_close_watch(struct Watch *watch) {
+    State *s = watch->state;
+    if (s && s->team) close_team(s->team);
+    close_state(watch);
     if (watch->pausing) free(watch->pausing->clusters);
 }
 
+static State *open_leader(Launch *launch) {
+    State *s = open_state(launch, watch_of(launch));
+    bool needs_team = launch->threads > 1 || is_on(launch, WATCH_DEBUG);
+    return s && (!needs_team || open_team(s)) ? s : NULL;
+}
+
+static void on_help(Launch *launch, u32 index, void work(void *), void *worker) {
+    helper_state = member_state(watch_of(launch)->state, index);
+    if (!helper_state)
+        watch_of(launch)->engine->publish(launch, &(Fault){.kind = FAULT_HOST_MEMORY});
+    else if (!setjmp(helper_state->escape))
+        work(worker);
+}
+
 static bool on_turn(Launch *launch, bool take_turn(Launch *)) {
-    State *volatile s = state_in(launch) ?: open_state(launch);
+    State *volatile s = state_in(launch) ?: open_leader(launch);
     if (!s) {
         watch_of(launch)->engine->publish(launch, &(Fault){.kind = FAULT_HOST_MEMORY});
         return true;
@@ -52,6 +73,8 @@ static bool on_turn(Launch *launch, bool take_turn(Launch *)) {
     if (s->tools & WATCH_RACE && launch->blocks > 1u << (32 - BLOCK_SHIFT))
         give_up(s, "the race check follows 2^26 blocks at most");
     bool is_over = take_turn(launch);
+    /* What runs meanwhile must not see stores that may yet be undone. */
+    if (launch->has_given_way && launch->threads > 1) give_up(s, "one thread runs this again");
     unlock_marks();
     return is_over;
 }
@@ -236,22 +259,23 @@ WIDEST static bool find_shared_targets(const Step *step, Targets *restrict targe
     const u32 *addresses = (const u32 *)register_of(step, base);
     u32 offset = (u32)step->pc[1 + base[1].at] - (u32)shared->start;
     u32 active = step->active, spare = addresses[first(active)];
-    u32 bits = 0, lowest = ~0u, highest = 0;
+    u32 shift = first(step->site->size), lowest = ~0u, highest = 0;
     u64 host = shared->start + shared->delta;
     for (u32 lane = 0; lane < LANES; lane++) {
         u32 is_active = -(active >> lane & 1);
         u32 address = ((addresses[lane] & is_active) | (spare & ~is_active)) + offset;
-        bits |= address;
-        lowest = address < lowest ? address : lowest;
-        highest = address > highest ? address : highest;
+        /* Rotated, a misaligned address is out of bounds. */
+        u32 element = address >> shift | address << (-shift & 31);
+        lowest = element < lowest ? element : lowest;
+        highest = element > highest ? element : highest;
     }
     for (u32 lane = 0; lane < LANES; lane++) targets->hosts[lane] = (char *)(host + (addresses[lane] + offset));
     targets->global = 0;
     targets->local = 0;
     targets->shared = active;
-    targets->lowest = host + lowest;
-    targets->span = highest - lowest + step->site->size;
-    return highest <= shared->size - step->site->size && !(bits & (step->site->size - 1));
+    targets->lowest = host + (lowest << shift);
+    targets->span = (highest - lowest + 1) << shift;
+    return highest < shared->size >> shift;
 }
 
 /* The halves of the warp whose lanes are all there, and access one element after another. */
@@ -335,6 +359,7 @@ static inline __attribute__((always_inline)) bool watch_access(const Step *step)
     if (!(s->tools & ~(u32)(WATCH_SHUFFLE | WATCH_TRACE))) return true;
     if (!(step->site->space == SPACE_SHARED && find_shared_targets(step, &targets)) && !find_targets(step, &targets))
         return false;
+    if (s->team && targets.global) claim_targets(step, &targets);
     if (s->tools & WATCH_DEBUG && step->site->effect != EFFECT_LOAD) pause_at_store(step, &targets);
     if (s->tools & WATCH_NAN) nans_at_access(step, &targets);
     if (step->site->array_bytes) check_array(step, &targets);
@@ -436,6 +461,7 @@ static u32 on_step(Warp *w, u64 *own_record, u32 lanes) {
 
 EXPORTED const struct Listener ptxlab_listener = {
     .turn = on_turn,
+    .help = on_help,
     .cluster_start = on_cluster_start,
     .cluster_end = on_cluster_end,
     .cluster_free = on_cluster_free,

@@ -47,6 +47,7 @@ bool count_repeat(State *s, u32 kind, u32 reason, u32 site, u32 other_site) {
 
 void add_finding(State *s, Finding finding) {
     struct Watch *watch = s->watch;
+    if (s->launch->threads > 1) give_up(s, "one thread runs this again");
     watch->findings = grown(s, watch->findings, watch->finding_count, sizeof(Finding));
     s->last_key = key_of(finding.kind, finding.reason, finding.found.site, finding.other.site);
     void **index = map_add(&s->findings, s->last_key);

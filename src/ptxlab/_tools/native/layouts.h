@@ -78,6 +78,7 @@ enum {
     SWAPS_IF_EQUAL = 1048576,
     LACKS_FENCE = 2097152, /* A product, with no `wgmma.fence` since its registers were last written. */
     IS_SURE = 4194304,     /* All its registers are such, so they are defined unless the warp is eventful. */
+    IS_BLIND = 8388608,    /* An atomic for the whole GPU, whose result nothing reads. */
 };
 
 enum { FORMAT_NONE, FORMAT_F16, FORMAT_BF16, FORMAT_F32, FORMAT_F64, FORMAT_E4M3, FORMAT_E5M2 };

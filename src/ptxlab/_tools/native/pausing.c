@@ -1,14 +1,8 @@
-/* The debugger's part in a launch: it tells Python when a warp comes to where it should stop, keeps the path of one
- * warp, and saves what stores overwrite, so that the launch can run again. Python arms only the sites that matter. */
+/* The debugger's part in a launch: it tells Python when a warp comes to where it should stop, and keeps the path of
+ * one warp. Python arms only the sites that matter. */
 #include "watch.h"
 
 typedef u32 Pause(u32 reason, const Warp *w, u32 site, u32 lanes);
-
-/* A page of the host as it was, and which of its bytes have been written since. */
-typedef struct {
-    u64 words[TOUCH_WORDS];
-    char bytes[TOUCHED_PAGE];
-} SavedPage;
 
 void pause_at(State *s, u32 reason, const Warp *w, u32 site, u32 lanes) {
     if (((Pause *)s->watch->pausing->pause)(reason, w, site, lanes)) give_up(s, "the debugger runs this again");
@@ -58,25 +52,10 @@ void pause_step(const Step *step) {
     if (lanes || steps) pause_at(s, steps ? PAUSE_STEP : PAUSE_BREAK, step->w, site, lanes);
 }
 
-static void save(State *s, char *host, u64 size) {
-    for (u64 at = (u64)host, end = at + size, part; at < end; at += part) {
-        u64 start = at & -(u64)TOUCHED_PAGE;
-        if (start != s->saved_at) {
-            u64 before = s->saved.count;
-            s->saved_page = map_make(s, &s->saved, start, sizeof(SavedPage));
-            s->saved_at = start;
-            if (s->saved.count != before) memcpy(((SavedPage *)s->saved_page)->bytes, (char *)start, TOUCHED_PAGE);
-        }
-        part = end - at < 64 - at % 64 ? end - at : 64 - at % 64;
-        ((SavedPage *)s->saved_page)->words[(at - start) / 64] |= ~0ull >> (64 - part) << at % 64;
-    }
-}
-
 /* Before the write. */
-void pause_at_write(const Warp *w, const Site *site, u32 lanes, char *host, u64 size, bool is_global) {
+void pause_at_write(const Warp *w, const Site *site, u32 lanes, char *host, u64 size) {
     State *s = state_of(w)->state;
     const struct Pausing *p = s->watch->pausing;
-    if (is_global) save(s, host, size);
     for (u32 i = 0; i < p->watched_count; i++) {
         const struct Watched *watched = &p->watched[i];
         const struct Region *shared = &w->block->spaces[SPACE_SHARED];
@@ -87,23 +66,10 @@ void pause_at_write(const Warp *w, const Site *site, u32 lanes, char *host, u64 
     }
 }
 
-WIDEST void pause_at_store(const Step *step, const Targets *targets) {
-    u32 size = step->site->size;
-    bool is_watched = step->s->watch->pausing->watched_count;
-    u64 gaps = 0;
-    for (u32 lane = 0; lane < LANES; lane++) gaps |= (u64)targets->hosts[lane] - (u64)targets->hosts[0] - lane * size;
-    if (!gaps && !is_watched && targets->global == ~0u) {
-        save(step->s, targets->hosts[0], LANES * size);
-        return;
-    }
-    for (u32 lanes = targets->global | (is_watched ? targets->shared : 0); lanes;) {
-        u32 lane = first(lanes);
-        char *end = targets->hosts[lane] + size;
-        for (lanes &= lanes - 1; !is_watched && lanes && targets->hosts[first(lanes)] == end; lanes &= lanes - 1)
-            end += size;
-        pause_at_write(step->w, step->site, 1u << lane, targets->hosts[lane], (u64)(end - targets->hosts[lane]),
-                       targets->global >> lane & 1);
-    }
+void pause_at_store(const Step *step, const Targets *targets) {
+    if (!step->s->watch->pausing->watched_count) return;
+    EACH_LANE(lane, targets->global | targets->shared)
+        pause_at_write(step->w, step->site, 1u << lane, targets->hosts[lane], step->site->size);
 }
 
 void pause_at_start(Cluster *cluster) {
@@ -123,19 +89,4 @@ void pause_at_start(Cluster *cluster) {
 void pause_at_exit(const Warp *w, u32 lanes) {
     struct Pausing *p = state_of(w)->state->watch->pausing;
     if (p->stepping && is_followed(p, w) && lanes & p->lanes) p->stepping = STEP_ANY;
-}
-
-/* Puts back all that the launch has written in global memory. */
-EXPORTED void ptxlab_undo(struct Watch *watch) {
-    const Map *saved = &((State *)watch->state)->saved;
-    for (const struct Entry *entry = saved->entries; saved->count && entry < saved->entries + saved->capacity;
-         entry++) {
-        const SavedPage *page = entry->value;
-        for (u32 word = 0; entry->key && word < TOUCH_WORDS; word++) {
-            char *bytes = (char *)entry->key + 64 * word;
-            if (!~page->words[word]) memcpy(bytes, page->bytes + 64 * word, 64);
-            for (u64 rest = ~page->words[word] ? page->words[word] : 0; rest; rest &= rest - 1)
-                bytes[__builtin_ctzll(rest)] = page->bytes[64 * word + (u32)__builtin_ctzll(rest)];
-        }
-    }
 }

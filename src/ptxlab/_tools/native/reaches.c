@@ -39,7 +39,8 @@ void on_reached(Warp *w, u64 *pc, u32 lanes, char *host, u32 size, u32 writes) {
     if (state_of(w)->state->is_probing) return;
     State *s = reaching(w, pc);
     u32 space = place_of(w, host).space;
-    if (s->tools & WATCH_DEBUG && writes) pause_at_write(w, site_at(s, pc), lanes, host, size, space == SPACE_GLOBAL);
+    if (s->team && space == SPACE_GLOBAL) claim(s, host, size, writes ? CLAIM_WRITE : CLAIM_READ);
+    if (s->tools & WATCH_DEBUG && writes) pause_at_write(w, site_at(s, pc), lanes, host, size);
     add_range(s, (Range){host, size, lanes, space, writes, {0}});
 }
 

@@ -68,7 +68,7 @@ void close_storage(State *s) {
             munmap(chunk, chunk->size);
     }
     Map *maps[] = {&s->findings, &s->pages,         &s->locations,   &s->barriers, &s->origin_numbers,
-                   &s->touches,  &s->register_tags, &s->memory_tags, &s->births,   &s->saved};
+                   &s->touches,  &s->register_tags, &s->memory_tags, &s->births,   &s->claims};
     for (u32 i = 0; i < sizeof maps / sizeof *maps; i++) free(maps[i]->entries);
 }
 
@@ -88,8 +88,10 @@ void **map_find(const Map *map, u64 key) {
 void **map_add(Map *map, u64 key) {
     if (2 * map->count >= map->capacity) {
         Map larger = {.count = map->count, .capacity = map->capacity ? 2 * map->capacity : 32};
-        larger.entries = calloc(larger.capacity, sizeof(struct Entry));
+        larger.entries = malloc(larger.capacity * sizeof(struct Entry));
         if (!larger.entries) return NULL;
+        /* A fresh page that is read before it is written faults twice, and the second time stops every thread. */
+        for (u64 i = 0; i < larger.capacity; i++) ((volatile struct Entry *)larger.entries)[i] = (struct Entry){0};
         for (struct Entry *each = map->entries; each < map->entries + map->capacity; each++)
             if (each->key) *entry_for(&larger, each->key) = *each;
         free(map->entries);

@@ -83,3 +83,21 @@ void touch_constants(const Step *step, const u64 *addresses) {
         last = addresses[lane];
     }
 }
+
+void merge_touches(State *s, const struct Watch *other) {
+    for (u64 i = 0; i < other->touch_count; i++) {
+        const struct Touch *added = &other->touches[i];
+        struct Touch *own = touch_for(s, added->page, (u32)added->kind);
+        for (u32 word = 0; word < TOUCH_WORDS; word++) own->words[word] |= added->words[word];
+    }
+}
+
+static int compare_touches(const void *first, const void *second) {
+    const struct Touch *a = first, *b = second;
+    return (a->page + a->kind > b->page + b->kind) - (a->page + a->kind < b->page + b->kind);
+}
+
+/* So that the first clash is the same whichever thread ran which block. */
+EXPORTED void ptxlab_sort_touches(struct Watch *watch) {
+    qsort(watch->touches, watch->touch_count, sizeof(struct Touch), compare_touches);
+}

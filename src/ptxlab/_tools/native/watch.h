@@ -32,6 +32,11 @@ typedef struct {
     u64 count, capacity;
 } Map;
 
+#define EACH_ENTRY(entry, map)                                                                                         \
+    for (const struct Entry *entry = (map)->entries; (map)->count && entry < (map)->entries + (map)->capacity;         \
+         entry++)                                                                                                      \
+        if (entry->key && entry->value)
+
 void **map_find(const Map *map, u64 key);
 void **map_add(Map *map, u64 key);                         /* NULL if the host has no memory. */
 void *map_make(State *s, Map *map, u64 key, u32 size);     /* Its value, which starts as zeros. */
@@ -107,7 +112,7 @@ typedef struct {
     u64 step;
 } Origin;
 
-enum { RECENT_PAGES = 16, RECENT_ALLOCATIONS = 8 };
+enum { RECENT_PAGES = 16, RECENT_CLAIMS = 64, RECENT_ALLOCATIONS = 8 };
 
 struct State {
     struct Watch *watch;
@@ -122,7 +127,7 @@ struct State {
     struct Chunk *chunks;
     void *spare[LARGEST_REUSED / GRAIN + 1];
 
-    Map findings, pages, locations, barriers, origin_numbers, touches, register_tags, memory_tags, births, saved;
+    Map findings, pages, locations, barriers, origin_numbers, touches, register_tags, memory_tags, births, claims;
     u64 last_key, last_finding;
     struct {
         u64 number;
@@ -154,8 +159,12 @@ struct State {
     struct Making *making; /* The instruction whose results are yet to be looked at for NaNs. */
     bool is_making;
 
-    void *saved_page;
-    u64 saved_at;
+    struct Team *team; /* If the launch may have to be undone. */
+    struct {
+        u64 start;
+        struct Claims *claims;
+    } recent_claims[RECENT_CLAIMS];
+    uint8_t *room_for_marks;
 
     bool has_global_writes;
     bool is_probing;    /* A handler runs only to show what undefined bits change. */
@@ -230,6 +239,8 @@ typedef struct {
 enum { HALF = LANES / 2, LOW_HALF = (1 << HALF) - 1 };
 
 /* events.c */
+State *open_state(Launch *launch, struct Watch *watch); /* NULL if the host has no memory. */
+void close_state(struct Watch *watch);
 u32 lanes_in_runs(const Targets *targets, u32 size);
 
 /* findings.c */
@@ -308,7 +319,8 @@ void note_product(const Step *step);
 void check_products(const Step *step);
 
 /* written.c: for each byte of the host, NEVER_WRITTEN, PARTLY_WRITTEN, DEFINED or an origin. */
-enum { MARKED_PAGE = 4096 };
+enum { MARKED_PAGE = 4096, MARKS_BYTES = 2 * MARKED_PAGE };
+extern const uint8_t untouched[MARKED_PAGE]; /* The marks of each page that was never written. */
 void lock_marks(void);
 void unlock_marks(void);
 const uint8_t *marks_at(const char *host); /* To the end of its page. NULL if all of that is defined. */
@@ -316,6 +328,7 @@ bool set_marks(char *host, u64 size, uint8_t mark);
 uint8_t undefined_bits(const char *host);
 bool set_undefined_bits(char *host, uint8_t bits); /* Some, but not all. */
 bool copy_marks(char *to, const char *from, u64 size);
+void restore_marks(char *host, const uint8_t *saved_page, u32 size); /* Within one page. */
 void on_released(char *host, u64 size);
 
 /* values.c */
@@ -371,7 +384,7 @@ void copy_tags(State *s, const char *to, const char *from, u64 size);
 void pause_at(State *s, u32 reason, const Warp *w, u32 site, u32 lanes);
 void pause_step(const Step *step);
 void pause_at_store(const Step *step, const Targets *targets);
-void pause_at_write(const Warp *w, const Site *site, u32 lanes, char *host, u64 size, bool is_global);
+void pause_at_write(const Warp *w, const Site *site, u32 lanes, char *host, u64 size);
 void pause_at_start(Cluster *cluster);
 void pause_at_exit(const Warp *w, u32 lanes);
 
@@ -379,6 +392,15 @@ void pause_at_exit(const Warp *w, u32 lanes);
 void touch_range(const Warp *w, const Site *site, const char *host, u64 size, bool writes);
 void touch_targets(const Step *step, const Targets *targets);
 void touch_constants(const Step *step, const u64 *addresses);
+void merge_touches(State *s, const struct Watch *other);
+
+/* team.c. Blind updates of the same bytes do not clash. */
+enum { CLAIM_READ, CLAIM_WRITE, CLAIM_UPDATE, CLAIM_KINDS };
+bool open_team(State *s);
+State *member_state(const State *leader, u32 index);
+void close_team(struct Team *team);
+void claim(State *s, const char *host, u64 size, u32 kind); /* Before the access. */
+void claim_targets(const Step *step, const Targets *targets);
 
 /* insight.c */
 void trace_step(const Step *step);

@@ -10,6 +10,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+from programs import succeed
 
 import ptxlab
 
@@ -245,3 +246,27 @@ def test_ctrl_c_stops_a_compilation(tmp_path):
     code += "signal.alarm(2); m.main()"
     done = subprocess.run([sys.executable, "-c", code, "run", tmp_path / "slow.cu", "f32x1"], timeout=60)
     assert done.returncode == 130
+
+
+def test_the_standard_headers_mean_what_they_do_under_nvcc(tmp_path):
+    succeed("nvcc", "-ptx", "-arch=sm_80", FOLDER / "standard.cu", "-o", built := tmp_path / "standard.ptx")
+    ours, theirs = np.zeros((2, 40), np.uint64)
+    for source, out in ((FOLDER / "standard.cu", ours), (built, theirs)):
+        ptxlab.load(source).get_function("values")(1, 1, (out,))
+    assert ours.tolist() == theirs.tolist() and ours[1] == 0x7FC00000
+
+
+@pytest.mark.parametrize(
+    ("top", "value", "expected"),
+    [
+        ("", "uint(M_PI) + std::size_t(std::fmin(INFINITY, 4.0f)) + (INT_MAX > 0)", 8),
+        ("typedef long long int64_t; constexpr int M_PI = 3;", "int64_t(M_PI)", 3),
+        ("#include <stdint.h>\n#include <cuda/std/cstdint>", "sizeof(cuda::std::int64_t) + uint(INFINITY > 0)", 9),
+        ("#include <cstdint>\n#include <cuda_pipeline.h>", "std::uint64_t(5)", 5),
+        ("#include <limits>\n#include <cmath>\n#include <type_traits>", "std::numeric_limits<short>::digits", 15),
+    ],
+)
+def test_headers_that_nvcc_implies_or_that_meet(tmp_path, top, value, expected):
+    (source := tmp_path / "k.cu").write_text(f"{top}\n__global__ void k(int *out) {{ *out = {value}; }}")
+    ptxlab.load(source).get_function("k")(1, 1, (out := np.zeros(1, np.int32),))
+    assert out[0] == expected

@@ -11,6 +11,7 @@ PROGRAMS = Path(__file__).parent / "programs"
 def _command(source, version):
     if source.endswith(".cu"):
         target = ["-arch=sm_90", FOLDER / "libcuda.so"] if source == "hopper.cu" else ["-arch=sm_75"]
+        target += [FOLDER / "libcuda.so"] if source == "rules.cu" else []
         target += ["-rdc=true"] if source == "nested.cu" else []
         return ["nvcc", "-std=c++17", "--extended-lambda", "-w", PROGRAMS / source, *target]
     headers = [NVIDIA / "cuda_runtime/include"] * (version == 12) + [TOOLKIT / "include"]

@@ -3,6 +3,7 @@
 import ctypes
 import re
 import subprocess
+import sys
 
 import pytest
 from programs import NVIDIA, TOOLKIT
@@ -81,3 +82,18 @@ def test_error_names_and_numbers():
     for name, number in of_runtime:
         assert int(number) not in known or runtime.cudaGetErrorName(int(number)) == name.encode()
     assert driver.cuGetErrorName(12345, ctypes.byref(text)) == 1 and text.value is None
+
+
+@pytest.mark.parametrize(("library", "folder"), [each[:2] for each in HEADERS[1:]])
+def test_error_texts(library, folder):
+    """NVIDIA's runtime gives them without a GPU."""
+    script = """import ctypes, sys
+text = ctypes.CDLL(sys.argv[1]).cudaGetErrorString
+text.restype = ctypes.c_char_p
+for number in [*range(1000), 10000]: print(number, text(number).decode())"""
+    theirs, ours = (
+        subprocess.check_output([sys.executable, "-c", script, place / library], text=True).splitlines()
+        for place in (folder.parent / "lib", native.FOLDER)
+    )
+    known = [line for line in theirs if "unrecognized error code" not in line]
+    assert len(known) > 120 and set(known) - set(ours) == set()

@@ -24,8 +24,9 @@ def link(image, *options):
     linked = c_void_p()
     assert cuda.cuLinkCreate_v2(2, *options, byref(handle)) == 0
     status = cuda.cuLinkAddData_v2(handle, 1, image, c_size_t(len(image)), b"unit", 0, None, None)
+    status = status or cuda.cuLinkComplete(handle, byref(linked), None)
     options[1][1] = 1000
-    return status or cuda.cuLinkComplete(handle, byref(linked), None) or module(linked, *options)
+    return status or module(linked, *options)
 
 def kernel(image, *options):
     value = ctypes.c_int()

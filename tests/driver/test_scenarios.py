@@ -3,13 +3,13 @@
 import re
 
 import pytest
-from programs import execute
+from programs import built_once, execute
 
 from driver.conftest import PROGRAMS
 
 BUILDS = [("runtime.cu", 13), ("libraries.cu", 13), ("driver.cpp", 13), ("host_only.cpp", 12), ("host_only.cpp", 13)]
 BUILDS += [("textures.cu", 13), ("surfaces.cu", 13), ("driver_images.cpp", 13), ("arrays.cpp", 12), ("arrays.cpp", 13)]
-BUILDS += [("hopper.cu", 13), ("nested.cu", 13)]
+BUILDS += [("hopper.cu", 13), ("nested.cu", 13), ("rules.cu", 13)]
 SCENARIOS = [
     pytest.param(source, version, name, comments, id=f"{source}-{version}-{name}")
     for source, version in BUILDS
@@ -30,3 +30,10 @@ def test_scenario(build, source, version, name, comments):
         assert found and outcome.output.count(text) == (kind != "leak"), outcome.output
         unexplained -= found
     assert not unexplained
+
+
+@pytest.mark.parametrize("gpus", ["h100,h100", "orin", "sm_110"])
+def test_outside_rules(shared_data, tmp_path_factory, gpus):
+    program = built_once(tmp_path_factory, "contract", ["nvcc", shared_data / "contract.cu", "-lcuda"])
+    outcome = execute(program, options=["--gpu", gpus])
+    assert outcome.summary["command_status"] == 0, outcome.output

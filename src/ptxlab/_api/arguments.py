@@ -13,7 +13,15 @@ from ptxlab._errors import LaunchError, UnsupportedError
 from ptxlab._isa.symbols import Placed
 
 _POINTER_BYTES = 8
-_DLPACK_CPU = 1
+_ON_THE_HOST = (1, 3, 11, 13)
+"""DLPack's devices: the CPU, CUDA's and ROCm's pinned memory, and CUDA's managed memory."""
+_VERSIONED, _FLAGS_OFFSET, _READ_ONLY = b"dltensor_versioned", 24, 1
+_is_capsule = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_IsValid", ctypes.pythonapi)
+)
+_address_in = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 _first_byte: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
 _SEQUENCES = (tuple, list)
 _NUMBERS = (int, float)
@@ -143,7 +151,7 @@ def _array(name: str, value: Any) -> np.ndarray[Any, Any]:
 
 
 def _from_dlpack(value: Any) -> np.ndarray[Any, Any]:
-    if value.__dlpack_device__()[0] != _DLPACK_CPU:
+    if value.__dlpack_device__()[0] not in _ON_THE_HOST:
         raise ValueError("it is on another device")
     if type(value).__module__.partition(".")[0] == "torch" or hasattr(value, "untyped_storage"):
         import torch  # type: ignore[import-not-found,unused-ignore]
@@ -151,7 +159,25 @@ def _from_dlpack(value: Any) -> np.ndarray[Any, Any]:
         # NumPy has no bfloat16 or float8, and only the bytes matter here.
         as_integers = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}.get(value.element_size())
         value = value.detach().view(as_integers) if as_integers else value.detach()
-    return np.from_dlpack(value)
+    array = np.from_dlpack(value)
+    return array if array.flags.writeable or _is_read_only(value) else np.asarray(_Writable(array))
+
+
+def _is_read_only(value: Any) -> bool:
+    """NumPy says so of all that comes from before DLPack 1.0, and until 2.2.5 of all that comes at all."""
+    try:
+        capsule = value.__dlpack__(max_version=(1, 0))
+    except TypeError:
+        return False
+    if not _is_capsule(capsule, _VERSIONED):
+        return False
+    return bool(ctypes.c_uint64.from_address(_address_in(capsule, _VERSIONED) + _FLAGS_OFFSET).value & _READ_ONLY)
+
+
+class _Writable:
+    def __init__(self, array: np.ndarray[Any, Any]) -> None:
+        self._owner = array
+        self.__array_interface__ = array.__array_interface__ | {"data": (array.ctypes.data, False)}
 
 
 def _type_of(parameter: Placed) -> str:

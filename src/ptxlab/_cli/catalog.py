@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from ptxlab import _files
 from ptxlab._cli import report
 from ptxlab._errors import SetupError
 
@@ -42,7 +43,7 @@ def catalog(
 
     def settle(path: Path, text: str) -> None:
         if not is_checking:
-            path.write_text(text)
+            _files.write(path, text)
         elif not path.is_file() or path.read_text() != text:
             problems.append(f"{path} is stale")
 

@@ -9,7 +9,8 @@ import click
 from ptxlab import _files
 from ptxlab._cli import report, watch_options
 from ptxlab._errors import SetupError
-from ptxlab._tools import reports, suppressions
+from ptxlab._tools import sarif as sarif_log
+from ptxlab._tools import suppressions
 
 if TYPE_CHECKING:
     from ptxlab._exec.command import Outputs
@@ -63,7 +64,7 @@ def execute(
     from ptxlab._exec.command import run
 
     with report.errors(as_json):
-        reports.check_destination(sarif)
+        sarif_log.check_destination(sarif)
         if adopted:
             suppressions.check_destination(adopted, has_checks=bool(checks or os.environ.get("PTXLAB_CHECK")))
         options = {
@@ -81,7 +82,7 @@ def execute(
         if adopted:
             suppressions.add(adopted, [each for each in summary.journal.hazards if each["fails"]])
         if sarif:
-            reports.write_sarif(sarif, summary.journal.hazards)
+            sarif_log.write(sarif, summary.journal.hazards, summary.failures())
     click.echo(json.dumps(summary.as_json()) if as_json else summary.as_text(), err=not as_json)
     sys.exit(summary.status)
 

@@ -1,8 +1,10 @@
 import importlib
+from typing import Any
 
 import click
 
 import ptxlab
+from ptxlab._cli import report
 
 _COMMANDS = {
     name: name for name in "catalog check dap debug diff floor lib matrix retarget run toolkit conform".split()
@@ -11,6 +13,14 @@ _COMMANDS = {
 
 class _Lazy(click.Group):
     """Imports only the command that is called, since `check` must start fast."""
+
+    def make_context(self, *arguments: Any, **options: Any) -> click.Context:
+        with report.whole_output():
+            return super().make_context(*arguments, **options)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with report.whole_output():
+            return super().invoke(ctx)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(_COMMANDS)

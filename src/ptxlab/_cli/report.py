@@ -1,9 +1,12 @@
 """How every command ends after an error. The recorder uses this too, so it needs no library."""
 
+import errno
+import io
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ptxlab import _files
@@ -13,10 +16,43 @@ _DETAILS = ("file", "line", "text", "kernel", "block", "thread", "address", "sou
 _INTERRUPTED = 130
 
 
+def _of_the_system(error: OSError) -> SetupError:
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        if isinstance(error, FileNotFoundError) and not os.path.isabs(error.filename or ""):
+            return SetupError("the working folder has been deleted")
+    if error.filename is None and error.errno in (errno.EBADF, errno.EPIPE, errno.ENOSPC):
+        return SetupError(f"cannot write the output: {_files.cause(error)}")
+    return SetupError(f"{error.filename}: {_files.cause(error)}" if error.filename else _files.cause(error))
+
+
+@contextmanager
+def whole_output() -> Iterator[None]:
+    """Round all of a command. What cannot be written must not pass for a verdict on the user's code."""
+    if sys.stdout is None:
+        # It was closed. Writes to this fail as they would to that.
+        sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
+    try:
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+    except OSError as error:
+        # Python would try again as it exits.
+        sys.stdout = io.StringIO()
+        with suppress(OSError):
+            print(f"SetupError: {_of_the_system(error)}", file=sys.stderr)
+        sys.exit(2)
+
+
 @contextmanager
 def errors(as_json: bool, extra: Callable[[], Mapping[str, object]] = dict, on_interrupt: str = "") -> Iterator[None]:
     try:
-        yield
+        try:
+            yield
+        except OSError as error:
+            raise _of_the_system(error) from None
     except Error as error:
         if as_json:
             details = {name: getattr(error, name) for name in _DETAILS}
@@ -37,6 +73,8 @@ def check_page(path: Path | None) -> None:
 
 def read_input(path: Path) -> bytes:
     """`-` is standard input."""
+    if str(path) == "-" and sys.stdin is None:
+        raise SetupError("standard input is closed")
     try:
         return sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
     except OSError as error:

@@ -1,14 +1,11 @@
 import json
-import os
-import shutil
 import sys
-import tempfile
 from pathlib import Path
 
 import click
 
+from ptxlab import _files
 from ptxlab._cli import report
-from ptxlab._errors import SetupError
 
 
 @click.command()
@@ -51,22 +48,8 @@ def retarget(file: Path, toolkit: str, target: str | None, output: Path | None, 
         if is_piped:
             sys.stdout.buffer.write(result)
         elif result != data or output != file:
-            _replace(output, result)
+            _files.write(output, result)
     version, found = map(str, chosen)
     told = json.dumps({"ok": True, "version": version, "target": found, "changed": result != data})
     already = " already" if result == data else ""
     click.echo(told if as_json else f"{output}: .version {version}, .target {found}{already}", err=is_piped)
-
-
-def _replace(path: Path, data: bytes) -> None:
-    """A failure leaves the old file whole."""
-    try:
-        if not (path := path.resolve()).is_file():
-            path.write_bytes(data)
-            return
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            (new := Path(folder, path.name)).write_bytes(data)
-            shutil.copymode(path, new)
-            os.replace(new, path)
-    except OSError as error:
-        raise SetupError(f"cannot write {path}: {error.strerror}") from None

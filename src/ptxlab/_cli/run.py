@@ -114,7 +114,7 @@ def _launch(
         limits["gpu"] = limits["gpu"] or "sm_90"
     device = ptxlab.Device(checks=",".join(checks), seed=seed, suppress=suppress or (), **limits)
     device._watched = sight.extend(device._watched, trace, shapes, profile, html, sarif)
-    source = saved.ptx if saved else sys.stdin.buffer.read() if str(file) == "-" else file
+    source = saved.ptx if saved else report.read_input(file) if str(file) == "-" else file
     module = device.load(source, nvrtc_options=options)
     if not module.kernel_names:
         raise ptxlab.LaunchError(f"{file} has no kernel; a template gives one only if it is instantiated")

@@ -13,6 +13,7 @@ from ptxlab import _files
 from ptxlab._cli import report
 from ptxlab._errors import Hazard, SetupError
 from ptxlab._tools import reports
+from ptxlab._tools import sarif as sarif_log
 from ptxlab._tools.settings import Settings
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ class Sight:
         sarif: Path | None,
     ) -> Settings:
         report.check_page(html)
-        reports.check_destination(sarif)
+        sarif_log.check_destination(sarif)
         if sarif and not watched.checks:
             raise SetupError("--sarif needs --check")
         self._html, self._sarif = html, sarif
@@ -87,14 +88,20 @@ class Sight:
 
     @contextlib.contextmanager
     def reporting(self, program: "Program") -> Iterator[None]:
+        failure: BaseException | None = None
         try:
             yield
         except Hazard as hazard:
+            failure = hazard.__cause__
             self._found["hazards"][:0] = [reports.as_record(each, fails=True) for each in (hazard, *hazard.others)]
+            raise
+        except BaseException as error:
+            failure = error
             raise
         finally:
             if self._sarif:
-                reports.write_sarif(self._sarif, self._found["hazards"])
+                failures = [f"{type(failure).__name__}: {failure}"] if failure else []
+                sarif_log.write(self._sarif, self._found["hazards"], failures)
             if "profile" in self._found:
                 self._profile(program)
 

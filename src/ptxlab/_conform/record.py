@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ptxlab import _files
 from ptxlab._conform import recording, suite
 from ptxlab._conform.backends.base import Backend, BackendFailure, Spec
 from ptxlab._conform.backends.isolated import open_isolated
@@ -130,9 +131,6 @@ def record_binades(path: Path, spec: Spec, progress: Progress) -> Origin:
                     raise SetupError(f"{name} did not run: {failure.note}") from None
                 arrays[f"{name}@{exponent}"] = np.diff(outputs, prepend=np.uint32(0))
             progress(done, len(wanted))
-    try:
-        with path.open("wb") as file:
-            np.savez_compressed(file, **arrays)  # type: ignore[arg-type]
-    except OSError as error:
-        raise SetupError(f"cannot write {path}: {error.strerror}") from None
+    with _files.replacing(path) as file:
+        np.savez_compressed(file, **arrays)  # type: ignore[arg-type]
     return backend.origin

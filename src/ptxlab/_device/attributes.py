@@ -5,14 +5,13 @@ import functools
 from ptxlab._engine.gpus import GpuProfile
 from ptxlab._isa import limits
 
-REGISTERS = 65536
+MOST_PITCH = 2**31 - 1
 LAST_ATTRIBUTE = 161
 
 
 @functools.cache
 def attributes(gpu: GpuProfile, position: int = 0) -> dict[int, int]:
     """By CUdevice_attribute. The rest are 0, among them the flags of features that ptxlab lacks."""
-    is_integrated = gpu.sm == 87
     has_persisting_l2 = gpu.sm >= 80
     return {
         1: limits.MAX_THREADS,
@@ -20,12 +19,12 @@ def attributes(gpu: GpuProfile, position: int = 0) -> dict[int, int]:
         8: limits.DEFAULT_SHARED_BYTES,
         9: limits.MAX_CONSTANT_BYTES,
         10: 32,  # warp size
-        11: 2**31 - 1,  # pitch
-        12: REGISTERS,
+        11: MOST_PITCH,
+        12: gpu.registers_per_block,
         13: gpu.clock_mhz * 1000,
         14: 512,  # texture alignment
         16: gpu.multiprocessors,
-        18: is_integrated,
+        18: gpu.is_integrated,
         30: 512,  # surface alignment
         32: gpu.has_ecc,
         33: position + 1,  # PCI bus
@@ -38,9 +37,9 @@ def attributes(gpu: GpuProfile, position: int = 0) -> dict[int, int]:
         75: gpu.sm // 10,
         76: gpu.sm % 10,
         81: gpu.shared_kib_per_multiprocessor * 1024,
-        82: REGISTERS,
+        82: limits.REGISTERS,
         87: gpu.single_to_double,
-        89: gpu.sm >= 60 and not is_integrated,  # concurrent managed access
+        89: gpu.has_concurrent_managed_access,
         90: gpu.sm >= 60,  # preemption
         95: gpu.sm >= 60,  # cooperative launches
         97: gpu.shared_kib * 1024,

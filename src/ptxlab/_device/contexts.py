@@ -8,7 +8,8 @@ from ptxlab._device.handles import OPEN, Handle
 from ptxlab._device.status import Failure, Status
 from ptxlab._engine.memory import DEFAULT_HEAP_BYTES, Heap
 
-STACK_LIMIT, HEAP_LIMIT, LAST_CACHE_CONFIG, LAST_BANK_CONFIG = 0, 2, 3, 2
+STACK_LIMIT, PRINTF_LIMIT, HEAP_LIMIT, SYNC_DEPTH_LIMIT, FETCH_LIMIT = 0, 1, 2, 3, 5
+LAST_CACHE_CONFIG, LAST_BANK_CONFIG = 3, 2
 # Stack, printf buffer, heap, two of dynamic parallelism, L2 fetch and persisting L2. Stack and heap have effect.
 _DEFAULT_LIMITS = (1024, 1 << 20, DEFAULT_HEAP_BYTES, 2, 2048, 64, 0)
 
@@ -29,7 +30,7 @@ class CudaContext(Handle):
             handle.close()
         self.error = Status.SUCCESS
         """Sticky: once a kernel has faulted, everything in the context fails with it."""
-        self.has_told_error = False
+        self.has_told_error = self.has_printed = False
         self.peers: set[CudaContext] = set()
         self.limits = list(_DEFAULT_LIMITS)
         self.cache_config, self.bank_config = 0, 1
@@ -41,8 +42,8 @@ class CudaContext(Handle):
     def reachable(self) -> int:
         """The bits of the devices whose memory it may use."""
         if not self.peers:
-            return self.device.bit
-        return sum({each.device.bit for each in (self, *self.peers)})
+            return self.device.bit | self.device.granted_bit
+        return sum({each.device.bit for each in (self, *self.peers)}) | self.device.granted_bit
 
     @property
     def is_primary(self) -> bool:
@@ -66,8 +67,11 @@ def primary(device: CudaDevice) -> CudaContext:
     return CudaContext(device)
 
 
+def every() -> list[CudaContext]:
+    return [*map(primary, DEVICES), *(each for each in OPEN.values() if isinstance(each, CudaContext))]
+
+
 def forget_errors() -> None:
     """Between tests. We see overruns that a GPU does not, and one must not fail all the tests that follow."""
-    for context in [*map(primary, DEVICES), *OPEN.values()]:
-        if isinstance(context, CudaContext):
-            context.error, context.has_told_error = Status.SUCCESS, False
+    for context in every():
+        context.error, context.has_told_error = Status.SUCCESS, False

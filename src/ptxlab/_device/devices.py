@@ -18,6 +18,8 @@ class CudaDevice:
         """`position` is its place among all GPUs, visible or not."""
         self.gpu, self.options, self.watched = gpu, options, watched
         self.ordinal, self.position, self.bit = ordinal, position, 1 << ordinal
+        self.granted_bit = self.bit << 32
+        """For pools and mappings, whose memory is opened to single devices, and not by peer access."""
         self.memory_bytes, self.used_bytes = gpu.memory_gib << 30, 0
 
     @classmethod

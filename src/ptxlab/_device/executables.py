@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ptxlab._device import updates
 from ptxlab._device.conditions import ResetConditions
 from ptxlab._device.contexts import CudaContext
 from ptxlab._device.graphs import Allocate, ChildGraph, Free, Graph, GraphNode
@@ -29,8 +30,11 @@ class Executable(Handle):
 
     def __init__(self, graph: Graph, flags: int) -> None:
         graph.in_order()
+        if graph.instance and graph.instance.is_open:
+            graph.forbid_with_memory_nodes("have two instances at once")
         self.graph, self.flags = graph.clone(), flags
         super().__init__()
+        graph.instance = self
         self._copies = self.graph.copies
         self._latest: Operation | None = None
         """The end of its last launch, which the next must follow."""
@@ -54,7 +58,8 @@ class Executable(Handle):
     def update(self, graph: Graph) -> None:
         """From one of the same shape. The first graph's nodes still name those of this."""
         old, self.graph = self.graph, graph.clone()
-        successors = dict(zip(old.nodes, self.graph.nodes, strict=True))
+        successors = updates.paired(old, self.graph)
+        assert isinstance(successors, dict)
         for before, after in successors.items():
             after.is_enabled = before.is_enabled
         self._copies = {original: successors[node] for original, node in self._copies.items()}

@@ -36,7 +36,8 @@ class GraphNode(Handle):
 
     def __init__(self, graph: "Graph", action: Action, dependencies: Mapping["GraphNode", bytes]) -> None:
         super().__init__()
-        self.graph, self.action, self.dependencies = graph, action, dict(dependencies)
+        self.graph, self.action, self.dependencies = graph, NOTHING, dict(dependencies)
+        self.replace(action)
         self.number = graph.nodes_made
         self.attributes: dict[int, bytes] = {}
         self.is_enabled = True
@@ -45,6 +46,7 @@ class GraphNode(Handle):
 
     def replace(self, action: Action) -> None:
         old, self.action = self.action, action
+        action.homes  # noqa: B018 - while its memory is surely there
         for graph in old.graphs():
             graph.close()
 
@@ -63,17 +65,47 @@ class Graph(Handle):
         self.holds = collections.Counter[HeldObject]()
         self.copies: dict[GraphNode, GraphNode] = {}
         """For a clone: its node for each of the original's."""
+        self.has_memory_nodes = False
+        self.instance: Handle | None = None
+        """The latest."""
 
-    def add(
-        self, action: Action, dependencies: Mapping[GraphNode, bytes], origin: origins.CallOrigin | None = None
-    ) -> GraphNode:
+    def add(self, action: Action, dependencies: Mapping[GraphNode, bytes]) -> GraphNode:
         require(all(node.graph is self for node in dependencies), note="a dependency is a node of another graph")
-        self.nodes.append(GraphNode(self, action, dependencies))
-        self.nodes[-1].origin = origin or (origins.here() if SPACE.observer else None)
+        if isinstance(action, Free):
+            self._check_free(action.block)
+        if isinstance(action, Allocate | Free):
+            action.block.graphs = (*action.block.graphs, self)
+        return self._append(action, dependencies, origins.here() if SPACE.observer else None)
+
+    def _check_free(self, block: MemoryBlock) -> None:
+        owner, *others = block.graphs
+        freeing = [each for each in others if each.is_open or each is owner]
+        require(self not in freeing, note="the graph frees that allocation already")
+        note = "an allocation cannot be freed both by the graph that makes it and by another"
+        require(not freeing or owner not in (self, *freeing), note=note)
+
+    def _append(
+        self, action: Action, dependencies: Mapping[GraphNode, bytes], origin: origins.CallOrigin | None
+    ) -> GraphNode:
+        self.nodes.append(node := GraphNode(self, action, dependencies))
+        node.origin = origin
         self.nodes_made += 1
-        return self.nodes[-1]
+        inner = action.graphs()
+        self.has_memory_nodes |= isinstance(action, Allocate | Free) or any(each.has_memory_nodes for each in inner)
+        return node
+
+    def forbid_with_memory_nodes(self, what: str) -> None:
+        note = f"a graph with nodes that allocate or free cannot {what}"
+        require(not self.has_memory_nodes, Status.NOT_SUPPORTED, note)
+
+    def clone_for_program(self) -> "Graph":
+        self.forbid_with_memory_nodes("be copied")
+        has_conditions = any(node.action.type is NodeType.CONDITIONAL for node in self.nodes)
+        require(not has_conditions, Status.NOT_SUPPORTED, "a graph with conditional nodes cannot be copied")
+        return self.clone()
 
     def remove(self, node: GraphNode) -> None:
+        self.forbid_with_memory_nodes("lose a node")
         self.nodes.remove(node)
         for other in self.nodes:
             other.dependencies.pop(node, None)
@@ -89,7 +121,7 @@ class Graph(Handle):
 
     def clone(self) -> "Graph":
         clone = Graph()
-        clone.copies = {node: clone.add(node.action.copy(), {}, node.origin) for node in self.nodes}
+        clone.copies = {node: clone._append(node.action.copy(), {}, node.origin) for node in self.nodes}
         for node, copy in clone.copies.items():
             copy.dependencies = {clone.copies[before]: data for before, data in node.dependencies.items()}
             copy.attributes = dict(node.attributes)

@@ -4,7 +4,6 @@ Device memory has addresses of its own, far from anything that the host maps. So
 as it does with a real GPU, wide gaps between allocations cost nothing, and a freed address is not used again.
 """
 
-import bisect
 import collections
 import ctypes
 import enum
@@ -19,6 +18,7 @@ from ptxlab._device.contexts import CudaContext
 from ptxlab._device.devices import CudaDevice
 from ptxlab._device.handles import Handle
 from ptxlab._device.locking import LOCK
+from ptxlab._device.ordered import OrderedBlocks
 from ptxlab._device.origins import CallOrigin
 from ptxlab._device.status import Failure, Status, require
 from ptxlab._engine.faults import relative
@@ -30,7 +30,6 @@ DEVICE_ADDRESSES = range(0x2000_0000_0000, 0x4000_0000_0000)
 _GAP = 1 << 20
 _REMEMBERED = 8192
 """Freed blocks. Those in host memory keep their addresses for that long."""
-_FORGOTTEN_AT_ONCE = 2048
 _LARGEST_HOST_BLOCK = 1 << 40
 _NO_RESERVE = 0x4000
 _ENTRY = packer(C.Allocation)
@@ -50,13 +49,17 @@ class MemoryKind(enum.StrEnum):
 
 
 class Account(Handle):
-    """Of the memory that a pool has handed out."""
+    """Of the memory that a pool has handed out, and of what it would keep after that is freed."""
 
-    used = peak_used = peak_reserved = 0
+    used = peak_used = reserved = peak_reserved = 0
 
     def account(self, change: int) -> None:
         self.used += change
-        self.peak_used, self.peak_reserved = max(self.peak_used, self.used), max(self.peak_reserved, self.used)
+        self.reserved = max(self.reserved, self.used)
+        self.peak_used, self.peak_reserved = max(self.peak_used, self.used), max(self.peak_reserved, self.reserved)
+
+    def trim(self, kept_bytes: int) -> None:
+        self.reserved = max(self.used, min(self.reserved, kept_bytes))
 
 
 class MemoryBlock:
@@ -69,7 +72,7 @@ class MemoryBlock:
     regions: "dict[int, int] | None" = None
     """If the program has declared it a pool of its own: the size of each part that may be used, by its start."""
     owners = 0
-    """The bits of the devices that reach it without peer access, or 0 for all."""
+    """A device's `bit`, or the `granted_bit` of each that it is open to, or 0 for all."""
     is_writable = True
     is_live = _is_counted = False
     is_imported = is_exported = False
@@ -78,6 +81,8 @@ class MemoryBlock:
     """Its owner frees it by itself, so it is no leak."""
     is_planned = False
     """A graph allocates it, at the same address on each launch."""
+    graphs: tuple[Handle, ...] = ()
+    """That one, and then those that free it."""
 
     def __init__(
         self,
@@ -126,39 +131,11 @@ class MemoryBlock:
     def described(self, peers: int = -1) -> Allocation:
         name = self.label() if self.is_live else f"freed {self.label().removeprefix('the ')}"
         if self.is_live and self.owners and not self.owners & peers:
-            name += f" of GPU {self.device.ordinal}, to which peer access is not enabled"
+            opener = "cudaMemPoolSetAccess" if self.pool else "cuMemSetAccess"
+            reason = f"which {opener} has not opened to this one"
+            reason = "to which peer access is not enabled" if self.owners & self.device.bit else reason
+            name += f" of GPU {self.device.ordinal}, {reason}"
         return Allocation(self.start, self.size, self.is_writable, name, not self.is_live)
-
-
-class _Sorted:
-    def __init__(self) -> None:
-        self.starts: list[int] = []
-        self.blocks: list[MemoryBlock] = []
-
-    def add(self, block: MemoryBlock) -> int:
-        index = bisect.bisect(self.starts, block.start)
-        self.starts.insert(index, block.start)
-        self.blocks.insert(index, block)
-        return index
-
-    def discard(self, block: MemoryBlock) -> int | None:
-        index = bisect.bisect_left(self.starts, block.start)
-        if index == len(self.blocks) or self.blocks[index] is not block:
-            return None
-        del self.starts[index], self.blocks[index]
-        return index
-
-    def discard_all(self, blocks: set[MemoryBlock]) -> None:
-        kept = [each not in blocks for each in self.blocks]
-        self.starts, self.blocks = [*itertools.compress(self.starts, kept)], [*itertools.compress(self.blocks, kept)]
-
-    def around(self, address: int) -> list[MemoryBlock]:
-        index = bisect.bisect(self.starts, address)
-        return self.blocks[max(index - 1, 0) : index + 1]
-
-    def overlapping(self, address: int, size: int = 1) -> MemoryBlock | None:
-        index = bisect.bisect_left(self.starts, address + size) - 1
-        return self.blocks[index] if index >= 0 and address < self.starts[index] + self.blocks[index].size else None
 
 
 class MemoryObserver(Protocol):
@@ -173,10 +150,10 @@ class MemoryObserver(Protocol):
 class AddressSpace:
     def __init__(self) -> None:
         self.observer: MemoryObserver | None = None
-        self.live, self.dead = _Sorted(), _Sorted()
+        self.live, self.dead = OrderedBlocks[MemoryBlock](_ENTRY.size), OrderedBlocks[MemoryBlock]()
         self._deaths = collections.deque[MemoryBlock]()
         self._cursor, self._has_wrapped = DEVICE_ADDRESSES.start, False
-        self._table, self._frozen_table = bytearray(), b""
+        self._frozen_table = b""
         self.has_offered_host_memory = False
         """The program asked for a device pointer to its own memory, and was given one."""
         self.is_host_memory_refused = False
@@ -235,19 +212,17 @@ class AddressSpace:
             self.observer.allocated(block)
         if block.is_planned:
             self.dead.discard(block)
-        at = self.live.add(block) * _ENTRY.size
-        self._table[at:at] = _entry(block)
+        self.live.add(block, _entry(block))
         self._frozen_table = b""
 
     def update(self, block: MemoryBlock) -> None:
-        at = bisect.bisect_left(self.live.starts, block.start) * _ENTRY.size
-        self._table[at : at + _ENTRY.size] = _entry(block)
+        if self.live.discard(block):
+            self.live.add(block, _entry(block))
         self._frozen_table = b""
 
     def release(self, block: MemoryBlock, keeps_history: bool = False) -> None:
-        if (index := self.live.discard(block)) is None:
+        if not self.live.discard(block):
             return
-        del self._table[index * _ENTRY.size : (index + 1) * _ENTRY.size]
         self._frozen_table = b""
         block.is_live = False
         self.arenas.discard(block)
@@ -269,11 +244,11 @@ class AddressSpace:
         self.dead.add(block)
         if not block.is_planned:
             self._deaths.append(block)
-        if len(self._deaths) > _REMEMBERED + _FORGOTTEN_AT_ONCE:
-            self.dead.discard_all({self._deaths.popleft() for _ in range(_FORGOTTEN_AT_ONCE)})
+        if len(self._deaths) > _REMEMBERED:
+            self.dead.discard(self._deaths.popleft())
 
     def release_all(self, context: CudaContext) -> None:
-        for block in [block for block in self.live.blocks if block.context is context]:
+        for block in [block for block in self.live if block.context is context]:
             self.release(block)
 
     def find(self, address: int, or_planned: bool = False) -> MemoryBlock | None:
@@ -327,7 +302,7 @@ class AddressSpace:
 
     def table(self) -> bytes:
         """What kernels check their accesses against. It is the same object for as long as nothing changes."""
-        self._frozen_table = self._frozen_table or self._with_regions()
+        self._frozen_table = self._frozen_table or (self._with_regions() if self.arenas else self.live.table())
         return self._frozen_table
 
     @contextmanager
@@ -345,9 +320,9 @@ class AddressSpace:
                     self._doomed.clear()
 
     def _with_regions(self) -> bytes:
-        table = bytearray(self._table)
+        table = bytearray(self.live.table())
         for block in sorted(self.arenas, key=lambda each: -each.start):
-            at, delta = bisect.bisect_left(self.live.starts, block.start) * _ENTRY.size, block.host - block.start
+            at, delta = self.live.rank(block) * _ENTRY.size, block.host - block.start
             rest = block.is_writable, delta % (1 << 64), block.owners
             table[at : at + _ENTRY.size] = b"".join(_ENTRY.pack(*each, *rest) for each in block.listed_regions())
         return bytes(table)

@@ -1,6 +1,7 @@
 """Code that is loaded in a context, and its launches. What goes wrong here is raised as a `ptxlab.Error`."""
 
 import struct
+import time
 from collections.abc import Sequence
 
 from ptxlab._device import sights
@@ -34,8 +35,14 @@ class LoadedKernel:
             sights.tools_for(function.name, device.watched).watcher(),
             sights.counters_for(module.parsed),
         )
+        started = time.monotonic()
         with preparing():
             self.program = Program(function, module.memory, context.open_heap(), device.gpu, watcher, counters)
+        self.program.compiling_seconds = time.monotonic() - started
+        if sights.current().times:
+            from ptxlab._device.timing import keep_time
+
+            keep_time(self.program, self.options.tier)
         self._plans: dict[object, Plan] = {}
 
     def plan(

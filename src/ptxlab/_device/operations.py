@@ -2,6 +2,7 @@
 
 import enum
 from collections.abc import Generator, Iterable, Sequence
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from ptxlab._device.contexts import CudaContext
@@ -38,6 +39,24 @@ class Patch(NamedTuple):
     is_polled: bool = False
 
 
+class Home(NamedTuple):
+    """Where a copy's or a fill's memory is."""
+
+    kind: str
+    device: object = None
+    context: CudaContext | None = None
+    """Pools and mappings have none."""
+
+    def is_like(self, other: "Home") -> bool:
+        return self[:2] == other[:2] and (self.context is other.context or not self.context or not other.context)
+
+
+class KernelTraits(NamedTuple):
+    context: CudaContext
+    is_cooperative: bool
+    has_children: bool
+
+
 class Action:
     """Something for a stream to do, or for a graph to keep. This one does nothing."""
 
@@ -57,6 +76,15 @@ class Action:
     @property
     def kernel_name(self) -> str:
         return ""
+
+    @property
+    def kernel_traits(self) -> KernelTraits | None:
+        return None
+
+    @cached_property
+    def homes(self) -> Sequence[Home]:
+        """As they were when this was first asked, since an update of a graph may come after their memory is freed."""
+        return ()
 
     def ranges(self) -> list[Range]:
         """What it may access."""

@@ -9,6 +9,7 @@ from ptxlab._device.status import Status, require
 ON_DEVICE, ON_HOST, ON_NUMA_NODE, ON_NEAREST_NODE = 1, 2, 3, 4
 PINNED, MANAGED = 1, 2
 READ_WRITE = 3
+THRESHOLD = 4
 Location = tuple[int, int]
 """A kind and a number."""
 
@@ -35,13 +36,23 @@ class Pool(Account):
             else MemoryKind.PINNED
         )
         self.access = {location: READ_WRITE}
-        self.policies = {1: 1, 2: 1, 3: 1, 4: 0}
+        self.policies = {1: 1, 2: 1, 3: 1, THRESHOLD: 0}
 
     @property
     def owners(self) -> int:
         if self.kind is not MemoryKind.DEVICE:
             return 0
-        return sum(1 << number for (kind, number), flags in self.access.items() if kind == ON_DEVICE and flags)
+        opened = [number for (kind, number), flags in self.access.items() if kind == ON_DEVICE and flags]
+        return sum(DEVICES[number].granted_bit for number in opened)
+
+    def account(self, change: int) -> None:
+        super().account(change)
+        if change < 0:
+            _UNTRIMMED.add(self)
+
+    def set_policy(self, number: int, value: int) -> None:
+        self.policies[number] = value
+        _UNTRIMMED.add(self)
 
     def block(self, size: int, is_planned: bool) -> MemoryBlock:
         require(not self.most_bytes or self.used + size <= self.most_bytes, Status.OUT_OF_MEMORY)
@@ -58,10 +69,19 @@ class Pool(Account):
         if location[0] == ON_DEVICE:
             CudaDevice.find(location[1])
         self.access[location] = flags
-        for block in SPACE.live.blocks:
-            if block.pool is self:
-                block.owners = self.owners
-                SPACE.update(block)
+        for block in [block for block in SPACE.live if block.pool is self]:
+            block.owners = self.owners
+            SPACE.update(block)
+
+
+_UNTRIMMED: set[Pool] = set()
+
+
+def release_surplus() -> None:
+    """As a GPU's pools do when the host synchronises."""
+    while _UNTRIMMED:
+        pool = _UNTRIMMED.pop()
+        pool.trim(pool.policies[THRESHOLD])
 
 
 @functools.cache
@@ -71,7 +91,9 @@ def default_pool(location: Location, type: int) -> Pool:
 
 @functools.cache
 def graph_pool(device: CudaDevice) -> Pool:
-    return Pool((ON_DEVICE, device.ordinal), PINNED)
+    pool = Pool((ON_DEVICE, device.ordinal), PINNED)
+    pool.policies[THRESHOLD] = device.memory_bytes
+    return pool
 
 
 CHOSEN: dict[tuple[Location, int], Pool] = {}

@@ -205,5 +205,5 @@ def _pattern(patch: Patch) -> ctypes.Structure:
 
 def start(tools: ChosenTools) -> None:
     check = RaceCheck(tools)
-    TIMELINE.observers.append(check)
+    TIMELINE.observe(check)
     TIMELINE.is_race_checked, SPACE.observer = True, check

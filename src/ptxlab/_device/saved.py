@@ -30,7 +30,7 @@ class LaunchShape(NamedTuple):
 
 def _reachable(roots: list[bytes], lent: list[Allocation]) -> dict[Allocation, bytes]:
     """Any aligned word that points into an allocation is taken for a pointer."""
-    blocks = sorted([*((each.described(), each.host) for each in SPACE.live.blocks), *((e, e.start) for e in lent)])
+    blocks = sorted([*((each.described(), each.host) for each in SPACE.live), *((e, e.start) for e in lent)])
     starts, sizes = (np.array([each[0][field] for each in blocks], np.uint64) for field in (0, 1))
     found: dict[Allocation, bytes] = {}
     while roots and blocks:

@@ -2,12 +2,11 @@
 
 import time
 
-from ptxlab._device import journal, origins, settings
+from ptxlab._device import journal, origins
 from ptxlab._device.modules import Launch
 from ptxlab._device.operations import NodeType, Operation
 from ptxlab._device.streams import Stream
 from ptxlab._device.timeline import Observer
-from ptxlab._engine.hot.tiering import tier_of
 
 _INSTANT = (NodeType.EMPTY, NodeType.WAIT_EVENT, NodeType.EVENT_RECORD)
 
@@ -28,8 +27,8 @@ class ScheduleWriter(Observer):
         if action.type not in _INSTANT:
             stream = operation.stream.title if isinstance(operation.stream, Stream) else "the host"
             name = action.title or self._calls.get(operation) or action.type.name.lower()
-            tier = tier_of(action.plan.program, settings.current().tier) if isinstance(action, Launch) else ""
-            journal.append("turns", [name, action.type.name.lower(), stream, start, time.monotonic() - start, tier])
+            is_timed = isinstance(action, Launch)
+            journal.append("turns", [name, action.type.name.lower(), stream, start, time.monotonic() - start, is_timed])
 
     def finished(self, operation: Operation) -> None:
         self._calls.pop(operation, None)

@@ -59,7 +59,7 @@ def tools_for(kernel: str, watched: Settings) -> Settings:
     if sights.trace and sights.chooses(kernel):
         watched = watched._replace(traced_if_there=sights.trace, write_trace=_write_trace)
     if sights.profile and sights.chooses(kernel):
-        watched = watched._replace(open_profile=functools.partial(_open, "profile"))
+        watched = watched._replace(open_profile=functools.partial(open_counts, "profile"))
     return watched
 
 
@@ -67,7 +67,7 @@ def _write_trace(line: str) -> None:
     os.write(2, f"{line}\n".encode(errors="backslashreplace"))
 
 
-def _open(suffix: str, description: Any, size: int) -> int:
+def open_counts(suffix: str, description: Any, size: int) -> int:
     """The address of zeros that lie in a file, after a line of JSON and the padding to the next page."""
     pages = mmap.mmap(-1, size or 1)
     if folder := journal.folder():
@@ -92,7 +92,7 @@ def _map(descriptor: int, start: int, size: int) -> int:
 
 
 def read_counts(data: bytes) -> tuple[Any, memoryview]:
-    """Of a file that `_open` has made."""
+    """Of a file that `open_counts` has made."""
     end = data.index(b"\n") + 1
     words = data[end + -end % mmap.PAGESIZE :]
     return json.loads(data[:end]), memoryview(words[: len(words) // 8 * 8]).cast("Q")
@@ -112,4 +112,4 @@ def note_module(module: JudgedModule) -> str:
 def counters_for(module: JudgedModule) -> "OpenCounters | None":
     if not current().coverage or current().debugger:
         return None
-    return lambda firsts, count: _open("covered", [note_module(module), firsts], 8 * count)
+    return lambda firsts, count: open_counts("covered", [note_module(module), firsts], 8 * count)

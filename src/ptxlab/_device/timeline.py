@@ -63,7 +63,7 @@ class Observer:
 class Timeline:
     def __init__(self) -> None:
         self.observers: list[Observer] = []
-        self.is_race_checked = False
+        self.is_race_checked = self._are_launches_observed = False
         self._waiters = 0
         self.pending: dict[Operation, None] = {}
         self._ready: list[tuple[float, int, Operation]] = []
@@ -77,6 +77,11 @@ class Timeline:
         self._last_visitor = 0
         self._attendant: threading.Thread | None = None
         self._is_attending = False
+
+    def observe(self, observer: Observer, sees_launches: bool = True) -> None:
+        """Without `sees_launches`, it is not told of a kernel that runs within its call."""
+        self.observers.append(observer)
+        self._are_launches_observed |= sees_launches
 
     def shuffle(self, seed: int) -> None:
         from random import Random
@@ -94,8 +99,8 @@ class Timeline:
 
     @property
     def is_idle(self) -> bool:
-        """And nobody would be told of an operation."""
-        return not (self.pending or self._random or self.observers)
+        """And nobody would be told of a launch."""
+        return not (self.pending or self._random or self._are_launches_observed)
 
     def add(self, action: Action, context: CudaContext, stream: Handle | None, after: list[Operation]) -> Operation:
         """Records an operation. `advance` must follow."""
@@ -299,7 +304,7 @@ class Timeline:
         if ticks == _TICKS_IF_SEEN:
             return any(_is_seen_by_host(each.action) for each in list(self.pending))
         # A kernel can also find its way to the host's memory through a pointer that is not an argument.
-        return ticks == _TICKS_IF_PERHAPS_SEEN and any(block.is_seen_by_host for block in SPACE.live.blocks)
+        return ticks == _TICKS_IF_PERHAPS_SEEN and any(block.is_seen_by_host for block in SPACE.live)
 
     def _run_unattended(self) -> None:
         """Until the program calls again."""

@@ -1,15 +1,17 @@
 """Copies and fills, of up to three dimensions."""
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from ptxlab._device.arrays import CudaArray
+from ptxlab._device.attributes import MOST_PITCH
 from ptxlab._device.contexts import CudaContext
 from ptxlab._device.journal import ReportKind
 from ptxlab._device.memory import SPACE, MemoryKind
-from ptxlab._device.operations import Action, NodeType, Patch, Range
+from ptxlab._device.operations import Action, Home, NodeType, Patch, Range
 from ptxlab._device.status import Failure, Status, require
 from ptxlab._tools import written
 
@@ -49,6 +51,13 @@ class Side(NamedTuple):
     def is_seen_by_host(self) -> bool:
         block = SPACE.find(self.address, or_planned=True)
         return not block or block.is_on_host or block.is_managed
+
+    def home(self) -> Home:
+        if not (block := SPACE.find(self.address, or_planned=True)):
+            return Home("pageable")
+        if block.is_on_host or block.is_managed:
+            return Home("pinned" if block.is_on_host else "managed")
+        return Home("array" if self.array else "device", block.device, block.context)
 
     def span(self, extent: Extent) -> int:
         return extent.width + (extent.height - 1 + (extent.depth - 1) * self.rows) * self.pitch
@@ -97,8 +106,16 @@ class Copy(Action):
 
     def __post_init__(self) -> None:
         if all(self.extent):
+            is_too_wide = self.extent.height > 1 and max(self.target.pitch, self.source.pitch) > MOST_PITCH
+            require(
+                not is_too_wide, (Status.INVALID_VALUE, Status.INVALID_PITCH), "a pitch is above the device's limit"
+            )
             self.target.check(self.extent)
             self.source.check(self.extent)
+
+    @cached_property
+    def homes(self) -> Sequence[Home]:
+        return self.target.home(), self.source.home()
 
     def ranges(self) -> list[Range]:
         return self.source.ranges(self.extent, is_written=False) + self.target.ranges(self.extent, is_written=True)
@@ -140,6 +157,10 @@ class Fill(Action):
             is_aligned = (self.target.base | pitch) % len(self.pattern) == 0
             require(is_aligned, note=f"the address and the pitch must be multiples of {len(self.pattern)}")
             self.target.check(self.extent)
+
+    @cached_property
+    def homes(self) -> Sequence[Home]:
+        return (self.target.home(),)
 
     def ranges(self) -> list[Range]:
         return self.target.ranges(self.extent, is_written=True)

@@ -150,7 +150,7 @@ class Reservation:
         if first and first.access:
             block = MemoryBlock(MemoryKind.MAPPED, size, first.memory.device)
             block.start, block.host, block.storage = start, self._host + start - self.start, self._pages
-            block.owners = sum(DEVICES[ordinal].bit for ordinal in first.access)
+            block.owners = sum(DEVICES[ordinal].granted_bit for ordinal in first.access)
             block.is_writable = READ_WRITE in first.access.values()
             SPACE.commit(block)
         else:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ptxlab._device import journal
+from ptxlab._device.handles import Handle
 from ptxlab._device.host import callback_thread
 from ptxlab._device.journal import ReportKind
 from ptxlab._device.locking import LOCK
@@ -39,6 +40,8 @@ def dispatcher(library: str, symbol: str, code_of: Callable[[Failure], int] | No
     is_runtime = library.startswith("libcudart") or code_of is not None
     site = threads.CallSite(is_runtime, symbol.endswith(STREAM_SUFFIXES), exported.is_synchronous, library, symbol)
 
+    needs_context = library.startswith("libcudart") and _takes_an_object(exported)
+
     def dispatch(call: bytes) -> int:
         caller, serial = _CALLER_AND_THREAD.unpack_from(call, _ARGUMENT_BYTES)
         thread = threads.enter(serial)
@@ -51,6 +54,8 @@ def dispatcher(library: str, symbol: str, code_of: Callable[[Failure], int] | No
             with LOCK:
                 if SPACE.postponed:
                     SPACE.do_postponed()
+                if needs_context and not thread.contexts:
+                    threads.bound()
                 return invoke(call)
         except Failure as raised:
             failure = raised.with_traceback(None)
@@ -74,6 +79,12 @@ def dispatcher(library: str, symbol: str, code_of: Callable[[Failure], int] | No
         return failure.runtime_status
 
     return dispatch
+
+
+def _takes_an_object(exported: abi.Exported) -> bool:
+    """Such as a stream or an event. The runtime gives a thread its context before it looks at one."""
+    kinds = typing.get_type_hints(exported.function).values()
+    return any(isinstance(kind, type) and issubclass(kind, Handle) for kind in kinds)
 
 
 def _refuse() -> None:

@@ -16,7 +16,7 @@ from ptxlab._device.journal import ReportKind
 from ptxlab._device.locking import LOCK
 from ptxlab._device.memory import SPACE
 from ptxlab._device.modules import Launch, LoadedKernel
-from ptxlab._device.operations import Range, Steps
+from ptxlab._device.operations import KernelTraits, Range, Steps
 from ptxlab._device.status import Failure, Status, require
 from ptxlab._device.timeline import TIMELINE
 from ptxlab._device.transfers import Copy, Extent, Fill, Side
@@ -153,7 +153,11 @@ class CudaFunction(Handle):
     def attribute(self, number: int) -> int:
         require(0 <= number <= LAST_ATTRIBUTE)
         if number in (REGISTERS, MAX_THREADS) and (count := self.registers.exact):
-            return count if number == REGISTERS else min(self._own_attributes[number], limits.most_threads(count))
+            return (
+                count
+                if number == REGISTERS
+                else min(self._own_attributes[number], self.program.gpu.most_threads(count))
+            )
         kernel = self.module.library and self.module.library.kernels.get(self.name)
         inherited = kernel.attributes.get(self.module.context.device.ordinal, {}) if kernel else {}
         return self._chosen.get(number, inherited.get(number, self._own_attributes.get(number, 0)))
@@ -163,6 +167,12 @@ class CudaFunction(Handle):
         if MAX_DYNAMIC_SHARED <= number <= LAST_ATTRIBUTE and value != self.attribute(number):
             threads.REPEATABLE.clear()
         require(MAX_DYNAMIC_SHARED <= number <= LAST_ATTRIBUTE and (number != CARVEOUT or -1 <= value <= 100))
+        require(number != _NEEDS_CLUSTER)
+        if number in _CLUSTER_SHAPE:
+            require(value >= 0)
+            require(
+                number not in self._own_attributes, Status.NOT_PERMITTED, "the kernel was compiled with its cluster"
+            )
         if number == MAX_DYNAMIC_SHARED:
             most = self.most_dynamic_shared(mode=2)
             note = (
@@ -277,6 +287,12 @@ class DriverLaunch(Launch):
     @property
     def title(self) -> str:
         return f"kernel {plain_name(self.kernel_name)}"
+
+    @property
+    def kernel_traits(self) -> KernelTraits:
+        return KernelTraits(
+            self.function.module.context, bool(self.form.is_cooperative), self.function.program.has_children
+        )
 
     def accesses(self) -> list[bytes]:
         touches, self.touches = self.touches, None

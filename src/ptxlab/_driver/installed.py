@@ -86,7 +86,7 @@ def _start() -> None:
     if sights.current().profile or sights.current().times:
         from ptxlab._device.schedule import ScheduleWriter
 
-        TIMELINE.observers.append(ScheduleWriter())
+        TIMELINE.observe(ScheduleWriter(), sees_launches=sights.current().profile)
     origins.current_call = threads.current_call
     if "race" in asked.watched.checks:
         from ptxlab._device import races

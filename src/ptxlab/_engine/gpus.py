@@ -1,5 +1,6 @@
 """The GPUs that ptxlab stands in for, with figures from their data sheets and the programming guide."""
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -11,12 +12,37 @@ DEFAULT = "a100"
 PORTABLE_CLUSTER_BLOCKS = 8
 
 
+_MULTIPROCESSORS = {
+    (0, 35): (64, 16, 48),
+    (37,): (64, 16, 112),
+    (50, 53, 60, 62): (64, 32, 64),
+    (52, 61, 70): (64, 32, 96),
+    (75,): (32, 16, 64),
+    (80,): (64, 32, 164),
+    (86, 88): (48, 16, 100),
+    (87,): (48, 16, 164),
+    (89, 120): (48, 24, 100),
+    (90, 100, 103): (64, 32, 228),
+    (101, 110): (48, 24, 228),
+    (107,): (32, 16, 228),
+}
+"""The warps, blocks and KiB of shared memory that one holds. What is not listed is like the nearest older one."""
+_TEGRAS = (53, 62, 72, 87, 101, 110)
+
+
+@functools.cache
+def _multiprocessor(sm: int) -> tuple[int, int, int]:
+    return max((each, held) for listed, held in _MULTIPROCESSORS.items() for each in listed if each <= sm)[1]
+
+
+def _warps_within(total: int, registers: int, parts: int) -> int:
+    """A warp gets its registers in eights, and from one part of the multiprocessor."""
+    return parts * (total // parts // (32 * (registers + -registers % 8)))
+
+
 class GpuProfile(NamedTuple):
     sm: int
     multiprocessors: int
-    warps_per_multiprocessor: int
-    blocks_per_multiprocessor: int
-    shared_kib_per_multiprocessor: int
     name: str
     memory_gib: int
     clock_mhz: int
@@ -25,6 +51,30 @@ class GpuProfile(NamedTuple):
     l2_kib: int
     single_to_double: int
     has_ecc: bool = True
+
+    @property
+    def warps_per_multiprocessor(self) -> int:
+        return _multiprocessor(self.sm)[0]
+
+    @property
+    def blocks_per_multiprocessor(self) -> int:
+        return _multiprocessor(self.sm)[1]
+
+    @property
+    def shared_kib_per_multiprocessor(self) -> int:
+        return _multiprocessor(self.sm)[2]
+
+    @property
+    def registers_per_block(self) -> int:
+        return limits.REGISTERS // 2 if self.sm in (53, 62) else limits.REGISTERS
+
+    @property
+    def is_integrated(self) -> bool:
+        return self.sm in _TEGRAS
+
+    @property
+    def has_concurrent_managed_access(self) -> bool:
+        return self.sm >= 60 and not (self.is_integrated and self.sm < 100)
 
     @property
     def shared_kib(self) -> int:
@@ -45,9 +95,16 @@ class GpuProfile(NamedTuple):
     def shared_unit(self) -> int:
         return 128 if self.sm >= 80 else 256
 
+    def most_threads(self, registers: int) -> int:
+        """In a block, if each takes so many."""
+        return 32 * _warps_within(self.registers_per_block, registers, parts=4)
+
     def resident_blocks(self, threads: int, shared: int, registers: int = 0) -> int:
         """On one multiprocessor. `registers` is 0 if their count is not known."""
-        warps = min(self.warps_per_multiprocessor, limits.most_threads(registers or 1) // 32)
+        if threads > self.most_threads(registers or 1):
+            return 0
+        by_registers = _warps_within(limits.REGISTERS, registers or 1, parts=2 if self.sm == 60 else 4)
+        warps = min(self.warps_per_multiprocessor, by_registers)
         units = max(-(-(shared + self.reserved_shared_bytes) // self.shared_unit), 1)
         by_shared = self.shared_kib_per_multiprocessor * 1024 // self.shared_unit // units
         return min(self.blocks_per_multiprocessor, warps // -(-threads // 32), by_shared)
@@ -57,25 +114,23 @@ class GpuProfile(NamedTuple):
 
 
 _NAMED = {
-    "k40": GpuProfile(35, 15, 64, 16, 48, "Tesla K40", 12, 745, 3004, 384, 1536, 3),
-    "m40": GpuProfile(52, 24, 64, 32, 96, "Tesla M40", 12, 1112, 3004, 384, 3072, 32),
-    "p100": GpuProfile(60, 56, 64, 32, 64, "Tesla P100", 16, 1480, 715, 4096, 4096, 2),
-    "v100": GpuProfile(70, 80, 64, 32, 96, "Tesla V100", 16, 1530, 877, 4096, 6144, 2),
-    "t4": GpuProfile(75, 40, 32, 16, 64, "Tesla T4", 16, 1590, 5001, 256, 4096, 32),
-    "a100": GpuProfile(80, 108, 64, 32, 164, "NVIDIA A100", 40, 1410, 1215, 5120, 40960, 2),
-    "a10": GpuProfile(86, 72, 48, 16, 100, "NVIDIA A10", 24, 1695, 6251, 384, 6144, 64),
-    "orin": GpuProfile(87, 16, 48, 16, 164, "Orin", 32, 1300, 3200, 256, 4096, 64, has_ecc=False),
-    "l4": GpuProfile(89, 58, 48, 24, 100, "NVIDIA L4", 24, 2040, 6251, 192, 49152, 64),
-    "h100": GpuProfile(90, 132, 64, 32, 228, "NVIDIA H100", 80, 1980, 2619, 5120, 51200, 2),
-    "b200": GpuProfile(100, 148, 64, 32, 228, "NVIDIA B200", 180, 1965, 3996, 8192, 129536, 2),
-    "rtx5090": GpuProfile(
-        120, 170, 48, 24, 100, "NVIDIA GeForce RTX 5090", 32, 2407, 14001, 512, 98304, 64, has_ecc=False
-    ),
+    "k40": GpuProfile(35, 15, "Tesla K40", 12, 745, 3004, 384, 1536, 3),
+    "m40": GpuProfile(52, 24, "Tesla M40", 12, 1112, 3004, 384, 3072, 32),
+    "p100": GpuProfile(60, 56, "Tesla P100", 16, 1480, 715, 4096, 4096, 2),
+    "v100": GpuProfile(70, 80, "Tesla V100", 16, 1530, 877, 4096, 6144, 2),
+    "t4": GpuProfile(75, 40, "Tesla T4", 16, 1590, 5001, 256, 4096, 32),
+    "a100": GpuProfile(80, 108, "NVIDIA A100", 40, 1410, 1215, 5120, 40960, 2),
+    "a10": GpuProfile(86, 72, "NVIDIA A10", 24, 1695, 6251, 384, 6144, 64),
+    "orin": GpuProfile(87, 16, "Orin", 32, 1300, 3200, 256, 4096, 64, has_ecc=False),
+    "l4": GpuProfile(89, 58, "NVIDIA L4", 24, 2040, 6251, 192, 49152, 64),
+    "h100": GpuProfile(90, 132, "NVIDIA H100", 80, 1980, 2619, 5120, 51200, 2),
+    "b200": GpuProfile(100, 148, "NVIDIA B200", 180, 1965, 3996, 8192, 129536, 2),
+    "rtx5090": GpuProfile(120, 170, "NVIDIA GeForce RTX 5090", 32, 2407, 14001, 512, 98304, 64, has_ecc=False),
 }
 
 
 def of_architecture(sm: int) -> GpuProfile:
-    """With the limits of the nearest named GPU that is no newer."""
+    """With the size and the memory of the nearest named GPU that is no newer."""
     nearest = max((gpu for gpu in _NAMED.values() if gpu.sm <= sm), default=_NAMED["k40"])
     return nearest if nearest.sm == sm else nearest._replace(sm=sm, name=f"sm_{sm}")
 

@@ -125,6 +125,8 @@ class Plan:
         self._brief, elapsed = brief, time.monotonic() - brief.started_at
         self.program.seconds += elapsed
         self._unheeded += elapsed
+        if self.program.on_timed:
+            self.program.on_timed(self.program)
         if self._tiering:
             self._tiering.add_launch(elapsed)
         return None
@@ -228,7 +230,9 @@ class Plan:
                     output.flush()
                 finally:
                     library.ptxlab_end(reference)
-        program.seconds += (elapsed := time.monotonic() - started)
+        program.seconds += (elapsed := time.monotonic() - started - compiling)
+        if program.on_timed:
+            program.on_timed(program)
         if self._tiering:
             self._tiering.add_launch(elapsed)
         error = faults.explain(launch, program, arguments, grants) if launch.fault.kind else None

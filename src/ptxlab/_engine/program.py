@@ -75,6 +75,10 @@ class Program:
         """As `this_grid().sync()` does, which needs a cooperative launch."""
         self.has_children = False
         """It may launch kernels."""
+        self.compiling_seconds = 0.0
+        self.on_timed: Callable[[Program], None] | None = None
+        """Is called after each launch."""
+        self.prints = False
         self.is_undoable = False
         """It changes nothing but memory: it neither prints, allocates nor launches."""
         self.registers = 0
@@ -278,6 +282,7 @@ class Program:
         self._place_shared(list(bounds.values()))
         self.has_children = any(function.name == device_runtime.LAUNCH for function in functions)
         builtins = {function.name for function in functions if function not in bounds}
+        self.prints = "vprintf" in builtins
         self.is_undoable = not self.has_children and builtins <= {"__assertfail"}
         self.reads_workspace = not self.has_children and any(each.usage.reads_workspace for each in bounds.values())
         entries = {function: self._code.add(bound, store, self._resolve) for function, bound in bounds.items()}

@@ -8,6 +8,7 @@ from typing import Any
 
 from ptxlab import _files
 from ptxlab._device import journal, sights
+from ptxlab._device.timing import KernelTime
 from ptxlab._tools import profile
 
 
@@ -31,10 +32,23 @@ def _timeline(folder: Path) -> str:
 
 
 def times(folder: Path) -> list[dict[str, Any]]:
-    """Of each kernel or other operation, longest first, with the tier in which it last ran."""
+    """Of each kernel or other operation, longest first, with the highest tier in which it ran."""
     found: dict[str, dict[str, Any]] = {}
-    for _, (name, _, _, _, seconds, tier) in journal.entries(folder, "turns"):
-        found[name] = {"name": name, "seconds": found.get(name, {}).get("seconds", 0) + seconds, "tier": tier}
+
+    def add(name: str, seconds: float, compiling_seconds: float = 0, tier: str = "") -> None:
+        entry = found.setdefault(name, {"name": name, "seconds": 0, "compiling_seconds": 0})
+        entry["seconds"] += seconds
+        entry["compiling_seconds"] += compiling_seconds
+        entry["tier"] = max(entry.get("tier", ""), tier)
+
+    for _, (name, _, _, _, seconds, is_timed) in journal.entries(folder, "turns"):
+        if not is_timed:
+            add(name, seconds)
+    for path in sorted(folder.glob("*.timed")):
+        with contextlib.suppress(ValueError):
+            name, words = sights.read_counts(path.read_bytes())
+            if (kept := KernelTime.from_buffer_copy(words)).tier:
+                add(name, kept.seconds, kept.compiling_seconds, kept.tier.decode())
     return sorted(found.values(), key=lambda each: -each["seconds"])
 
 

@@ -52,6 +52,11 @@ class Summary(NamedTuple):
         ran_nothing = self.count(ReportKind.FOREIGN_RUNTIME) and not self.journal.launches
         return 2 if self.count(ReportKind.NOT_RUN) or ran_nothing or self.lacks_launch else 0
 
+    def failures(self) -> list[str]:
+        """What may have kept some of the program from being checked."""
+        found = [event.message for event in self.journal.events if event.kind in (ReportKind.FAULT, ReportKind.NOT_RUN)]
+        return found + [f"the command ended with status {self.status}"] * bool(self.ending)
+
     def as_json(self) -> dict[str, object]:
         events = [event._asdict() | {"count": count} for event, count in self.journal.events.items()]
         return {
@@ -101,7 +106,9 @@ class Summary(NamedTuple):
         if self.covered == {}:
             lines.append("  coverage: no kernel had line information for a file that can be read")
         for each in (self.times or [])[:_MOST_TIMED]:
-            lines.append(f"  {each['seconds']:8.3f} s in {each['name']}" + f": {each['tier']}" * bool(each["tier"]))
+            lines.append(f"  {each['seconds']:8.3f} s in {each['name']}")
+            if each["tier"]:
+                lines[-1] += f", and {each['compiling_seconds']:.3f} s to compile it: {each['tier']}"
         if self.tables != "built-in":
             lines.append(f"  approximate functions used the tables of {self.tables}")
         if self.fuses:

@@ -7,6 +7,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from ptxlab import _files
 from ptxlab._ptx.target import Target, Version
 from ptxlab._validate.findings import Span
 
@@ -44,9 +45,7 @@ class Record:
             keys[profile].append(key)
         targets = {str(target): str(version) for target, version in self.targets.items()}
         data = vars(self) | {"versions": [*map(str, self.versions)], "targets": targets, "profiles": keys}
-        partial = FOLDER / f"{self.name}.partial"
-        partial.write_bytes(gzip.compress(json.dumps(data, indent=0).encode(), mtime=0))
-        partial.replace(FOLDER / f"{self.name}.json.gz")
+        _files.write(FOLDER / f"{self.name}.json.gz", gzip.compress(json.dumps(data, indent=0).encode(), mtime=0))
         load.cache_clear()
 
 

@@ -1,9 +1,9 @@
 """Whether ptxas would take a file, and the lowest header under which it would."""
 
-import codecs
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ptxlab import _reading
 from ptxlab._errors import Error, SetupError
 from ptxlab._floors import headers, records
 from ptxlab._floors.headers import Lowest
@@ -54,8 +54,8 @@ class Holder(NamedTuple):
 
 def _unreadable(data: bytes, source: Source, ceilings: Ceilings | None) -> list[Problem]:
     """What is wrong only in a file, or only for some toolkits. In memory, a NUL is how the text ends."""
-    if b"\0" in data and not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return [Problem(data.count(b"\n", 0, data.index(0)) + 1, "ptxas refuses a NUL byte")]
+    if "\0" in (text := _reading.text_of(data)):
+        return [Problem(text.count("\n", 0, text.index("\0")) + 1, "ptxas refuses a NUL byte")]
     if not (ceilings and ceilings.record) or ceilings.record.reads_any_comment:
         return []
     complaint = f"toolkit {ceilings.name} refuses, even in a comment, a character that is not ASCII"

@@ -9,14 +9,9 @@ MAX_PARAMETER_BYTES = 32764
 MAX_CONSTANT_BYTES = 65536
 DEFAULT_SHARED_BYTES = 48 * 1024
 """A block has more only if its launch opts in, or if its target is an `a` target."""
-_SHARED_KIB = {0: 48, 70: 96, 75: 64, 80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 120: 99}
+_SHARED_KIB = {0: 48, 70: 96, 75: 64, 80: 163, 86: 99, 87: 163, 88: 99, 90: 227, 120: 99}
 
 
 def most_shared_bytes(sm: int) -> int:
     """That one block can opt in to. An architecture that is not listed is like the nearest older one."""
     return 1024 * _SHARED_KIB[max(each for each in _SHARED_KIB if each <= sm)]
-
-
-def most_threads(registers: int) -> int:
-    """On one multiprocessor, if each takes so many. It has four parts, and a warp gets its registers in eights."""
-    return 4 * (REGISTERS // 4 // (32 * (registers + -registers % 8))) * 32

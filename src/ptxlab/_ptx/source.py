@@ -4,6 +4,7 @@ import codecs
 import re
 from typing import TypeVar
 
+from ptxlab import _reading
 from ptxlab._errors import Error, ParseError, UnsupportedError
 from ptxlab._ptx import limits
 
@@ -30,8 +31,7 @@ def decode(data: str | bytes, name: str) -> str:
         for magic, kind in _BINARY_FORMATS.items():
             if data.startswith(magic):
                 raise UnsupportedError(f"{name} is {kind}, and ptxlab loads PTX text: compile with `nvcc -ptx`")
-        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        data = data.decode("utf-16" if is_utf16 else "utf-8", errors="replace")
+        data = _reading.text_of(data)
     text = data.lstrip("\ufeff").rstrip("\0\x1a \t\r\n")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 

@@ -1,11 +1,12 @@
 """Compares PTX with a baseline. The toolkit's banner is ignored, and `.version` follows the active ceiling."""
 
-import difflib
 import re
 
+from ptxlab import _reading
 from ptxlab._ptx.canonical import canonical
 from ptxlab._ptx.source import Source
 from ptxlab._ptx.target import Version
+from ptxlab._testing import line_diff
 
 _PREAMBLE = re.compile(r"(?:\s|//[^\n]*|/\*.*?\*/)*+", re.DOTALL)
 _VERSION = re.compile(r"\.version\s+(\d+\.\d+)")
@@ -16,8 +17,8 @@ _BANNER = re.compile(rf"^(?://\r?\n)?(?:{_BANNER_LINE}.*\n(?://\r?\n)?)+(?:\r?\n
 
 
 def text_of(ptx: str | bytes) -> str:
-    """No byte is lost."""
-    return ptx if isinstance(ptx, str) else ptx.decode(errors="surrogateescape")
+    """What it would be after it was saved and read again."""
+    return _reading.text_of(ptx.encode(errors="surrogateescape") if isinstance(ptx, str) else ptx)
 
 
 def _parts(ptx: str) -> tuple[str, str]:
@@ -55,4 +56,4 @@ def difference(baseline: str, actual: str, ceiling: Version | None, is_canonical
     if is_canonical:
         texts = [canonical(Source(text, name)) for text, name in zip(texts, names, strict=True)]
     old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in texts)
-    return "\n".join(map(_visible, difflib.unified_diff(old, new, *names)))
+    return "\n".join(map(_visible, line_diff.unified(old, new, names)))

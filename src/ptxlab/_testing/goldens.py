@@ -47,10 +47,8 @@ class Golden:
             same = baseline.difference(
                 "", baseline.stamp(text, Version(0, 0) if stamp else None), None, canonical, ("", "")
             )
-            digest = hashlib.sha256(same.encode(errors="surrogateescape")).hexdigest()
-            self._facts["updates"].append(
-                Update(path=where, digest=digest, data=text.encode(errors="surrogateescape").hex() if diff else None)
-            )
+            digest = hashlib.sha256(same.encode()).hexdigest()
+            self._facts["updates"].append(Update(path=where, digest=digest, data=text.encode().hex() if diff else None))
         elif old is None:
             raise AssertionError(f"there is no baseline {where}: run with --ptxlab-update, and commit it")
         elif diff:

@@ -4,6 +4,8 @@ import collections
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
+from ptxlab import _files
+from ptxlab._errors import SetupError
 from ptxlab._testing import golden_files
 
 TIERS = ("host", "assembler", "device")
@@ -44,6 +46,8 @@ class ReportedTest(NamedTuple):
     outcome: str
     reason: str
     facts: Facts | None
+    has_run: bool = False
+    """Although its outcome is an error."""
 
     @property
     def tier(self) -> str:
@@ -67,6 +71,10 @@ class Ledger:
             self.results[key] = ReportedTest(report.outcome, "", facts)
         elif report.failed and key not in self.results:
             self.results[key] = ReportedTest("error", "", facts)
+        elif report.failed and self.results[key].outcome != "failed":
+            # Its teardown raised.
+            earlier = self.results[key]
+            self.results[key] = earlier._replace(outcome="error", has_run=earlier.outcome != "skipped", reason="")
 
     @property
     def is_used(self) -> bool:
@@ -76,7 +84,8 @@ class Ledger:
         return [result.facts for result in self.results.values() if result.facts]
 
     def ran(self, tier: str) -> int:
-        return sum(each.tier == tier and each.outcome not in ("skipped", "error") for each in self.results.values())
+        of_tier = [each for each in self.results.values() if each.tier == tier]
+        return sum(each.has_run or each.outcome not in ("skipped", "error") for each in of_tier)
 
     def reasons(self, tier: str, outcome: str) -> collections.Counter[str]:
         return collections.Counter(
@@ -121,16 +130,17 @@ class Ledger:
                         f"{path} was left alone, since {' and '.join(texts.values())} give different texts for it:"
                         " name it after `toolkit.name` or `gpu.target`"
                     )
-                elif data is not None and "failed" in outcomes:
+                elif data is not None and outcomes & {"failed", "error"}:
                     done.append(f"left {path} alone, since its test failed")
                 elif data is not None:
                     (root / path).parent.mkdir(parents=True, exist_ok=True)
-                    (partial := root / f"{path}.partial").write_bytes(bytes.fromhex(data))
-                    partial.replace(root / path)
+                    _files.write(root / path, bytes.fromhex(data))
                     done.append(f"wrote {path}, though its test xfailed" if "xfailed" in outcomes else f"wrote {path}")
             for path in self.orphans():
                 (root / path).unlink(missing_ok=True)
                 done.append(f"removed {path}")
         except OSError as error:
             problems.append(f"cannot update {error.filename}: {error.strerror}")
+        except SetupError as error:
+            problems.append(str(error))
         return done, problems

@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
+from ptxlab import _files
+from ptxlab._errors import SetupError
 from ptxlab._testing.ledger import TIERS, Ledger
 
 
@@ -63,8 +65,9 @@ class SessionSummary:
         ]
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(
-                json.dumps({"tiers": tiers, "toolkits": skips, "problems": self.problems, "tests": tests}, indent=1)
-            )
+            report = {"tiers": tiers, "toolkits": skips, "problems": self.problems, "tests": tests}
+            _files.write(path, json.dumps(report, indent=1))
         except OSError as error:
-            self.problems.append(f"cannot write {path}: {error.strerror}")
+            self.problems.append(f"cannot write {path}: {_files.cause(error)}")
+        except SetupError as error:
+            self.problems.append(str(error))

@@ -13,11 +13,18 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from ptxlab._errors import ParseError, SetupError
-from ptxlab._toolkit.headers import HEADERS
+from ptxlab._ptx.source import decode
 
 _DEFAULT_ARCHITECTURE = 80
 _INVALID_OPTION = 5
 _REFUSED = 3
+_STANDARD_HEADERS = Path(__file__).with_name("include")
+"""NVRTC has C's device functions built in, but none of its headers."""
+_REMEDIES = {
+    "is undefined|has no member|must be a class or namespace name": "--pre-include=ptxlab_implied.h",
+    "invalid redeclaration of type name": "-DPTXLAB_INTEGERS_OF_TOOLKIT",
+}
+"""By the complaint that calls for each. Either would break some files that compile without it."""
 
 
 @functools.cache
@@ -49,6 +56,13 @@ def _installation(path: Path) -> tuple[ctypes.CDLL, list[Path]]:
         raise SetupError(f"NVRTC is installed, but does not load: {error}") from None
 
 
+@functools.cache
+def _driver_header(includes: tuple[Path, ...]) -> bytes:
+    found = (folder / "cuda.h" for folder in includes if (folder / "cuda.h").is_file())
+    text = next((path.read_bytes() for path in found), b"#error the toolkit has no cuda.h\n")
+    return text.replace(b"#define CUDAAPI\n", b"#define CUDAAPI __device__\n")
+
+
 def _architecture(library: ctypes.CDLL, sm: int | None) -> str:
     """The newest that NVRTC knows and the GPU runs, with its own features if it has any."""
     count = ctypes.c_int()
@@ -61,7 +75,7 @@ def _architecture(library: ctypes.CDLL, sm: int | None) -> str:
     return f"compute_{best}a" if best == sm and best >= 90 else f"compute_{best}"
 
 
-def _strings(texts: Sequence[str]) -> "ctypes.Array[ctypes.c_char_p]":
+def _strings(texts: Sequence[str | bytes]) -> "ctypes.Array[ctypes.c_char_p]":
     return (ctypes.c_char_p * len(texts))(*map(os.fsencode, texts))
 
 
@@ -100,13 +114,23 @@ def compile_apart(library: Path, path: Path, options: Sequence[str]) -> str:
 
 
 def _compile(nvrtc: Path, text: str, path: Path, sm: int | None, options: Sequence[str]) -> str:
+    try:
+        return _compile_once(nvrtc, text, path, sm, options)
+    except ParseError as error:
+        wanted = [flag for complaint, flag in _REMEDIES.items() if re.search(complaint, error.message)]
+        if not (added := [flag for flag in wanted if flag not in options]):
+            raise
+    return _compile(nvrtc, text, path, sm, [*options, *added])
+
+
+def _compile_once(nvrtc: Path, text: str, path: Path, sm: int | None, options: Sequence[str]) -> str:
     library, includes = _installation(nvrtc)
-    flags = ["--device-int128", *options, *(f"-I{folder}" for folder in (path.parent, *includes))]
+    flags = ["--device-int128", *options, *(f"-I{folder}" for folder in (_STANDARD_HEADERS, *includes, path.parent))]
     if not any(option.startswith(("-arch", "--gpu-architecture")) for option in options):
         flags.append(f"-arch={_architecture(library, sm)}")
-    program, headers = ctypes.c_void_p(), (_strings([*HEADERS.values()]), _strings([*HEADERS]))
+    program, headers = ctypes.c_void_p(), (_strings([_driver_header(tuple(includes))]), _strings(["ptxlab_cuda.h"]))
     source = text.encode(errors="replace") + b"\n"
-    if library.nvrtcCreateProgram(ctypes.byref(program), source, os.fsencode(path), len(HEADERS), *headers):
+    if library.nvrtcCreateProgram(ctypes.byref(program), source, os.fsencode(path), 1, *headers):
         raise SetupError(f"NVRTC could not start on {path}")
     try:
         if not (status := library.nvrtcCompileProgram(program, len(flags), _strings(flags))):
@@ -126,7 +150,7 @@ def _compile(nvrtc: Path, text: str, path: Path, sm: int | None, options: Sequen
 if __name__ == "__main__":
     try:
         _library, _source = map(Path, sys.argv[1:3])
-        print(_compile(_library, _source.read_text(errors="replace"), _source, None, sys.argv[3:]))
+        print(_compile(_library, decode(_source.read_bytes(), str(_source)), _source, None, sys.argv[3:]))
     except (ParseError, SetupError, OSError) as _error:
         print(getattr(_error, "message", _error), file=sys.stderr)
         sys.exit(_REFUSED if isinstance(_error, ParseError) else 2)

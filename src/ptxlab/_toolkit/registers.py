@@ -10,7 +10,6 @@ from ptxlab import _containers
 from ptxlab._cache import Cache
 from ptxlab._engine.program import Program
 from ptxlab._errors import Error, LaunchError
-from ptxlab._isa import limits
 from ptxlab._validate.binder import Bound
 
 _MOST = 255
@@ -83,15 +82,15 @@ class RegisterCount:
 
     def check(self, block: tuple[int, int, int]) -> None:
         """ptxas is asked only if the block may be too large. It fits a kernel to its launch bounds by itself."""
-        threads, directives = math.prod(block), self._program.kernel.header.directives
-        if threads <= limits.most_threads(_MOST) or "maxntid" in directives or "reqntid" in directives:
+        threads, directives, gpu = math.prod(block), self._program.kernel.header.directives, self._program.gpu
+        if threads <= gpu.most_threads(_MOST) or "maxntid" in directives or "reqntid" in directives:
             return
-        if threads <= limits.most_threads(self._surely_enough):
+        if threads <= gpu.most_threads(self._surely_enough):
             return
         if not self.exact:
             self._unchecked()
-        elif threads > (most := limits.most_threads(self.exact)):
+        elif threads > (most := gpu.most_threads(self.exact)):
             raise LaunchError(
-                f"too many resources: the kernel takes {self.exact} registers on {self._program.gpu}, so a block can "
+                f"too many resources: the kernel takes {self.exact} registers on {gpu}, so a block can "
                 f"have {most:,} threads, not {threads:,}; use `__launch_bounds__({threads})`, or smaller blocks"
             )

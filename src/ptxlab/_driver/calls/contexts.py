@@ -1,6 +1,6 @@
 """Contexts. What the runtime calls a device is that device's primary context."""
 
-from ptxlab._device import contexts, streams
+from ptxlab._device import contexts, pools, streams
 from ptxlab._device.contexts import CudaContext, primary
 from ptxlab._device.devices import CudaDevice
 from ptxlab._device.memory import SPACE
@@ -13,6 +13,7 @@ from ptxlab._engine.memory import LARGEST_HEAP_BYTES
 
 _ALL_FLAGS, _SCHEDULING, _MAP_HOST = 0xFF, 0x7, 0x8
 _API_VERSION = 3020
+_HIGHEST_LIMITS = {contexts.SYNC_DEPTH_LIMIT: 24, contexts.FETCH_LIMIT: 128}
 
 
 def _checked(flags: int) -> int:
@@ -23,6 +24,8 @@ def _checked(flags: int) -> int:
 def _reset(context: CudaContext) -> None:
     TIMELINE.wait_for_context(context)
     context.clear()
+    for other in contexts.every():
+        other.peers.discard(context)
     SPACE.release_all(context)
 
 
@@ -128,18 +131,27 @@ def set_flags(flags: U32) -> None:
 @export("cuCtxSynchronize_v2")
 def synchronize(context: CudaContext | None) -> None:
     streams.synchronize(context or threads.bound())
+    pools.release_surplus()
+
+
+def _context_with_limit(number: int) -> CudaContext:
+    context = current()
+    is_gone = number == contexts.SYNC_DEPTH_LIMIT and context.device.gpu.sm >= 90
+    require(number < len(context.limits) and not is_gone, Status.UNSUPPORTED_LIMIT)
+    return context
 
 
 @export("cuCtxGetLimit cudaDeviceGetLimit cudaThreadGetLimit")
 def get_limit(result: Word, number: U32) -> None:
-    require(number < len(current().limits), Status.UNSUPPORTED_LIMIT)
-    result.value = current().limits[number]
+    result.value = _context_with_limit(number).limits[number]
 
 
 @export("cuCtxSetLimit cudaDeviceSetLimit cudaThreadSetLimit")
 def set_limit(number: U32, value: int) -> None:
-    context = current()
-    require(number < len(context.limits), Status.UNSUPPORTED_LIMIT)
+    context = _context_with_limit(number)
+    require(value <= _HIGHEST_LIMITS.get(number, value))
+    if number == contexts.PRINTF_LIMIT:
+        require(not context.has_printed, note="a kernel that prints has been launched, so the buffer's size is fixed")
     if number == contexts.HEAP_LIMIT:
         require(value <= LARGEST_HEAP_BYTES, Status.OUT_OF_MEMORY, f"the heap can have {LARGEST_HEAP_BYTES:,} bytes")
         require(not context.heap or context.heap.resize(value), note="a kernel has used the heap, so its size is fixed")
@@ -262,5 +274,7 @@ def get_device_flags(result: Int) -> None:
 
 @export("cudaDeviceReset cudaThreadExit")
 def reset_device() -> None:
-    _reset(primary(threads.current_device()))
+    # A context that the program made itself is left alone.
+    if all(each.is_primary for each in threads.local.thread.contexts[-1:]):
+        _reset(primary(threads.current_device()))
     threads.local.thread.last_error = Status.SUCCESS

@@ -1,6 +1,7 @@
 """Copies. A function that returns a `Copy` serves both streams and graphs."""
 
 import ctypes
+import itertools
 from collections.abc import Callable
 
 from ptxlab._device.arrays import CudaArray
@@ -144,7 +145,9 @@ class _PitchedSide(ctypes.Structure):
             )
         require(not self.base, note="one side of a copy is an array or a pointer, not both")
         found = CudaArray.find(self.array)
-        return runtime_array(found, (self.x * found.format.texel_bytes, self.y, self.z), direction, is_target=is_target)
+        # Unlike the other copies, this one corrects a direction that puts an array on the host.
+        directions(direction)
+        return Side.of(found, self.x * found.format.texel_bytes, self.y, self.z)
 
     @classmethod
     def of(cls, side: Side, width: int) -> "_PitchedSide":
@@ -205,6 +208,13 @@ class _Operand(ctypes.Structure):
             return Side.of(found, self.first * element_bytes, self.second, self.third)
         pitch = self.first * element_bytes or extent.width
         return Side(self.array_or_address, False, pitch, self.second or extent.height)
+
+
+@laid_out
+class _Hints(ctypes.Structure):
+    source_order: U32
+    locations: ctypes.c_uint32 * 4  # type: ignore[valid-type]
+    flags: U32
 
 
 @laid_out
@@ -363,7 +373,9 @@ def batch(
     stream: Stream,
 ) -> None:
     require(count and not stream.is_legacy)
-    copies = []
+    starts, copies = [*words(hint_starts, hint_count), count], []
+    require(starts[0] == 0 and all(a < b for a, b in itertools.pairwise(starts)), note="each copy needs its attributes")
+    require(all(each.source_order in _SOURCE_ORDERS for each in array(_Hints, hints, hint_count)))
     for index, each in enumerate(zip(words(targets, count), words(sources, count), words(sizes, count), strict=True)):
         put(failed, index)
         copies.append(linear(*each, _INFERRED))

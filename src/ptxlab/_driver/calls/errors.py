@@ -1,7 +1,6 @@
 """The names of errors, and the runtime's last one."""
 
 import functools
-import re
 from typing import NamedTuple
 
 from ptxlab._device.status import Status, require
@@ -21,8 +20,7 @@ def _codes() -> dict[int, _ErrorCode]:
     for number, driver, runtime, *text in native.rows("codes"):
         prefixes = ("CUDA_ERROR_", "cudaError") if int(number) else ("CUDA_", "cuda")
         names = [None if end == "-" else start + end for start, end in zip(prefixes, (driver, runtime), strict=True)]
-        words = driver.replace("_", " ") if names[0] else re.sub("([A-Z])", r" \1", runtime)
-        codes[int(number)] = _ErrorCode(names[0], names[1], " ".join(text) or words.strip().lower())
+        codes[int(number)] = _ErrorCode(names[0], names[1], " ".join(text))
     return codes
 
 

@@ -2,11 +2,13 @@
 
 import ctypes
 
+from ptxlab._device.operations import Operation
+from ptxlab._device.pools import release_surplus
 from ptxlab._device.status import Failure, Status, require
 from ptxlab._device.streams import AwaitEvent, Event, RecordEvent, Stream
 from ptxlab._device.timeline import TIMELINE
 from ptxlab._driver.abi import U32, Word, export
-from ptxlab._driver.threads import current
+from ptxlab._driver.threads import current, forbid_during_capture
 
 NO_TIMING, INTERPROCESS, _ALL_FLAGS = 2, 4, 7
 _EXTERNAL = 1
@@ -48,15 +50,22 @@ def wait(stream: Stream, event: Event, flags: U32) -> None:
         stream.wait(event)
 
 
+def _awaitable(event: Event) -> list[Operation]:
+    if latest := event.latest():
+        forbid_during_capture()
+    return latest
+
+
 @export("cuEventQuery cudaEventQuery")
 def query(event: Event) -> None:
-    require(TIMELINE.poll(event.latest()), Status.NOT_READY)
+    require(TIMELINE.poll(_awaitable(event)), Status.NOT_READY)
 
 
 @export("cuEventSynchronize cudaEventSynchronize")
 def synchronize(event: Event) -> None:
-    TIMELINE.wait(event.context, event.latest())
+    TIMELINE.wait(event.context, _awaitable(event))
     event.context.check()
+    release_surplus()
 
 
 @export("cuEventElapsedTime cuEventElapsedTime_v2 cudaEventElapsedTime cudaEventElapsedTime_v2")

@@ -46,7 +46,7 @@ def destroy(graph: Graph) -> None:
 
 @export("cuGraphClone cudaGraphClone")
 def clone(result: Word, graph: Graph) -> None:
-    result.value = graph.clone().handle
+    result.value = graph.clone_for_program().handle
 
 
 @export("cuGraphNodeFindInClone cudaGraphNodeFindInClone")
@@ -110,6 +110,8 @@ def connect(graph: Graph, starts: int, ends: int, data: int, count: int) -> None
 @export("cuGraphRemoveDependencies_v2 cudaGraphRemoveDependencies_v2 cudaGraphRemoveDependencies@13")
 def disconnect(graph: Graph, starts: int, ends: int, data: int, count: int) -> None:
     pairs = _pairs(graph, starts, ends, count)
+    if pairs:
+        graph.forbid_with_memory_nodes("lose an edge")
     require(all(end.dependencies.get(start) == _edge_data(data, at) for at, (start, end) in enumerate(pairs)))
     for start, end in pairs:
         del end.dependencies[start]

@@ -43,7 +43,7 @@ def open_shared(result: Word, handle: int, flags: U32) -> None:
     native.library().ptxlab_share_memory()
     require(mark == _MARK and flags <= 1)
     require(process != os.getpid(), Status.INVALID_CONTEXT, "a process cannot open its own handle")
-    block = next((each for each in SPACE.live.blocks if each.notes.get("inode") == inode), None)
+    block = next((each for each in SPACE.live if each.notes.get("inode") == inode), None)
     if not block:
         block = MemoryBlock(MemoryKind.DEVICE, size, context.device, context)
         block.notes, block.is_imported = {"inode": inode, "opened": 0}, True

@@ -144,6 +144,7 @@ def _launch(
     stream.enqueue(launch)
     if stream.capture:
         return
+    stream.context.has_printed |= launch.function.program.prints
     if not extra and not settings.current().launches_block:
         threads.local.thread.latest_launch = launch, stream
     # A program that hands over its own arrays reads them next, with no call in between.

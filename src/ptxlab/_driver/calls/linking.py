@@ -24,10 +24,6 @@ class Logs:
         self._places = {option: index for index, option in enumerate(array(Int, options, count))}
         self.options = {option: self._values[index] for option, index in self._places.items()}
 
-    def detach(self) -> None:
-        """The buffers outlast the call that named them, but the array of values may not."""
-        self._places = {}
-
     @contextmanager
     def written(self) -> Iterator[None]:
         self._answer(_WALL_TIME, 0)
@@ -71,7 +67,6 @@ class LinkState(Handle):
 def create(count: U32, options: int, values: int, result: Word) -> None:
     with (logs := Logs(count, options, values)).written():
         result.value = LinkState(logs).handle
-    logs.detach()
 
 
 @export("cuLinkAddData cuLinkAddData_v2")

@@ -14,7 +14,7 @@ _CPU, _NOWHERE = -1, -2
 _READ_MOSTLY, _PREFERRED, _ACCESSED_BY, _PREFETCHED = range(1, 5)
 _DETAILS = {5: (_PREFERRED, 0), 6: (_PREFERRED, 1), 7: (_PREFETCHED, 0), 8: (_PREFETCHED, 1)}
 """Attributes that are one half of a location."""
-_ATTACH_FLAGS = (1, 2, 4)
+_ATTACH_FLAGS = _, _, _ATTACH_SINGLE = 1, 2, 4
 
 
 class _Pages:
@@ -22,25 +22,30 @@ class _Pages:
         block = SPACE.find(address)
         if not (block and block.is_managed and size and address + size <= block.start + block.size):
             raise Failure(Status.INVALID_VALUE, f"the {size:,} bytes at {address:#x} are not managed memory")
-        self._block: MemoryBlock = block
+        self.block: MemoryBlock = block
         self._pages = range(address // mmap.PAGESIZE, -(-(address + size) // mmap.PAGESIZE))
 
     def set(self, key: object, value: Location | None) -> None:
-        self._block.notes.setdefault(("advice", key), {}).pop(self._pages, None)
-        self._block.notes["advice", key][self._pages] = value
+        self.block.notes.setdefault(("advice", key), {}).pop(self._pages, None)
+        self.block.notes["advice", key][self._pages] = value
 
     def get(self, key: object) -> Location | None:
         """What all of the pages have, if they agree."""
-        runs: dict[range, Location | None] = self._block.notes.get(("advice", key), {})
+        runs: dict[range, Location | None] = self.block.notes.get(("advice", key), {})
         edges = {self._pages.start, *(edge for run in runs for edge in (run.start, run.stop) if edge in self._pages)}
         values = {next((runs[run] for run in reversed(runs) if edge in run), None) for edge in edges}
         return values.pop() if len(values) == 1 else None
 
 
+def _check_migration(device: CudaDevice) -> None:
+    note = f"{device.gpu.name} has no concurrentManagedAccess"
+    require(device.gpu.has_concurrent_managed_access, Status.INVALID_DEVICE, note)
+
+
 def _checked(location: Location) -> Location:
     require(ON_DEVICE <= location[0] <= ON_NEAREST_NODE)
     if location[0] == ON_DEVICE:
-        CudaDevice.find(location[1])
+        _check_migration(CudaDevice.find(location[1]))
     return (ON_HOST, 0) if location[0] == ON_HOST else location
 
 
@@ -69,6 +74,7 @@ def advise_for_device(address: int, size: int, advice: U32, device: I32) -> None
 @export("cuMemPrefetchAsync_v2 cudaMemPrefetchAsync_v2 cudaMemPrefetchAsync@13")
 def prefetch(address: int, size: int, location: int, flags: U32, stream: Stream) -> None:
     require(not flags)
+    _check_migration(stream.context.device)
     _Pages(address, size).set(_PREFETCHED, _checked(location_in(location)))
     stream.enqueue(Action())
 
@@ -80,8 +86,12 @@ def prefetch_to_device(address: int, size: int, device: I32, stream: Stream) -> 
 
 @export("cuStreamAttachMemAsync cudaStreamAttachMemAsync")
 def attach(stream: Stream, address: int, size: int, flags: U32) -> None:
-    _Pages(address, size or 1)
+    block = _Pages(address, size or 1).block
     require(flags in _ATTACH_FLAGS)
+    require(not size or (address, size) == (block.start, block.size), note="only a whole allocation can be attached")
+    require(flags != _ATTACH_SINGLE or not stream.is_legacy, note="the legacy stream cannot have memory to itself")
+    if stream.capture:
+        stream.capture.spoil(Status.CAPTURE_UNSUPPORTED, "attaching memory cannot be captured")
 
 
 @export("cuMemRangeGetAttribute cudaMemRangeGetAttribute")

@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ptxlab._device import conditions, pools
+from ptxlab._device import conditions, pools, updates
 from ptxlab._device.conditions import Condition, Conditional
 from ptxlab._device.devices import CudaDevice
 from ptxlab._device.executables import Executable
@@ -27,21 +27,36 @@ _A = TypeVar("_A", bound=Action)
 _UNION_OFFSET, _UNION_BYTES = 16, 232
 """In CUgraphNodeParams, and the first is also where a copy starts in its member."""
 _MOVE = 1
+_FIXED = (NodeType.MEM_ALLOC, NodeType.MEM_FREE, NodeType.CONDITIONAL)
 
 
 def _add(result: Word, graph: Graph, nodes: int, data: int, count: int, action: Action) -> None:
     result.value = graph.add(action, edges_from(nodes, data, count)).handle
 
 
-def _change(node: GraphNode, action: Action) -> None:
+def _in_place_of(node: GraphNode, action: Action) -> Action:
     require(action.type is node.action.type, note=f"the node is a {node.action.type.name} node")
+    require(action.type not in _FIXED, Status.NOT_SUPPORTED, f"a {action.type.name} node cannot be changed")
     if isinstance(action, DriverLaunch) and isinstance(node.action, DriverLaunch):
-        action = action.reformed(node.action.form)
+        return action.reformed(node.action.form)
+    return action
+
+
+def _change(node: GraphNode, action: Action) -> None:
+    node.replace(_in_place_of(node, action))
+
+
+def _change_instance(executable: Executable, original: GraphNode, action: Action) -> None:
+    node = executable.node_for(original)
+    action = _in_place_of(node, action)
+    if isinstance(action, Copy | Fill):
+        require(all(action.extent), note="an instance's node cannot be given nothing to do")
+    if isinstance(action, Copy) and isinstance(node.action, Copy):
+        is_flat = action.extent[1:] == node.action.extent[1:] == (1, 1)
+        require(is_flat, note="an instance's copy can be changed only if it has one row, before and after")
+    if obstacle := updates.obstacle_between(node.action, action):
+        raise Failure(Status.INVALID_VALUE, f"an instance cannot change {obstacle.reason}")
     node.replace(action)
-
-
-def _change_instance(executable: Executable, node: GraphNode, action: Action) -> None:
-    _change(executable.node_for(node), action)
 
 
 def _kind(make: Callable[..., Action], prefixes: str, name: str, setter: str = "SetParams", end: str = "") -> None:
@@ -81,7 +96,7 @@ def _host(given: int) -> Action:
 
 
 def _child(child: Graph) -> Action:
-    return ChildGraph(child.clone())
+    return ChildGraph(child.clone_for_program())
 
 
 def _record(event: Event) -> Action:
@@ -99,7 +114,7 @@ def _allocate(given: _AllocationNode) -> Action:
     for access in array(PoolAccess, given.accesses, given.access_count):
         device = CudaDevice.find(access.number)
         if access.flags:
-            block.owners |= device.bit
+            block.owners |= device.granted_bit
     given.address = block.start
     return Allocate(block)
 

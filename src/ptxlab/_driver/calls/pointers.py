@@ -4,6 +4,7 @@ import struct
 
 from ptxlab._device.memory import DEVICE_ADDRESSES, SPACE, MemoryBlock, MemoryKind
 from ptxlab._device.status import Failure, Status, require
+from ptxlab._driver import threads
 from ptxlab._driver.abi import U32, Int, array, export, words, write_bytes
 
 _UNREGISTERED, _HOST, _DEVICE, _MANAGED = range(4)
@@ -13,6 +14,11 @@ _NO_DEVICE = -2
 _FORMATS = dict(enumerate("Q I Q Q - ? Q ? i ? Q Q ? I ? I Q Q Q Q ? i".split(), start=1))
 
 
+def _is_reachable(block: MemoryBlock) -> bool:
+    contexts = threads.local.thread.contexts
+    return bool(not block.owners or not contexts or block.owners & contexts[-1].reachable)
+
+
 def _attributes(address: int, block: MemoryBlock | None) -> dict[int, int]:
     """The rest are 0."""
     if not block:
@@ -20,7 +26,7 @@ def _attributes(address: int, block: MemoryBlock | None) -> dict[int, int]:
     return {
         1: block.context.handle if block.context else 0,
         2: _HOST if block.is_on_host else _DEVICE,
-        _DEVICE_POINTER: address,
+        _DEVICE_POINTER: address if _is_reachable(block) else 0,
         _HOST_POINTER: address if block.is_on_host or block.is_managed else 0,
         _SYNC_MEMOPS: block.notes.get(_SYNC_MEMOPS, False),
         7: block.id,
@@ -52,7 +58,7 @@ def attribute(result: int, number: U32, address: int) -> None:
         require(number == _DEVICE_POINTER and values[_HOST_POINTER] and not SPACE.dead.overlapping(address))
         require(not SPACE.is_host_memory_refused)
         values[_DEVICE_POINTER], SPACE.has_offered_host_memory = address, True
-    require(number != _HOST_POINTER or values[number])
+    require(number not in (_DEVICE_POINTER, _HOST_POINTER) or values[number])
     _write(result, number, values)
 
 

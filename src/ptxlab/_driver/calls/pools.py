@@ -12,9 +12,9 @@ from ptxlab._device.streams import Stream
 from ptxlab._device.timeline import TIMELINE
 from ptxlab._driver.abi import I32, U32, Int, Word, array, at, export, laid_out
 
-_THRESHOLD, _RESERVED, _PEAK_RESERVED, _USED, _PEAK_USED = range(4, 9)
+_RESERVED, _PEAK_RESERVED, _USED, _PEAK_USED = range(5, 9)
 _TYPE, _HANDLE_TYPES, _LOCATION_NUMBER, _LOCATION_KIND, _MOST_BYTES, _CAN_DECOMPRESS = range(9, 15)
-_WIDE = (_THRESHOLD, _RESERVED, _PEAK_RESERVED, _USED, _PEAK_USED, _MOST_BYTES)
+_WIDE = (pools.THRESHOLD, _RESERVED, _PEAK_RESERVED, _USED, _PEAK_USED, _MOST_BYTES)
 _GRAPH_ATTRIBUTES = (_USED, _PEAK_USED, _RESERVED, _PEAK_RESERVED)
 
 
@@ -82,20 +82,20 @@ def choose(location: Word, type: U32, pool: Pool) -> None:
 
 
 @export("cuMemPoolTrimTo cudaMemPoolTrimTo")
-def trim(pool: Pool) -> None:
-    """A pool holds nothing that is not in use."""
+def trim(pool: Pool, kept_bytes: int) -> None:
+    pool.trim(kept_bytes)
 
 
 @export("cuDeviceGraphMemTrim cudaDeviceGraphMemTrim")
 def trim_for_graphs(device: CudaDevice) -> None:
-    trim(pools.graph_pool(device))
+    pools.graph_pool(device).trim(0)
 
 
 @export("cuMemPoolGetAttribute cudaMemPoolGetAttribute")
 def attribute(pool: Pool, number: U32, result: int) -> None:
     values = {
         **pool.policies,
-        _RESERVED: pool.used,
+        _RESERVED: pool.reserved,
         _PEAK_RESERVED: pool.peak_reserved,
         _USED: pool.used,
         _PEAK_USED: pool.peak_used,
@@ -115,11 +115,11 @@ def set_attribute(pool: Pool, number: U32, address: int) -> None:
     value = at(Word if number in _WIDE else Int, address).value
     require(number in pool.policies or (number in (_PEAK_RESERVED, _PEAK_USED) and not value))
     if number == _PEAK_RESERVED:
-        pool.peak_reserved = pool.used
+        pool.peak_reserved = pool.reserved
     elif number == _PEAK_USED:
         pool.peak_used = pool.used
     else:
-        pool.policies[number] = value
+        pool.set_policy(number, value)
 
 
 @export("cuDeviceGetGraphMemAttribute cudaDeviceGetGraphMemAttribute")

@@ -3,6 +3,7 @@
 import ctypes
 
 from ptxlab._device.host import HostCall, StreamCallback
+from ptxlab._device.pools import release_surplus
 from ptxlab._device.status import Status, require
 from ptxlab._device.streams import NON_BLOCKING, Stream
 from ptxlab._device.timeline import TIMELINE
@@ -37,13 +38,22 @@ def destroy(handle: int) -> None:
     threads.find_stream(handle).close()
 
 
+def _forbid_waiting(stream: Stream) -> None:
+    # These two have codes of their own.
+    if not stream.capture and not stream.implied_capture():
+        threads.forbid_during_capture()
+
+
 @export("cuStreamSynchronize cudaStreamSynchronize")
 def synchronize(stream: Stream) -> None:
+    _forbid_waiting(stream)
     stream.synchronize()
+    release_surplus()
 
 
 @export("cuStreamQuery cudaStreamQuery")
 def query(stream: Stream) -> None:
+    _forbid_waiting(stream)
     require(TIMELINE.poll(stream.latest()), Status.NOT_READY)
 
 
@@ -94,6 +104,7 @@ def attribute(stream: Stream, number: U32, result: int) -> None:
 
 @export("cuStreamCopyAttributes cudaStreamCopyAttributes")
 def copy_attributes(target: Stream, source: Stream) -> None:
+    require(target.context is source.context, note="the streams are of different contexts")
     target.attributes = dict(source.attributes)
 
 

@@ -1,6 +1,7 @@
 """Decides when a kernel is fused. The fuser is imported only then, so short work never pays for it."""
 
 import math
+import time
 import warnings
 import weakref
 from typing import TYPE_CHECKING
@@ -52,6 +53,7 @@ class Tiering:
     def update(self, elapsed: float = 0.0, finished: float = 0.0) -> int:
         """Returns the address of the `struct Hot` to use, or 0. A running launch gives its time and progress."""
         if self._gain(elapsed, finished) >= self._cost:
+            started = time.monotonic()
             with preparing():
                 try:
                     self._advance(self._gain(elapsed, finished))
@@ -61,6 +63,7 @@ class Tiering:
                     self._cost, name = math.inf, self._program.kernel.name
                     message = f"'{name}' runs slowly, since a fault in ptxlab kept it from being fused: {error!r}"
                     warnings.warn(message, RuntimeWarning, stacklevel=1)
+            self._program.compiling_seconds += time.monotonic() - started
         return self.address
 
     def _advance(self, gain: float) -> None:
@@ -106,7 +109,7 @@ class Tiering:
 def tier_of(program: Program, forced: int | None) -> str:
     """In words, with the reason for what is slow."""
     if fused := [each._linked[-1] for each in program.tierings.values() if each._linked]:
-        return "tier 2" + (f", but for {', '.join(fused[-1].handled)}" if fused[-1].handled else "")
+        return "tier 2" + (f", with {', '.join(fused[-1].handled)} left in tier 1" if fused[-1].handled else "")
     if program.watcher:
         return "tier 1, since it was watched"
     return f"tier 1, since {'that was asked for' if forced == 1 else 'fusing it would not have paid'}"

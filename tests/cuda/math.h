@@ -1,0 +1,4 @@
+// A project may have a header of this name.
+#pragma once
+#include <math.h>
+#define OWN_MATH 7

@@ -8,7 +8,7 @@ TESTED := 11.8,12.0,12.4,12.6,12.8,12.9,13.0,13.1,13.2,13.3,13.4,13.5
 # Tests of the tools around the engine, of the checks, and those that choose their own tier or processor.
 NOT_OF_KERNELS := clients pytorch docs libraries floors hazards whole seeing plugin tiers conform/test_bounds.py conform/test_evidence_page.py \
 	conform/test_re* driver/test_builds.py driver/test_ex* test_bad_input.py test_cache.py test_containers.py \
-	test_portability.py test_skip_count.py arithmetic/test_hosts.py
+	test_portability.py test_skip_count.py test_surroundings.py arithmetic/test_hosts.py
 # For the sanitizers: the tests that work the C of the engine and the checks, and those of them with several host threads.
 OF_THE_ENGINE := test_asynchrony.py test_clusters.py test_control_flow.py test_faults.py test_memory.py \
 	test_new_instruction.py test_synchronisation.py test_tensor_copies.py test_cuda.py matrices/test_tensor_memory.py \

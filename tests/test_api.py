@@ -26,10 +26,26 @@ class OnlyDLPack:
         self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, lambda: (device, 0)
 
 
+class OldDLPack:
+    """From before version 1.0, which could not say whether an array may be written."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = lambda stream=None: array.__dlpack__(), array.__dlpack_device__
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="it cannot export a read-only array")
+def test_dlpack_keeps_an_array_read_only():
+    (out := np.zeros(8, np.uint32)).flags.writeable = False
+    with pytest.raises(ptxlab.MemoryFault, match="read-only"):
+        kernel(IOTA)(1, 8, (OnlyDLPack(out),))
+
+
 @pytest.mark.parametrize(
     "wrap",
     [
         OnlyDLPack,
+        OldDLPack,
+        lambda a: OnlyDLPack(a, device=3),
         memoryview,
         np.ctypeslib.as_ctypes,
         lambda a: a.reshape(2, 2, 2).transpose(1, 2, 0),

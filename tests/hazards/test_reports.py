@@ -1,9 +1,12 @@
 """What a hazard says, and the ways to get it and to leave it out."""
 
 import json
+import os
 import pickle
 import sys
+from pathlib import Path
 
+import jsonschema
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -99,3 +102,41 @@ def test_the_pytest_options(pytester, monkeypatch):
         "--ptxlab-check=x",
     ]
     assert [pytester.runpytest(*line.split()).ret for line in lines] == [0, 1, 0, pytest.ExitCode.USAGE_ERROR]
+
+
+@pytest.fixture
+def sarif_of(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def log(body, source):
+        (tmp_path / "k.ptx").write_text(ptx := text(body))
+        options = ["--block", "64", "u32x64", "--check", "race", "--sarif", "log.sarif"]
+        assert CliRunner().invoke(main, ["run", source, *options], input=ptx).exit_code == 1
+        return json.loads((tmp_path / "log.sarif").read_text())
+
+    return log
+
+
+VECTOR_RACE = ".shared .align 8 .u32 pair[2]; st.shared.v2.u32 [pair], {%t, %t};\nld.shared.u32 %r0, [pair];"
+
+
+def test_sarif_escapes_its_texts_and_links_to_the_other_side(sarif_of):
+    (run,) = sarif_of(VECTOR_RACE, "k.ptx")["runs"]
+    result = run["results"][0]
+    assert run["invocations"][0]["executionSuccessful"]
+    assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "k.ptx"
+    assert r"\[pair\], {{%t, %t}}" in result["locations"][0]["message"]["text"]
+    assert f"]({result['relatedLocations'][0]['id']})" in result["message"]["text"]
+
+
+def test_sarif_names_no_file_where_there_is_none_and_marks_a_failed_run(sarif_of):
+    (run,) = sarif_of(f"{VECTOR_RACE} bar.sync 0; trap;", "-")["runs"]
+    assert run["results"] and "physicalLocation" not in json.dumps(run)
+    assert not run["invocations"][0]["executionSuccessful"]
+
+
+@pytest.mark.skipif("PTXLAB_SARIF_SCHEMA" not in os.environ, reason="PTXLAB_SARIF_SCHEMA does not name the schema")
+@pytest.mark.parametrize(("end", "source"), [("", "k.ptx"), ("bar.sync 0; trap;", "-")])
+def test_sarif_suits_its_schema(sarif_of, end, source):
+    schema = json.loads(Path(os.environ["PTXLAB_SARIF_SCHEMA"]).read_text())
+    jsonschema.validate(sarif_of(VECTOR_RACE + end, source), schema)

@@ -1,5 +1,7 @@
 """The checks treat a warp's run of addresses as one event. Their reports must still name the right threads."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from kernels import kernel
@@ -31,6 +33,17 @@ def test_one_byte_of_a_run(byte):
     @%p0 st.global.u32 [%rd0 + 512], 1; @%p1 ld.global.u8 %r0, [%out + {512 + byte}];"""
     hazard = hazard_of(body, ["race"], grid=2, block=32)
     assert {access.role: access.thread[0] for access in hazard.accesses} == {"read": 8, "write": byte // 4}
+
+
+@pytest.mark.parametrize(("flag", "races"), [(5, False), (6, True)])
+def test_each_flag_of_a_warp_publishes_only_its_own_threads_data(flag, races):
+    body = f"""setp.ne.u32 %p0, %block, 0; @%p0 bra READER;
+    st.global.u32 [%mine + 1024], 1; fence.acq_rel.gpu; red.global.add.u32 [%mine + 2048], 1; bra END;
+    READER: ld.acquire.gpu.u32 %r1, [%out + {2048 + 4 * flag}]; setp.eq.u32 %p1, %r1, 0; @%p1 bra READER;
+    ld.global.u32 %r0, [%out + {1024 + 4 * 5}];
+    END:"""
+    with pytest.raises(ptxlab.Hazard) if races else contextlib.nullcontext():
+        kernel(body, device={"checks": ["race"]})(2, 32, (np.zeros(1024, np.uint32),))
 
 
 @pytest.mark.parametrize(

@@ -200,3 +200,16 @@ def test_a_failing_test_does_not_update(project):
     Path("k.ptx").write_text(PTX + "garbage")
     result = project("--ptxlab-update", SUITE + "    assert False")
     assert (set(stored().values()), "since its test failed" in result.text) == ({PTX}, True)
+
+
+def test_a_teardown_that_raises_is_an_error_and_updates_nothing(run):
+    source = "@pytest.fixture\ndef broken():\n    yield\n    1 / 0\ndef test(broken, golden): golden('ret;')"
+    result = run("--ptxlab-update", source)
+    assert result.tests == {"test": "error"} and "alone, since its test failed" in result.text
+
+
+def test_a_baseline_that_was_saved_as_utf_16(run, pytester):
+    run("--ptxlab-update", "def test(golden): golden('ret; // d\\xe9j\\xe0')")
+    (path,) = pytester.path.glob("ptx_goldens/*/*.ptx")
+    path.write_bytes(path.read_bytes().decode().encode("utf-16"))
+    assert run().tests == {"test": "passed"}

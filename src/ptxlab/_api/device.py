@@ -63,6 +63,7 @@ class Device:
         self._heap_size = _in_range("heap_size", heap_size, 0, LARGEST_HEAP_BYTES)
         threads = cores() if threads is None else _in_range("threads", threads, 1, MOST_THREADS)
         self._options = Options(threads, None if timeout is None else float(timeout), tier=read_tier(tier))
+        self._loads_once = False
         if tier == 2 and self._watched.watcher():
             raise SetupError("checks and seeds need tier 1, so they cannot be combined with tier=2")
 
@@ -99,7 +100,8 @@ class Device:
 
             text = decode(_contents(path), str(path))
             return Source(
-                compile_cuda(text, path, self._gpu and self._gpu.sm, nvrtc_options), f"{path} (as PTX)"
+                compile_cuda(text, path, self._gpu and self._gpu.sm, nvrtc_options, self._loads_once),
+                f"{path} (as PTX)",
             ), False
         if nvrtc_options:
             raise SetupError("nvrtc_options apply only to a .cu file")

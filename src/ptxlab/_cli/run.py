@@ -114,6 +114,7 @@ def _launch(
         limits["gpu"] = limits["gpu"] or "sm_90"
     device = ptxlab.Device(checks=",".join(checks), seed=seed, suppress=suppress or (), **limits)
     device._watched = sight.extend(device._watched, trace, shapes, profile, html, sarif)
+    device._loads_once = True
     source = saved.ptx if saved else report.read_input(file) if str(file) == "-" else file
     module = device.load(source, nvrtc_options=options)
     if not module.kernel_names:

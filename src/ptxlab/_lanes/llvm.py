@@ -14,6 +14,7 @@ from ptxlab._errors import SetupError
 from ptxlab._lanes.control import ENTRY
 
 VERSION: str = llvmlite.__version__
+_LIBRARIES_OF_A_JIT = 128
 _PLAIN_X86_MODELS = ("x86-64", "x86-64-v2")
 _THIRD_MAP, _MERGES = bytes(range(3, 256, 8)), bytes(byte for byte in range(128) if byte & 7)
 _MASKED_TERNARY_LOGIC = re.compile(rb"(?s)\x62[%s].[%s]\x25[\0-\xbf]" % (re.escape(_THIRD_MAP), re.escape(_MERGES)))
@@ -58,6 +59,9 @@ def _optimise(module: Any, machine: Any) -> None:
     passes.run(
         module.get_function(ENTRY), binding.create_pass_builder(machine, binding.create_pipeline_tuning_options())
     )
+    # llvmlite's own clean-up of a pass manager frees nothing.
+    binding.ffi.lib.LLVMPY_DisposeNewFunctionPassManger(passes)
+    passes.detach()
 
 
 def _compile(ir: str, machine: Any, triple: str) -> bytes:
@@ -95,27 +99,32 @@ def compile_object(ir: str, processor: Processor) -> bytes:
     return code
 
 
-class Linker:
-    """Code stays loaded for as long as its linker lives."""
+class LoadedCode:
+    """It is unloaded when nothing refers to this."""
 
+    def __init__(self, tracker: Any) -> None:
+        self._tracker, self.address = tracker, int(tracker[ENTRY])
+        self.note = b""
+
+
+class Linker:
     def __init__(self, symbols: Mapping[str, int]) -> None:
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
         self._symbols = symbols
-        # The older linker maps each section on its own, and aborts if two land over 2 GiB apart.
-        self._jit = binding.create_lljit_compiler(use_jit_link=True)
         self._names = itertools.count()
-        self._loaded: list[object] = []
 
-    def link(self, code: bytes, routines: Mapping[str, int]) -> int:
-        """The function's address. It can call nothing but the linker's symbols and these routines."""
+    def link(self, code: bytes, routines: Mapping[str, int]) -> LoadedCode:
+        """The function can call nothing but the linker's symbols and these routines."""
         library = binding.JITLibraryBuilder().add_object_img(code).export_symbol(ENTRY)
         for name, address in (*self._symbols.items(), *routines.items()):
             if name.encode() in code:
                 library.import_symbol(name, address)
-        tracker = library.link(self._jit, f"library{next(self._names)}")
-        self._loaded.append(tracker)
-        return int(tracker[ENTRY])
+        # A JIT keeps 9 KB for each library that it ever had, and goes with the last of them.
+        if (number := next(self._names)) % _LIBRARIES_OF_A_JIT == 0:
+            # The older linker maps each section on its own, and aborts if two land over 2 GiB apart.
+            self._jit = binding.create_lljit_compiler(use_jit_link=True)
+        return LoadedCode(library.link(self._jit, f"library{number}"))
 
 
 def compile_to_ptx(ir: str, target: str) -> str:

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import importlib.util
 import os
+import pickle
 import re
 import subprocess
 import sys
@@ -12,12 +13,11 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from pathlib import Path
 
-from ptxlab._errors import ParseError, SetupError
+from ptxlab._errors import Error, ParseError, SetupError
 from ptxlab._ptx.source import decode
 
 _DEFAULT_ARCHITECTURE = 80
 _INVALID_OPTION = 5
-_REFUSED = 3
 _STANDARD_HEADERS = Path(__file__).with_name("include")
 """NVRTC has C's device functions built in, but none of its headers."""
 _REMEDIES = {
@@ -87,12 +87,17 @@ def _read(library: ctypes.CDLL, program: ctypes.c_void_p, what: str) -> str:
     return buffer.value.decode(errors="replace")
 
 
-def compile_cuda(text: str, path: Path, sm: int | None, options: Sequence[str]) -> str:
-    """NVRTC cannot be interrupted, so it runs on a thread that Ctrl-C can leave behind."""
+def compile_cuda(text: str, path: Path, sm: int | None, options: Sequence[str], is_once: bool = False) -> str:
+    """NVRTC cannot be interrupted, so it runs on a thread that Ctrl-C can leave behind.
+
+    is_once: nothing else will be compiled, so the 80 MB that NVRTC takes should not stay.
+    """
     result: Future[str] = Future()
     # With line information, faults can name the line of CUDA.
     if not {"-G", "--device-debug", "-lineinfo", "--generate-line-info"} & set(options):
         options = [*options, "-lineinfo"]
+    if is_once:
+        return _compile_apart(_environment_library(), text, path, sm, options)
 
     def work() -> None:
         try:
@@ -106,11 +111,22 @@ def compile_cuda(text: str, path: Path, sm: int | None, options: Sequence[str]) 
 
 def compile_apart(library: Path, path: Path, options: Sequence[str]) -> str:
     """In a process of its own, since two releases of NVRTC cannot share one."""
-    command = [sys.executable, "-P", "-m", __name__, str(library), str(path), *options]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    try:
+        text = decode(path.read_bytes(), str(path))
+    except OSError as error:
+        raise SetupError(f"cannot read {path}: {error.strerror}") from None
+    return _compile_apart(library, text, path, None, options)
+
+
+def _compile_apart(library: Path, text: str, path: Path, sm: int | None, options: Sequence[str]) -> str:
+    job = pickle.dumps((library, text, path, sm, options))
+    done = subprocess.run([sys.executable, "-P", "-m", __name__], input=job, capture_output=True)
     if done.returncode:
-        raise (ParseError if done.returncode == _REFUSED else SetupError)(done.stderr.strip() or "NVRTC crashed")
-    return done.stdout
+        raise SetupError(done.stderr.decode(errors="replace").strip() or "NVRTC crashed")
+    result: str | Error = pickle.loads(done.stdout)
+    if isinstance(result, Error):
+        raise result
+    return result
 
 
 def _compile(nvrtc: Path, text: str, path: Path, sm: int | None, options: Sequence[str]) -> str:
@@ -149,8 +165,6 @@ def _compile_once(nvrtc: Path, text: str, path: Path, sm: int | None, options: S
 
 if __name__ == "__main__":
     try:
-        _library, _source = map(Path, sys.argv[1:3])
-        print(_compile(_library, decode(_source.read_bytes(), str(_source)), _source, None, sys.argv[3:]))
-    except (ParseError, SetupError, OSError) as _error:
-        print(getattr(_error, "message", _error), file=sys.stderr)
-        sys.exit(_REFUSED if isinstance(_error, ParseError) else 2)
+        pickle.dump(_compile(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+    except Error as _error:
+        pickle.dump(_error, sys.stdout.buffer)

@@ -1,7 +1,9 @@
 """The handlers of this process: loaded from the cache, or compiled, when first needed."""
 
 import functools
+import weakref
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from ptxlab._cache import Cache
 from ptxlab._engine import native
@@ -10,6 +12,9 @@ from ptxlab._engine.handlers.observed import tells_watcher
 from ptxlab._isa import tables
 from ptxlab._isa.variants import Variant
 from ptxlab._lanes.builder import FunctionCode
+
+if TYPE_CHECKING:
+    from ptxlab._lanes.llvm import LoadedCode
 
 
 class _CodeLoader:
@@ -22,23 +27,31 @@ class _CodeLoader:
         self._compile = functools.partial(llvm.compile_object, processor=processor)
         self.cache = Cache(f"{llvm.VERSION} {processor} {tables.title()}")
         self._linker = llvm.Linker(native.symbols())
-        self._addresses: dict[str, int] = {}
-        self.notes: dict[str, bytes] = {}
+        self.loaded = weakref.WeakValueDictionary[str, "LoadedCode"]()
+        self._lasting: dict[str, LoadedCode] = {}
 
     def load(self, key: str, generate: Callable[[], FunctionCode]) -> int:
+        """The address of code that lasts as long as the process."""
+        if key not in self._lasting:
+            self._lasting[key] = self.borrow(key, generate)
+        return self._lasting[key].address
+
+    def borrow(self, key: str, generate: Callable[[], FunctionCode]) -> "LoadedCode":
         """An entry of the cache is a line with the routines that it calls, its note, and its object code."""
-        if key not in self._addresses:
-            generate, entry = functools.cache(generate), self.cache.get(key)
-            if entry is None:
-                entry = f"{' '.join(generate().routines)}\n{generate().note}\n".encode() + self._compile(generate().ir)
-                self.cache.put(key, entry)
+        if loaded := self.loaded.get(key):
+            return loaded
+        generate, entry = functools.cache(generate), self.cache.get(key)
+        if entry is None:
+            entry = f"{' '.join(generate().routines)}\n{generate().note}\n".encode() + self._compile(generate().ir)
+            self.cache.put(key, entry)
 
-            def routine(symbol: str) -> int:
-                return self.load(symbol, lambda: generate().routines[symbol]())
+        def routine(symbol: str) -> int:
+            return self.load(symbol, lambda: generate().routines[symbol]())
 
-            symbols, self.notes[key], code = entry.split(b"\n", 2)
-            self._addresses[key] = self._linker.link(code, {each: routine(each) for each in symbols.decode().split()})
-        return self._addresses[key]
+        symbols, note, code = entry.split(b"\n", 2)
+        loaded = self.loaded[key] = self._linker.link(code, {each: routine(each) for each in symbols.decode().split()})
+        loaded.note = note
+        return loaded
 
 
 loader = functools.cache(_CodeLoader)

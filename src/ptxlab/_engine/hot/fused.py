@@ -31,7 +31,7 @@ class Fused:
         self.address = 0
 
     def is_cached(self) -> bool:
-        return self._key in loader().notes or loader().cache.get(self._key) is not None
+        return self._key in loader().loaded or loader().cache.get(self._key) is not None
 
     def _generate(self) -> FunctionCode:
         from ptxlab._engine.hot.fuser import fuse
@@ -40,8 +40,8 @@ class Fused:
 
     def link(self) -> None:
         with preparing():
-            run = loader().load(self._key, self._generate)
-            found, words = tables.Tables(*json.loads(loader().notes[self._key])), self._program.words
+            self._code = loader().borrow(self._key, self._generate)
+            found, words = tables.Tables(*json.loads(self._code.note)), self._program.words
             stopping = self._program.copy_records()
             for word in found.stops:
                 stopping[word] = stop_handler()
@@ -56,7 +56,7 @@ class Fused:
         ]
         buffers = (each.buffer_info()[0] for each in (words, stopping, self._losses))
         sizes = len(found.points), found.sites, found.slot_bytes, self._lanes
-        self._native = C.Hot(run, *map(ctypes.addressof, self._arrays), *buffers, *sizes)
+        self._native = C.Hot(self._code.address, *map(ctypes.addressof, self._arrays), *buffers, *sizes)
         self.address = ctypes.addressof(self._native)
 
     def lost(self) -> int:

@@ -11,6 +11,7 @@ import json
 
 from ptxlab._engine.hot import tables
 from ptxlab._engine.hot.exits import leave_at
+from ptxlab._engine.hot.layout import TooIntricate
 from ptxlab._engine.hot.machine import Job, Machine
 from ptxlab._engine.hot.registers import State
 from ptxlab._engine.hot.selection import Selection
@@ -18,6 +19,8 @@ from ptxlab._engine.hot.writer import Destination, Node, Writer
 from ptxlab._lanes import control
 from ptxlab._lanes.builder import FunctionCode, current
 from ptxlab._lanes.values import U64
+
+_SHAPES_IN_ALL, _FEWEST_SHAPES, _MOST_WAITING = 1 << 15, 16, 128
 
 
 def fuse(job: Job) -> FunctionCode:
@@ -32,6 +35,15 @@ class _Fuser:
         self.machine, self.records, self.selection = machine, machine.job.listing.records, Selection(machine)
         self.nodes: dict[Destination, Node] = {}
         self._stale: list[Destination] = []
+        self._most_shapes = max(_FEWEST_SHAPES, _SHAPES_IN_ALL // len(set(machine.flow.ranks)))
+
+    def _bounded(self, state: State) -> State:
+        """Each segment lists its shapes, so many registers that live across many branches must be plain."""
+        if len(state.waiting) > _MOST_WAITING:
+            raise TooIntricate(f"its lanes may wait at over {_MOST_WAITING} places at once")
+        if len(state.shapes) <= self._most_shapes:
+            return state
+        return state._replace(shapes=dict(itertools.islice(state.shapes.items(), self._most_shapes)))
 
     def _reach(self, place: Destination, state: State) -> None:
         if place.record >= 0:
@@ -41,8 +53,8 @@ class _Fuser:
             state = state._replace(shapes={key: shape for key, shape in state.shapes.items() if key not in written})
         node = self.nodes.get(place)
         if node is None:
-            self.nodes[place] = Node(state)
-        elif (joined := node.state.joined(state, self.machine)) != node.state:
+            self.nodes[place] = Node(self._bounded(state))
+        elif (joined := self._bounded(node.state.joined(state, self.machine))) != node.state:
             node.state = joined
         else:
             return

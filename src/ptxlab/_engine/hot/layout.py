@@ -49,3 +49,7 @@ class Layout(NamedTuple):
         firsts = range(0, math.prod(self.block), WARP)
         shapes = (RegisterShape(0, self._by_lane(first, 1, self.block, axis), 32) for first in firsts)
         return functools.reduce(lambda old, new: join(old, new, 32), shapes)
+
+
+class TooIntricate(Exception):
+    """Fusing would take time and memory out of proportion to the kernel's length. The argument says why."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ptxlab._cache import KERNEL
 from ptxlab._engine.handlers.store import loader
-from ptxlab._engine.hot.layout import Layout
+from ptxlab._engine.hot.layout import Layout, TooIntricate
 from ptxlab._engine.program import Program, preparing
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ _FUSING = 0.005, 0.0007
 """Seconds for a kernel, and for each of its instructions."""
 _LONG = 10_000
 """Instructions at which each takes twice that."""
+_LONGEST = 50_000
 _LOADING = 0.002, 0.00004
 _INSTRUCTION_SECONDS = 5e-9
 """For a warp, in tier 1."""
@@ -38,6 +39,7 @@ class Tiering:
         self._cost = 0.0 if is_forced else self._loading
         self._spent, self._launches = 0.0, 0
         self.address = 0
+        self.obstacle = ""
 
     def add_launch(self, seconds: float) -> None:
         self._spent += seconds
@@ -57,6 +59,8 @@ class Tiering:
             with preparing():
                 try:
                     self._advance(self._gain(elapsed, finished))
+                except TooIntricate as reason:
+                    self._cost, self.obstacle = math.inf, str(reason)
                 except _BUGS as error:
                     if self._is_forced:
                         raise
@@ -70,6 +74,8 @@ class Tiering:
         if gain < self._cost:
             # Another thread was first.
             return
+        if self._program.length > _LONGEST:
+            raise TooIntricate(f"it has over {_LONGEST:,} instructions")
         # The true key takes milliseconds to make, so a look in the cache starts with a rough one.
         hint, cache = f"{KERNEL}{self._program.kernel.name} {self._program.length} {self._layout}", loader().cache
         remembered = cache.get(hint)
@@ -110,6 +116,8 @@ def tier_of(program: Program, forced: int | None) -> str:
     """In words, with the reason for what is slow."""
     if fused := [each._linked[-1] for each in program.tierings.values() if each._linked]:
         return "tier 2" + (f", with {', '.join(fused[-1].handled)} left in tier 1" if fused[-1].handled else "")
+    if obstacles := [each.obstacle for each in program.tierings.values() if each.obstacle]:
+        return f"tier 1, since {obstacles[0]}"
     if program.watcher:
         return "tier 1, since it was watched"
     return f"tier 1, since {'that was asked for' if forced == 1 else 'fusing it would not have paid'}"

@@ -17,6 +17,10 @@ typedef struct {
     Release releases[SCOPES];
 } Location;
 
+/* Lanes that each set a new flag of their own in one instruction share the first's Location. The table's entry then has
+ * this bit, and the lane in the bits above it. */
+static const u64 SHARED = 1ull << 56;
+
 #define EACH_SCOPE(scope, s, widest) EACH_LANE(scope, (s)->scopes & ((2u << (widest)) - 1))
 
 u32 tick(const Warp *w) {
@@ -232,13 +236,32 @@ static u32 lanes_at(const Targets *targets, u32 lanes) {
     return same;
 }
 
+static Location *location_in(const void *entry) { return (Location *)((u64)entry & (SHARED - 1)); }
+
+/* One that may be changed. */
+static Location *own_location(State *s, void **entry) {
+    if (!((u64)*entry & SHARED)) return *entry;
+    Location *own = memcpy(take(s, sizeof(Location)), location_in(*entry), sizeof(Location));
+    for (u32 scope = 0; scope < SCOPES; scope++) {
+        hold(own->releases[scope].clock);
+        own->releases[scope].lanes = 1u << (u64)*entry / (2 * SHARED);
+    }
+    return *entry = own;
+}
+
+static bool is_shared_by(const void *entry, const Warp *w, u32 lanes) {
+    return (u64)entry & SHARED && location_in(entry)->releases[SCOPE_CTA].warp == state_of(w)->id &&
+           lanes == 1u << (u64)entry / (2 * SHARED);
+}
+
 void order_reads(const Step *step, const Targets *targets) {
     for (u32 lanes = targets->global | targets->shared, same; step->s->locations.count && lanes; lanes &= ~same) {
-        Location **found = (Location **)map_find(&step->s->locations, (u64)targets->hosts[first(lanes)]);
+        void **found = map_find(&step->s->locations, (u64)targets->hosts[first(lanes)]);
         same = found ? lanes_at(targets, lanes) : lanes & -lanes;
-        if (!found) continue;
+        if (!found || is_shared_by(*found, step->w, same)) continue;
+        Location *location = own_location(step->s, found);
         EACH_SCOPE(scope, step->s, widest_scope(step, targets, first(lanes))) {
-            Release *release = &(*found)->releases[scope];
+            Release *release = &location->releases[scope];
             /* A thread learns nothing from its own. */
             bool is_own = release->time && release->warp == state_of(step->w)->id && release->lanes == same;
             if (release->owner != owner_at(step->w, scope) || (is_own && !(same & (same - 1)))) continue;
@@ -248,22 +271,53 @@ void order_reads(const Step *step, const Targets *targets) {
     }
 }
 
+/* If two lanes last fenced together, they release the same but for their own pasts. */
+static bool release_alike(const WarpState *own, u32 a, u32 b) {
+    for (u32 scope = 0; scope < SCOPES; scope++)
+        if (own->fenced_at[scope][a] != own->fenced_at[scope][b]) return false;
+    return true;
+}
+
+static void add_releases(const Step *step, Location *location, u32 lanes, u32 widest) {
+    State *s = step->s;
+    EACH_SCOPE(scope, s, widest) {
+        Release released = release_by(step->w, step->site, lanes, scope);
+        if (!released.clock && !released.time) break;
+        Release *kept = &location->releases[scope];
+        if (kept->owner != owner_at(step->w, scope)) {
+            drop(s, kept->clock);
+            *kept = (Release){.owner = owner_at(step->w, scope)};
+        }
+        add_release(s, kept, released);
+    }
+}
+
 void order_writes(const Step *step, const Targets *targets) {
     State *s = step->s;
-    if (!(step->site->flags & RELEASES) && !state_of(step->w)->has_fenced) return;
-    for (u32 lanes = targets->global | targets->shared, same; lanes; lanes &= ~same) {
+    const WarpState *own = state_of(step->w);
+    bool releases = step->site->flags & RELEASES;
+    if (!releases && !own->has_fenced) return;
+    Location *latest = NULL;
+    for (u32 lanes = targets->global | targets->shared, same, sharer = 0; lanes; lanes &= ~same) {
+        u32 lane = first(lanes);
         same = lanes_at(targets, lanes);
-        EACH_SCOPE(scope, s, widest_scope(step, targets, first(lanes))) {
-            Release released = release_by(step->w, step->site, same, scope);
-            if (!released.clock && !released.time) break;
-            Location *location = map_make(s, &s->locations, (u64)targets->hosts[first(lanes)], sizeof(Location));
-            Release *kept = &location->releases[scope];
-            if (kept->owner != owner_at(step->w, scope)) {
-                drop(s, kept->clock);
-                *kept = (Release){.owner = owner_at(step->w, scope)};
-            }
-            add_release(s, kept, released);
+        u32 fenced = releases;
+        EACH_LANE(each, same) fenced |= own->fenced_at[SCOPE_CTA][each];
+        if (!fenced) continue;
+        void **entry = map_add(&s->locations, (u64)targets->hosts[lane]);
+        if (!entry) give_up(s, NULL);
+        bool may_share = !*entry && !releases && same == 1u << lane && targets->global >> lane & 1;
+        if (!may_share) {
+            if (!*entry) *entry = take(s, sizeof(Location));
+            add_releases(step, own_location(s, entry), same, widest_scope(step, targets, lane));
+            continue;
         }
+        if (!latest || !release_alike(own, sharer, lane)) {
+            latest = take(s, sizeof(Location));
+            add_releases(step, latest, same, step->site->scope);
+            sharer = lane;
+        }
+        *entry = (void *)((u64)latest | SHARED | 2 * SHARED * lane);
     }
 }
 

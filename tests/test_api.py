@@ -23,14 +23,20 @@ IOTA = "mov.u32 %r0, %t;"
 
 class OnlyDLPack:
     def __init__(self, array, device=1):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, lambda: (device, 0)
+        self._array, self._device = array, device
+
+    def __dlpack__(self, **options):
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._device, 0
 
 
-class OldDLPack:
+class OldDLPack(OnlyDLPack):
     """From before version 1.0, which could not say whether an array may be written."""
 
-    def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = lambda stream=None: array.__dlpack__(), array.__dlpack_device__
+    def __dlpack__(self, stream=None):
+        return self._array.__dlpack__()
 
 
 @pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="it cannot export a read-only array")

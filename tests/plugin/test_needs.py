@@ -161,6 +161,7 @@ def test_a_suite_that_does_not_use_it_loads_and_prints_nothing(pytester, monkeyp
     assert loaded == {
         "ptxlab",
         "_errors",
+        "_files",
         "_reading",
         "_testing",
         "plugin",

@@ -37,7 +37,8 @@ def whole_output() -> Iterator[None]:
         try:
             yield
         finally:
-            sys.stdout.flush()
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
     except OSError as error:
         # Python would try again as it exits.
         sys.stdout = io.StringIO()

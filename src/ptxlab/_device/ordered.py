@@ -8,15 +8,15 @@ from typing import Generic, Protocol, TypeVar
 _LONGEST_RUN = 512
 
 
-class _Placed(Protocol):
+class _Extended(Protocol):
     start: int
     size: int
 
 
-_B = TypeVar("_B", bound=_Placed)
+_B = TypeVar("_B", bound=_Extended)
 
 
-class _Run(Generic[_B]):
+class _Stretch(Generic[_B]):
     def __init__(self, starts: list[int], blocks: list[_B], entries: bytearray) -> None:
         self.starts, self.blocks, self.entries = starts, blocks, entries
 
@@ -29,7 +29,7 @@ class OrderedBlocks(Generic[_B]):
 
     def __init__(self, entry_bytes: int = 0) -> None:
         self._entry_bytes = entry_bytes
-        self._runs = [_Run[_B]([], [], bytearray())]
+        self._runs = [_Stretch[_B]([], [], bytearray())]
         self._borders: list[int] = []
         """The lowest address of each run but the first."""
 
@@ -43,7 +43,7 @@ class OrderedBlocks(Generic[_B]):
         number, _, index = self._place(block.start)
         return sum(len(each.starts) for each in self._runs[:number]) + index
 
-    def _place(self, address: int) -> tuple[int, _Run[_B], int]:
+    def _place(self, address: int) -> tuple[int, _Stretch[_B], int]:
         """Of the first block in its run that starts there or later."""
         run = self._runs[number := bisect.bisect(self._borders, address)]
         return number, run, bisect.bisect_left(run.starts, address)
@@ -56,7 +56,7 @@ class OrderedBlocks(Generic[_B]):
         run.entries[at:at] = entry
         if len(run.starts) > _LONGEST_RUN:
             half, at = _LONGEST_RUN // 2, _LONGEST_RUN // 2 * self._entry_bytes
-            self._runs.insert(number + 1, _Run(run.starts[half:], run.blocks[half:], run.entries[at:]))
+            self._runs.insert(number + 1, _Stretch(run.starts[half:], run.blocks[half:], run.entries[at:]))
             self._borders.insert(number, run.starts[half])
             del run.starts[half:], run.blocks[half:], run.entries[at:]
 

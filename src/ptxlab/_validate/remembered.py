@@ -41,7 +41,7 @@ def _item(name: str) -> Function | Variable:
     raise NotImplementedError
 
 
-class _Writer(pickle.Pickler):
+class _BoundPickler(pickle.Pickler):
     """What belongs to the module goes by its name."""
 
     def __init__(self, file: io.BytesIO, module: ParsedModule) -> None:
@@ -58,7 +58,7 @@ class _Writer(pickle.Pickler):
         return NotImplemented
 
 
-class _Reader(pickle.Unpickler):
+class _BoundUnpickler(pickle.Unpickler):
     def __init__(self, data: bytes, module: ParsedModule) -> None:
         super().__init__(io.BytesIO(data))
         self._module = module
@@ -81,13 +81,13 @@ class RememberedFunctions:
     def get(self, module: ParsedModule, function: Function) -> Bound | None:
         if (data := _cache().get(self._prefix + function.name)) is None:
             return None
-        header, bound = _Reader(data, module).load()
+        header, bound = _BoundUnpickler(data, module).load()
         vars(function).setdefault("header", header)
         return bound  # type: ignore[no-any-return]
 
     def put(self, module: ParsedModule, function: Function, bound: Bound) -> None:
         try:
-            _Writer(file := io.BytesIO(), module).dump((function.header, bound))
+            _BoundPickler(file := io.BytesIO(), module).dump((function.header, bound))
         except pickle.PicklingError:
             return
         _cache().put(self._prefix + function.name, file.getvalue())

@@ -55,7 +55,9 @@ def test_launches_on_two_threads_lose_no_update(tier):
     assert out[32:].tolist() == [200000] * 32
 
 
-@pytest.mark.parametrize(("options", "tier"), [([], "tier 2, but for nanosleep"), (["--check", "race"], "watched")])
+@pytest.mark.parametrize(
+    ("options", "tier"), [([], "tier 2, with nanosleep left in tier 1"), (["--check", "race"], "watched")]
+)
 def test_the_summary_says_where_the_time_went(monkeypatch, options, tier):
     monkeypatch.setenv("PTXLAB_TIER", "2")
     program = f"""
@@ -69,3 +71,10 @@ cuda.cuLaunchKernel(kernel, *[1] * 6, 0, None, (c.c_void_p * 1)(c.addressof(out)
     command = [*PTXLAB, "exec", "--json", "--times", *options, "--", sys.executable, "-c", program]
     [entry] = json.loads(subprocess.check_output(command))["times"]
     assert entry["name"] == "kernel k" and entry["seconds"] > 0 and entry["tier"].endswith(tier)
+
+
+@pytest.mark.parametrize("tier", [1, 2])
+@pytest.mark.parametrize("form", ["atom.global.add.u32", "atom.release.gpu.max.s32", "atom.acq_rel.gpu.or.b32"])
+def test_an_atomic_whose_result_is_unused_beside_one_whose_result_is_used(tier, form):
+    body = f"setp.lt.u32 %p0, %t, 2; @%p0 {form} %r1, [%mine], 5; {form} %r0, [%mine], 0;"
+    assert kernels.run(body, 3, device={"tier": tier}) == [5, 5, 0]

@@ -9,6 +9,7 @@ import functools
 from collections.abc import Callable, Iterator
 
 from ptxlab._engine.code import JUMP
+from ptxlab._engine.reductions import with_reductions
 from ptxlab._errors import UnsupportedError
 from ptxlab._isa.symbols import AddressOf, Field, Mark, Placed, Site
 from ptxlab._isa.variants import Kind, Variant, find_forms
@@ -128,7 +129,7 @@ class Inliner:
     def bind(self, function: Function) -> Bound:
         if function not in self._bounds:
             # While it is in hand, a recursion finds it with its calls.
-            bound = self._bounds[function] = self._module.bind(function)
+            bound = self._bounds[function] = with_reductions(self._module.bind(function))
             self._depth += 1
             try:
                 if bound.calls and not bound.unsupported and self._depth < _DEEPEST:

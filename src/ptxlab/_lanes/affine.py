@@ -255,7 +255,7 @@ class Affine(Value):
         if lowest >= 0 and highest < 1 << self.zeros:
             return Affine(type, self.base.to(type), self.offsets, self.zeros)
         # A plain vector is an index only if it is signed and has had a constant added, and even then it may not be.
-        is_index = self.groups == WARP and (self.base.lanes < WARP or (self.type.is_signed and lowest == highest))
+        is_index = self.base.lanes < self.groups or (self.groups == WARP and self.type.is_signed and lowest == highest)
         if assume is None or not is_index or self.type.bits != 32 or max(-lowest, highest) >= _NEAR:
             wide = self.in_groups(self.groups).to(type)
             return wide if self.groups == WARP else Affine(type, wide, NO_OFFSETS, self.all_zeros)

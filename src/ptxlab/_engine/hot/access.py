@@ -12,9 +12,9 @@ from ptxlab._engine.native import C
 from ptxlab._isa.warp import Pointer
 from ptxlab._lanes import host
 from ptxlab._lanes.affine import Affine, Offsets, combined
-from ptxlab._lanes.memory import Field, load, load_scattered, store_scattered
+from ptxlab._lanes.memory import Field, load
 from ptxlab._lanes.operations import subtract_saturating
-from ptxlab._lanes.values import U32, WARP, Mask, Type, Value, ballot, per_lane
+from ptxlab._lanes.values import U32, WARP, Type, Value, ballot, per_lane
 
 _MOST_WINDOWS, _MOST_NARROW_WINDOWS = 8, 2
 
@@ -81,7 +81,7 @@ class Accesses:
             return [load(place + index * type.bytes, type) for index in range(count)]
         if self._is_quick_local(use, pointer, type):
             origin, offsets = self._local_places(use, pointer, type.bytes * count)
-            return [load_scattered(origin + at * type.bytes, offsets, type, Mask(use.active)) for at in range(count)]
+            return [scattered.load_each(origin + at * type.bytes, offsets, type, use.active) for at in range(count)]
         if (address := _address(use, pointer)) is None:
             into, site = Field(self._machine.block.gathered.address, type), self._machine.site(use.word)
             how = type, count, self._machine.job.has_avx512
@@ -113,7 +113,7 @@ class Accesses:
             origin, offsets = self._local_places(use, pointer, type.bytes * len(values))
             for at, value in enumerate(values):
                 if value is not None:
-                    store_scattered(origin + at * type.bytes, offsets, value.spread(WARP), Mask(use.active))
+                    scattered.store_each(origin + at * type.bytes, offsets, value.spread(WARP), use.active)
         elif present:
             vectors = [None if value is None else value.spread(WARP) for value in values]
             scattered.scatter(use.handler(), _spread(pointer), type, vectors, self._machine.site(use.word))

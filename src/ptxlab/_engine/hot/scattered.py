@@ -12,8 +12,8 @@ from ptxlab._engine.hot.windows import LINE
 from ptxlab._engine.native import C
 from ptxlab._isa.warp import Pointer
 from ptxlab._lanes import host
-from ptxlab._lanes.control import JumpLabel, block, buffer, each_lane, leave, when
-from ptxlab._lanes.memory import Field, load, load_lanes, load_scattered, prefetch, store, store_lanes
+from ptxlab._lanes.control import JumpLabel, Mutable, block, buffer, each_lane, leave, when
+from ptxlab._lanes.memory import Field, load, load_lanes, load_scattered, prefetch, store, store_lanes, store_scattered
 from ptxlab._lanes.operations import (
     assemble,
     concatenate,
@@ -24,7 +24,7 @@ from ptxlab._lanes.operations import (
     trailing_zeros,
 )
 from ptxlab._lanes.routines import routine
-from ptxlab._lanes.values import S32, U32, U64, WARP, Mask, Type, Value, ballot, per_lane, select
+from ptxlab._lanes.values import S32, U32, U64, WARP, Mask, Type, Value, ballot, constant, per_lane, select
 
 LARGEST_EXTENT = S32.highest - 3
 """Offsets are 32 bits wide, so the rest of a larger region is reached in tier 1's way."""
@@ -39,6 +39,25 @@ def _stashed(value: Value) -> Field:
     field = Field(buffer(value.type.bytes * value.lanes), value.type)
     store(field.address, value, is_volatile=True)
     return field
+
+
+def load_each(origin: Value, offsets: Value, type: Type, active: Value) -> Value:
+    """With AVX-512. A slow gather takes as long for an idle lane as for any, so there this goes through the others."""
+    if host.has_quick_gathers():
+        return load_scattered(origin, offsets, type, Mask(active))
+    places, result = _stashed(offsets), Mutable.of(constant(type, 0).spread(WARP))
+    with when(active != 0), each_lane(active) as lane:
+        element = load(origin + places.at(lane).get().to(U64), type)
+        result.set(select(Mask(constant(U32, 1) << lane), element.spread(WARP), result.get()))
+    return result.get()
+
+
+def store_each(origin: Value, offsets: Value, value: Value, active: Value) -> None:
+    if host.has_quick_gathers():
+        return store_scattered(origin, offsets, value, Mask(active))
+    places, elements = _stashed(offsets), _stashed(value)
+    with when(active != 0), each_lane(active) as lane:
+        store(origin + places.at(lane).get().to(U64), elements.at(lane).get())
 
 
 class _Half:

@@ -94,7 +94,9 @@ void block_start(Block *block, const u32 *corner, u32 number) {
     block->live_warps = launch->warps;
     EACH_LANE(number, block->used_barriers) block->barriers[number] = (struct Barrier){0};
     u32 threads = launch->ntid[0] * launch->ntid[1] * launch->ntid[2];
-    u32 top = (u32)kernel->local_bytes;
+    u32 tops[LANES];
+#pragma GCC unroll 32
+    for (u32 lane = 0; lane < LANES; lane++) tops[lane] = (u32)kernel->local_bytes;
     u32 lanes = threads < LANES ? packed_lanes(block, threads) : ~0u;
     u32 is_hot = block->hot != NULL;
     Warp *last = block->warps + block->live_warps - 1;
@@ -109,7 +111,7 @@ void block_start(Block *block, const u32 *corner, u32 number) {
         w->blocked_at = NULL;
         memset(&w->loss, 0, offsetof(Warp, index) - offsetof(Warp, loss));
         if (!is_hot) w->path[0] = (Path){.pc = kernel->entry, .frame = w->root, .lanes = lanes};
-        for (u32 lane = 0; w->local && lane < LANES; lane++) w->stack_top[lane] = top;
+        if (w->local) memcpy(w->stack_top, tops, sizeof tops);
     }
 }
 

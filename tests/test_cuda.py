@@ -191,6 +191,15 @@ def test_a_compile_error_shows_the_compilers_message(tmp_path):
         ptxlab.load(FOLDER / "language.cu", nvrtc_options=["-dlto", "-DEXTRA=3"])
 
 
+@pytest.mark.parametrize(
+    ("header", "cause"), [("\ufeff#pragma once\n", "byte order mark"), ("int main() {}\n", "device code only")]
+)
+def test_what_only_nvcc_can_compile_is_explained(tmp_path, header, cause):
+    (tmp_path / "my.h").write_text(header)
+    with pytest.raises(ptxlab.ParseError, match=cause):
+        compiled(tmp_path, '#include "my.h"')
+
+
 def compiled(folder, source, *options):
     (folder / "k.cu").write_text(source)
     return ptxlab.load(folder / "k.cu", timeout=60, nvrtc_options=options)
@@ -249,8 +258,9 @@ def test_ctrl_c_stops_a_compilation(tmp_path):
 
 
 def test_the_standard_headers_mean_what_they_do_under_nvcc(tmp_path):
-    succeed("nvcc", "-ptx", "-arch=sm_80", FOLDER / "standard.cu", "-o", built := tmp_path / "standard.ptx")
-    ours, theirs = np.zeros((2, 40), np.uint64)
+    flags = "-ptx", "-arch=sm_80", "--expt-relaxed-constexpr"
+    succeed("nvcc", *flags, FOLDER / "standard.cu", "-o", built := tmp_path / "standard.ptx")
+    ours, theirs = np.zeros((2, 50), np.uint64)
     for source, out in ((FOLDER / "standard.cu", ours), (built, theirs)):
         ptxlab.load(source).get_function("values")(1, 1, (out,))
     assert ours.tolist() == theirs.tolist() and ours[1] == 0x7FC00000
@@ -260,6 +270,9 @@ def test_the_standard_headers_mean_what_they_do_under_nvcc(tmp_path):
     ("top", "value", "expected"),
     [
         ("", "uint(M_PI) + std::size_t(std::fmin(INFINITY, 4.0f)) + (INT_MAX > 0)", 8),
+        ("#ifndef M_PI\n#define M_PI 4\n#endif", "M_PI", 3),
+        ("#include <cooperative_groups.h>", "min(uint64_t(7), size_t(9)) + sizeof(int_fast32_t)", 15),
+        ("", "sqrt(9) + sizeof(floor(2)) + sizeof(floor(2.f)) + pow(2, 3)", 23),
         ("typedef long long int64_t; constexpr int M_PI = 3;", "int64_t(M_PI)", 3),
         ("#include <stdint.h>\n#include <cuda/std/cstdint>", "sizeof(cuda::std::int64_t) + uint(INFINITY > 0)", 9),
         ("#include <cstdint>\n#include <cuda_pipeline.h>", "std::uint64_t(5)", 5),

@@ -58,7 +58,8 @@ def test_ci_requires_the_data_beside_the_checkout(tmp_path, is_there):
     """The real script and Makefile, with a make that only prints its commands."""
     checkout = tmp_path / "checkout"
     shutil.copytree(ROOT / ".ci", checkout / ".ci")
-    (checkout / ".ci/installs").write_text("#!/bin/sh\n")
+    for script in ("installs", "oldest"):
+        (checkout / ".ci" / script).write_text("#!/bin/sh\n")
     make = tmp_path / "make"
     make.write_text(f'#!/bin/sh\necho "data: $PTXLAB_SHARED."\nexec {shutil.which("make")} -n -C "{ROOT}" "$@"\n')
     make.chmod(0o755)

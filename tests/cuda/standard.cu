@@ -9,6 +9,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "math.h"
 
@@ -31,6 +32,7 @@ extern "C" __global__ void values(uint64_t *out) {
         UINT64_C(1) << 40, SIZE_MAX, UCHAR_MAX, uint64_t(SHRT_MIN), uint64_t(LONG_MIN), uint64_t(INT64_MIN), UINT32_MAX + 1,
         alignof(CUtensorMap), sizeof(CUtensorMap), CU_TENSOR_MAP_SWIZZLE_128B, sizeof(std::int_fast16_t),
         uint64_t(kind(int64_t{})), sizeof(std::sqrt(2.0f)), bits(std::ldexp(1.0f, 3)), OWN_MATH,
+        UINT_FAST16_MAX, INT_LEAST16_MAX, FP_NORMAL, uint64_t(FP_ILOGB0), bits(pow(1.5f, 2.0)), bits(fmax(1.5f, 1.0)),
     };
     for (uint64_t value : all) *out++ = value;
 }

@@ -191,6 +191,10 @@ def test_invisible_differences_are_shown(tmp_path):
     assert all(text in found["diff"] for text in ("+.target sm_80\u00b7\n", "+again:\\x1b\\r\n", "No newline"))
 
 
+def test_other_line_ends_are_named_as_the_cause(tmp_path):
+    assert "differ only in their line ends" in diff(tmp_path, PTX.replace("\n", "\r\n")).stdout
+
+
 def test_a_baseline_for_another_toolkit_is_kept(run):
     run(f"{BOTH} --ptxlab-update", "def test(toolkit, golden): golden(toolkit.name, toolkit.name)")
     assert (run("--ptxlab-toolkit=13.3 --ptxlab-update").ret, list(stored())) == (0, ["test@12.4.ptx", "test@13.3.ptx"])

@@ -158,6 +158,8 @@ def _from_dlpack(value: Any) -> np.ndarray[Any, Any]:
 
         # NumPy has no bfloat16 or float8, and only the bytes matter here.
         as_integers = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}.get(value.element_size())
+        if value.is_conj() or value.is_neg():
+            raise LaunchError("a tensor is a conjugated or negated view, whose memory holds other values: clone it")
         value = value.detach().view(as_integers) if as_integers else value.detach()
     array = np.from_dlpack(value)
     return array if array.flags.writeable or _is_read_only(value) else np.asarray(_Writable(array))

@@ -99,6 +99,8 @@ def destinations(folder: Path, texts: tuple[str, ...], positions: list[int]) -> 
         for path in filter(Path.exists, paths.values()):
             if any(text.lower().endswith(".npy") and path.samefile(text) for text in texts):
                 raise SetupError(f"saving would overwrite the input {path}: choose another folder")
+    except FileExistsError:
+        raise SetupError(f"cannot save in {folder}: it is a file, and --save takes a folder") from None
     except OSError as error:
         raise SetupError(f"cannot save in {folder}: {error.strerror}") from None
     return paths

@@ -15,6 +15,8 @@ from ptxlab._device.timeline import TIMELINE
 NON_BLOCKING = 1
 GLOBAL_MODE, THREAD_MODE, RELAXED_MODE = range(3)
 CAPTURES: list["Capture"] = []
+_PROGRAMMATIC_EDGE = bytes([1, 0, 1]).ljust(8, b"\0")
+"""A CUgraphEdgeData: the port that it leaves, the port that it enters, and its type."""
 
 
 class Capture:
@@ -102,7 +104,10 @@ class Stream(Handle):
     def enqueue(self, action: Action) -> None:
         if self.capture:
             require(self.capture.is_valid, Status.CAPTURE_INVALIDATED)
-            self.frontier = {self.capture.graph.add(action, self.frontier): b""}
+            edges = dict(self.frontier)
+            if action.starts_early:
+                edges |= {node: _PROGRAMMATIC_EDGE for node in edges if node.action.type is NodeType.KERNEL}
+            self.frontier = {self.capture.graph.add(action, edges): b""}
         elif CAPTURES or not TIMELINE.is_idle or not action.runs_at_once(self.context):
             self.submit(action)
 

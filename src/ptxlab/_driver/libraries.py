@@ -120,6 +120,9 @@ class CudaLibrary(Handle):
 class LibraryKernel(Handle):
     """A library's kernel, in no particular context."""
 
+    stub = 0
+    """The host function that stands for it in a program of nvcc's."""
+
     def __init__(self, library: CudaLibrary, name: str) -> None:
         super().__init__()
         self.library, self.name = library, name

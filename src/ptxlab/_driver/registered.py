@@ -61,8 +61,11 @@ def _find(address: int, kind: int) -> tuple[CudaLibrary, str] | None:
 
 
 def kernel(stub: int) -> LibraryKernel | None:
-    found = _find(stub, _KERNEL)
-    return found[0].kernel(found[1]) if found else None
+    if not (found := _find(stub, _KERNEL)):
+        return None
+    named = found[0].kernel(found[1])
+    named.stub = stub
+    return named
 
 
 def variable(shadow: int) -> tuple[CudaLibrary, str] | None:

@@ -1,5 +1,6 @@
 """The top level of a module. Functions are only located here; each is parsed when it is first needed."""
 
+import os
 import re
 from dataclasses import replace
 from functools import cached_property
@@ -235,4 +236,4 @@ def _unescaped(text: str) -> str:
         lambda found: bytes([int(found[1], 8)]) if found[1].isdigit() else found[1],
         text.encode(errors="replace"),
     )
-    return data.decode(errors="replace")
+    return os.fsdecode(data)

@@ -55,5 +55,7 @@ def difference(baseline: str, actual: str, ceiling: Version | None, is_canonical
     texts = [without_banner(stamp(baseline, ceiling)), without_banner(actual)]
     if is_canonical:
         texts = [canonical(Source(text, name)) for text, name in zip(texts, names, strict=True)]
+    if texts[0] != texts[1] and texts[0].replace("\r\n", "\n") == texts[1].replace("\r\n", "\n"):
+        return f"{names[0]} and {names[1]} differ only in their line ends (CRLF and LF), which canonical mode ignores"
     old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in texts)
     return "\n".join(map(_visible, line_diff.unified(old, new, names)))

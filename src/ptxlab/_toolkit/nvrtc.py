@@ -20,11 +20,12 @@ _DEFAULT_ARCHITECTURE = 80
 _INVALID_OPTION = 5
 _STANDARD_HEADERS = Path(__file__).with_name("include")
 """NVRTC has C's device functions built in, but none of its headers."""
-_REMEDIES = {
-    "is undefined|has no member|must be a class or namespace name": "--pre-include=ptxlab_implied.h",
-    "invalid redeclaration of type name": "-DPTXLAB_INTEGERS_OF_TOOLKIT",
+_IMPLIED, _INTEGERS_OF_TOOLKIT = "--pre-include=ptxlab_implied.h", "-DPTXLAB_INTEGERS_OF_TOOLKIT"
+_HINTS = {
+    "-default-device": "A .cu file that is loaded may hold device code only. Build a whole program with nvcc, under "
+    "`ptxlab exec`.",
+    "\ufeff": "A header starts with a byte order mark, which NVRTC cannot read: save it as plain UTF-8.",
 }
-"""By the complaint that calls for each. Either would break some files that compile without it."""
 
 
 @functools.cache
@@ -130,13 +131,16 @@ def _compile_apart(library: Path, text: str, path: Path, sm: int | None, options
 
 
 def _compile(nvrtc: Path, text: str, path: Path, sm: int | None, options: Sequence[str]) -> str:
-    try:
-        return _compile_once(nvrtc, text, path, sm, options)
-    except ParseError as error:
-        wanted = [flag for complaint, flag in _REMEDIES.items() if re.search(complaint, error.message)]
-        if not (added := [flag for flag in wanted if flag not in options]):
-            raise
-    return _compile(nvrtc, text, path, sm, [*options, *added])
+    """First as nvcc would have it. A file that was written for NVRTC may define the names that nvcc implies."""
+    errors: list[ParseError] = []
+    for flags in ([_IMPLIED], [_IMPLIED, _INTEGERS_OF_TOOLKIT], [], [_INTEGERS_OF_TOOLKIT]):
+        if _INTEGERS_OF_TOOLKIT in flags and not re.search("int64_t|intptr_t|long", errors[-1].message):
+            continue
+        try:
+            return _compile_once(nvrtc, text, path, sm, [*options, *flags])
+        except ParseError as error:
+            errors.append(error)
+    raise min(errors, key=lambda error: error.message.count(": error"))
 
 
 def _compile_once(nvrtc: Path, text: str, path: Path, sm: int | None, options: Sequence[str]) -> str:
@@ -158,7 +162,8 @@ def _compile_once(nvrtc: Path, text: str, path: Path, sm: int | None, options: S
         library.nvrtcDestroyProgram(ctypes.byref(program))
     if status == _INVALID_OPTION:
         raise SetupError(f"NVRTC refused an option:\n{log}")
-    error = ParseError(f"does not compile:\n{log}")
+    hints = [hint for complaint, hint in _HINTS.items() if re.search(complaint, log)]
+    error = ParseError("\n".join(["does not compile:", log, *hints]))
     error.file = str(path)
     raise error
 

@@ -55,6 +55,49 @@ static int outcome(cudaGraph_t before, cudaGraph_t after) {
     return result.result;
 }
 
+SCENARIO(a_captured_kernel_keeps_its_function_and_priority) {
+    start();
+    OK(cudaStreamCreateWithPriority(&first, cudaStreamNonBlocking, -2));
+    cudaLaunchAttribute urgent{cudaLaunchAttributePriority};
+    urgent.val.priority = -3;
+    cudaLaunchConfig_t launch{1, 1, 0, first, &urgent, 1};
+    cudaGraph_t graph = CAPTURED(idle<<<1, 1, 0, first>>>(), cudaLaunchKernelEx(&launch, mark, device));
+    for (int index : {0, 1}) {
+        cudaKernelNodeParams kernel;
+        cudaLaunchAttributeValue value;
+        OK(cudaGraphKernelNodeGetParams(node_of(graph, index), &kernel));
+        CHECK(kernel.func == (index ? (void *)mark : (void *)idle));
+        OK(cudaGraphKernelNodeGetAttribute(node_of(graph, index), cudaLaunchAttributePriority, &value));
+        IS(value.priority, index ? -3 : -2);
+    }
+}
+
+SCENARIO(a_programmatic_launch_is_captured_as_such_an_edge) {
+    start();
+    cudaLaunchAttribute early{cudaLaunchAttributeProgrammaticStreamSerialization};
+    early.val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchConfig_t launch{1, 1, 0, first, &early, 1};
+    cudaGraph_t graph = CAPTURED(idle<<<1, 1, 0, first>>>(), cudaLaunchKernelEx(&launch, idle));
+    cudaGraphEdgeData edge;
+    size_t count = 1;
+    OK(cudaGraphNodeGetDependencies(node_of(graph, 1), &added, &edge, &count));
+    IS(edge.type, cudaGraphDependencyTypeProgrammatic);
+    IS(edge.from_port, cudaGraphKernelNodePortProgrammatic);
+}
+
+SCENARIO(memory_that_a_graph_frees_counts_until_it_is_trimmed) {
+    start();
+    cudaGraph_t graph = CAPTURED(cudaMallocAsync(&device, 4096, first), cudaFreeAsync(device, first));
+    OK(cudaGraphLaunch(instance_of(graph), first));
+    OK(cudaStreamSynchronize(first));
+    size_t used;
+    OK(cudaDeviceGetGraphMemAttribute(0, cudaGraphMemAttrUsedMemCurrent, &used));
+    CHECK(used >= 4096);
+    OK(cudaDeviceGraphMemTrim(0));
+    OK(cudaDeviceGetGraphMemAttribute(0, cudaGraphMemAttrUsedMemCurrent, &used));
+    IS(used, 0);
+}
+
 SCENARIO(a_new_thread_gets_its_context) {
     start();
     cudaEvent_t event;

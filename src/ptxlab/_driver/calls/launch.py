@@ -5,13 +5,16 @@ import itertools
 
 from ptxlab._device import settings
 from ptxlab._device.contexts import CudaContext
+from ptxlab._device.handles import OPEN
 from ptxlab._device.journal import ReportKind
 from ptxlab._device.status import Failure, Status, require, unsupported
 from ptxlab._device.streams import Event, Stream
 from ptxlab._device.timeline import TIMELINE
 from ptxlab._driver import threads
 from ptxlab._driver.abi import I32, U32, Word, array, at, export, laid_out, words
+from ptxlab._driver.calls.streams import PRIORITY, attribute_value
 from ptxlab._driver.functions import CudaFunction, DriverLaunch, LaunchForm
+from ptxlab._driver.libraries import LibraryKernel
 from ptxlab._engine.launch import Shape
 from ptxlab._isa.symbols import round_up
 from ptxlab._toolkit.launch_layout import CLUSTER, COOPERATIVE, Dim3, LaunchAttribute, LaunchConfiguration
@@ -56,8 +59,11 @@ class Described(ctypes.Structure):
             copy = ctypes.create_string_buffer(bytes(launch.parameters))
             pointers = [ctypes.addressof(copy) + each.offset for each in launch.function.program.parameters]
             launch.kept = (Word * len(pointers))(*pointers), copy
-        is_runtime = threads.local.thread.site.is_runtime
-        self.function = launch.named_as if is_runtime else launch.function.handle
+        self.function = launch.function.handle
+        if threads.local.thread.site.is_runtime:
+            # `<<<>>>` launches by a handle, but the program knows the kernel by its host function.
+            named = OPEN.get(launch.named_as)
+            self.function = (isinstance(named, LibraryKernel) and named.stub) or launch.named_as
         self.grid, self.block, self.shared = Dim3(*launch.grid), Dim3(*launch.block), launch.shared
         self.pointers, self.extra = ctypes.addressof(launch.kept[0]), 0
 
@@ -143,6 +149,8 @@ def _launch(
     require(is_at_home, Status.INVALID_HANDLE, "the kernel and the stream belong to different contexts")
     stream.enqueue(launch)
     if stream.capture:
+        (node,) = stream.frontier
+        node.attributes[PRIORITY] = attribute_value(stream, PRIORITY)
         return
     stream.context.has_printed |= launch.function.program.prints
     if not extra and not settings.current().launches_block:
@@ -201,6 +209,9 @@ def launch_configured(given: Configuration, name: int, pointers: int, extra: int
     recorded = (value for number, value in given.listed() if number in (_PROGRAMMATIC_EVENT, _COMPLETION_EVENT))
     events = [Event.find(Word.from_buffer_copy(value).value) for value in recorded]
     _launch(name, given.grid.read(), given.block.read(), given.shared, stream, pointers, extra, form)
+    if stream.capture:
+        (node,) = stream.frontier
+        node.attributes.update(given.listed())
     for event in events:
         stream.record(event)
 

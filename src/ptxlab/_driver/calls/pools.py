@@ -15,7 +15,8 @@ from ptxlab._driver.abi import I32, U32, Int, Word, array, at, export, laid_out
 _RESERVED, _PEAK_RESERVED, _USED, _PEAK_USED = range(5, 9)
 _TYPE, _HANDLE_TYPES, _LOCATION_NUMBER, _LOCATION_KIND, _MOST_BYTES, _CAN_DECOMPRESS = range(9, 15)
 _WIDE = (pools.THRESHOLD, _RESERVED, _PEAK_RESERVED, _USED, _PEAK_USED, _MOST_BYTES)
-_GRAPH_ATTRIBUTES = (_USED, _PEAK_USED, _RESERVED, _PEAK_RESERVED)
+_GRAPH_ATTRIBUTES = (_RESERVED, _PEAK_RESERVED) * 2
+"""What graphs have freed stays mapped to them, and so counts as used, until it is trimmed."""
 
 
 @laid_out

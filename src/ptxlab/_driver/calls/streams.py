@@ -13,8 +13,8 @@ from ptxlab._driver.threads import current
 
 ATTRIBUTE_BYTES = 64
 _LEAST_PRIORITY, _GREATEST_PRIORITY = 0, -5
-_PRIORITY = 8
-_ATTRIBUTES = (1, 3, _PRIORITY, 9, 10, 16)
+PRIORITY = 8
+_ATTRIBUTES = (1, 3, PRIORITY, 9, 10, 16)
 
 
 @export("cudaStreamCreate", without="flags priority")
@@ -98,8 +98,12 @@ def set_attribute(stream: Stream, number: U32, value: int) -> None:
 @export("cuStreamGetAttribute cudaStreamGetAttribute")
 def attribute(stream: Stream, number: U32, result: int) -> None:
     require(number in _ATTRIBUTES)
-    default = bytes(Int(stream.priority if number == _PRIORITY else 0)).ljust(ATTRIBUTE_BYTES, b"\0")
-    write_bytes(result, stream.attributes.get(number, default))
+    write_bytes(result, attribute_value(stream, number))
+
+
+def attribute_value(stream: Stream, number: int) -> bytes:
+    default = bytes(Int(stream.priority if number == PRIORITY else 0)).ljust(ATTRIBUTE_BYTES, b"\0")
+    return stream.attributes.get(number, default)
 
 
 @export("cuStreamCopyAttributes cudaStreamCopyAttributes")

@@ -1,20 +1,22 @@
 #pragma once
-// Under nvcc `int64_t` is `long`, but the toolkit's own headers make it `long long` for NVRTC.
-#if defined(PTXLAB_INTEGERS_OF_TOOLKIT) || defined(_CUDA_STD_CSTDINT)
-#include <cuda/std/cstdint>
-#else
 typedef signed char int8_t, int_least8_t;
 typedef unsigned char uint8_t, uint_least8_t;
 typedef signed short int16_t, int_least16_t;
 typedef unsigned short uint16_t, uint_least16_t;
 typedef signed int int32_t, int_least32_t;
 typedef unsigned int uint32_t, uint_least32_t;
-typedef signed long int64_t, int_least64_t;
-typedef unsigned long uint64_t, uint_least64_t;
+// For NVRTC, the toolkit's headers of pipelines and barriers define these themselves, and not as nvcc does.
+#ifdef PTXLAB_INTEGERS_OF_TOOLKIT
+typedef signed long long int64_t, int_least64_t, intptr_t;
+typedef unsigned long long uint64_t, uint_least64_t, uintptr_t;
+#else
+typedef signed long int64_t, int_least64_t, intptr_t;
+typedef unsigned long uint64_t, uint_least64_t, uintptr_t;
+#endif
 typedef signed char int_fast8_t;
 typedef unsigned char uint_fast8_t;
-typedef long int_fast16_t, int_fast32_t, int_fast64_t, intptr_t, intmax_t;
-typedef unsigned long uint_fast16_t, uint_fast32_t, uint_fast64_t, uintptr_t, uintmax_t;
+typedef long int_fast16_t, int_fast32_t, int_fast64_t, intmax_t;
+typedef unsigned long uint_fast16_t, uint_fast32_t, uint_fast64_t, uintmax_t;
 #define INT8_MAX 127
 #define INT8_MIN (-INT8_MAX - 1)
 #define UINT8_MAX 255
@@ -46,4 +48,27 @@ typedef unsigned long uint_fast16_t, uint_fast32_t, uint_fast64_t, uintptr_t, ui
 #define SIZE_MAX UINT64_MAX
 #define INTMAX_C INT64_C
 #define UINTMAX_C UINT64_C
-#endif
+#define INT_LEAST8_MAX INT8_MAX
+#define INT_LEAST8_MIN INT8_MIN
+#define UINT_LEAST8_MAX UINT8_MAX
+#define INT_LEAST16_MAX INT16_MAX
+#define INT_LEAST16_MIN INT16_MIN
+#define UINT_LEAST16_MAX UINT16_MAX
+#define INT_LEAST32_MAX INT32_MAX
+#define INT_LEAST32_MIN INT32_MIN
+#define UINT_LEAST32_MAX UINT32_MAX
+#define INT_LEAST64_MAX INT64_MAX
+#define INT_LEAST64_MIN INT64_MIN
+#define UINT_LEAST64_MAX UINT64_MAX
+#define INT_FAST8_MAX INT8_MAX
+#define INT_FAST8_MIN INT8_MIN
+#define UINT_FAST8_MAX UINT8_MAX
+#define INT_FAST16_MAX INT64_MAX
+#define INT_FAST16_MIN INT64_MIN
+#define UINT_FAST16_MAX UINT64_MAX
+#define INT_FAST32_MAX INT64_MAX
+#define INT_FAST32_MIN INT64_MIN
+#define UINT_FAST32_MAX UINT64_MAX
+#define INT_FAST64_MAX INT64_MAX
+#define INT_FAST64_MIN INT64_MIN
+#define UINT_FAST64_MAX UINT64_MAX

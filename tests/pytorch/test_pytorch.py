@@ -49,10 +49,11 @@ def test_only_the_tests_with_bad_kernels_fail_and_each_has_its_report(tmp_path):
         "test_bad_overrun": f"past the end of the float32[4, 25] tensor made at {place_of(path, 'the short tensor')}",
         "test_bad_empty_input": "an uninitialised value is stored to global memory",
         "test_bad_configuration": "disagree on 'target': 128 of 256 elements differ",
-        "test_bad_launch_on_the_wrong_gpu": "of GPU 1, to which peer access is not enabled",
+        "test_bad_launch_on_the_wrong_gpu": "cannot be accessed from Triton",
     }
     assert {name for name, failure in failures.items() if failure} == set(expected), outcome.output
     assert all(words in failures[name] for name, words in expected.items())
+    assert any("of GPU 1, to which peer access is not enabled" in report for report in outcome.reports)
     assert place_of(path, "the faulty line") in failures["test_bad_overrun"] and len(failures) == 11
 
 

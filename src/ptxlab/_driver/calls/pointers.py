@@ -58,7 +58,10 @@ def attribute(result: int, number: U32, address: int) -> None:
         require(number == _DEVICE_POINTER and values[_HOST_POINTER] and not SPACE.dead.overlapping(address))
         require(not SPACE.is_host_memory_refused)
         values[_DEVICE_POINTER], SPACE.has_offered_host_memory = address, True
-    require(number not in (_DEVICE_POINTER, _HOST_POINTER) or values[number])
+    elif number == _DEVICE_POINTER and not values[number]:
+        # Triton only guesses that it is a CPU tensor.
+        raise Failure(Status.INVALID_VALUE, f"{address:#x} is in {block.described(threads.current().reachable).name}")
+    require(number != _HOST_POINTER or values[number])
     _write(result, number, values)
 
 

@@ -112,8 +112,10 @@ def _scalar(use):
             return round_(x)
         if (source, to) == ("bf16", "f32") and "ftz" not in use:
             return code << 16
-        if "rna" in use and "satfinite" not in use:
-            return code & ~0x1FFF
+        if to == source in ("f32", "f64") and not use.pick(f"ftz {' '.join(_TO_INTEGER)}"):
+            return code
+        if "rna" in use:
+            return (code & ~0x1FFF) - (0x2000 if "satfinite" in use else 0)
         if "f64" not in use.types:
             return round_(x)
         code = old.nan if "ftz" in use and source == "f32" else code

@@ -81,7 +81,7 @@ def change_sign(use):
 
     def compute(code):
         x = read(code)
-        return code if format is F64 and math.isnan(x) else format.encode(abs(x) if use.name == "abs" else -x)
+        return code | QUIET if format is F64 and math.isnan(x) else format.encode(abs(x) if use.name == "abs" else -x)
 
     return elementwise(use, compute)
 

@@ -110,6 +110,8 @@ def find_highest(use):
 @oracle("bit_fields", "fns")
 def find_nth(use):
     def compute(mask, base, offset):
+        if offset == 1 << 31:
+            return 0
         offset = signed(offset, 32)
         visited = range(base, 32) if offset > 0 else range(base, -1, -1) if offset < 0 else [base]
         found, skipped = [position for position in visited if mask >> position & 1], max(abs(offset) - 1, 0)

@@ -63,8 +63,6 @@ def _value(form: Form, type: DataType, codes: Bits) -> Reals:
     if not type.is_float:
         return numbers.signed(codes, 8) / 64
     values = numbers.decode(type.format, codes)
-    if form.satisfies("rna tf32 !satfinite"):
-        values = np.where(np.isnan(values), numbers.decode(SINGLE, codes >> 13 << 13), values)
     # Hardware does not flush an f32 on its way to f16, whatever the manual says.
     spares = form.name == "cvt" and (type.format != SINGLE or form.types[0].name == "f16")
     return (
@@ -196,6 +194,10 @@ def measure(form: Form, sources: list[Element], scale: Bits | None, result: Bits
         _expected_float(form, format, nearest, rest, each)
         for each in (["rz", "away"] if rounding == "rs" else [rounding])
     ]
+    if form.satisfies("rna tf32"):
+        # A NaN is cut short, and `.satfinite` takes one from what is left. So it can become an infinity or a number.
+        is_nan = np.isnan(nearest)
+        choices[0][is_nan] = numbers.decode(format, (sources[0][1][is_nan] >> 13) - int("satfinite" in form))
     if "oob" in form:
         choices[0][(sources[0][1] == _OUT_OF_BOUNDS_NAN) | (sources[1][1] == _OUT_OF_BOUNDS_NAN)] = 0
     is_wrong = ~(same(choices[0], got) | same(choices[-1], got))

@@ -38,7 +38,9 @@ def find_nth(op: Op, mask: Value, base: Value, offset: Value) -> Value:
     distance = constant(U32, 0)
     for step in (16, 8, 4, 2, 1):
         distance += select(count_ones(candidates & low_bits(U32, distance + step)) < wanted, constant(U32, step), 0)
-    return select(count_ones(candidates) < wanted, -1, select(downward, base - distance, base + distance))
+    found = select(count_ones(candidates) < wanted, -1, select(downward, base - distance, base + distance))
+    # The manual's |offset| overflows for the lowest offset. A GPU then gives 0, whatever the mask.
+    return select(offset == offset.type.lowest, 0, found)
 
 
 def _field(width: int, start: Value, length: Value) -> tuple[Value, Value]:

@@ -110,6 +110,9 @@ def float_to_float(op: Op, a: Value) -> Value:
     source, to = op.sources[0].format, op.result.format
     if (source, to) == (BFLOAT, SINGLE) and "ftz" not in op:
         return a.to(U32) << 16
+    if source == to and to in (SINGLE, DOUBLE) and not op.pick(f"{_TO_INTEGER}|ftz|sat"):
+        # A plain move, so even a signalling NaN is kept. That is not so for f16 and bf16.
+        return a
     value = _number(op, a)
     result = _round(op, round_to_integer(value, op.rounding) if op.pick(_TO_INTEGER) else value)
     if DOUBLE not in (source, to) or "sat" in op:
@@ -132,8 +135,10 @@ def _nan_with_payload(source: Format, to: Format, bits: Value) -> Value:
 def to_tf32(op: Op, a: Value) -> Value:
     dropped = SINGLE.fraction_bits - TF32.fraction_bits
     result = _round(op, SINGLE.decode(a))
-    # `.rna` only cuts a NaN short, which can leave an infinity.
-    return (select(SINGLE.is_nan(a), a >> dropped, result) if op.satisfies("rna !satfinite") else result) << dropped
+    if "rna" in op:
+        # `.rna` only cuts a NaN short, which can leave an infinity. `.satfinite` then steps down by one, as from that.
+        result = select(SINGLE.is_nan(a), (a >> dropped) - int("satfinite" in op), result)
+    return result << dropped
 
 
 def _scales(op: Op, scale: Value | None) -> list[Value | None]:

@@ -23,6 +23,8 @@ _NARROW = f"{_FP8}|e3m2x4|e2m3x4|e2m1x4|e2m1p4x4|ue8m0x4"
 _NARROW_FLOOR = "9.4 sm_100a sm_103a"
 OUT_OF_BOUNDS_NAN = 0x7FF7
 """What a tensor copy fills with. The manual does not give it; it is what a B200 and a GB10 were seen to write."""
+_QUIET = 1 << 51
+"""The bit that makes an f64 NaN quiet."""
 _BASIC: dict[str, Callable[..., Value]] = {
     "add": arithmetic.add,
     "sub": arithmetic.subtract,
@@ -141,7 +143,8 @@ def root(op: Op, a: Value) -> Value:
 def change_sign(op: Op, a: Value) -> Value:
     format = op.result.format
     result = flushed(op, format, a & format.nan if op.name == "abs" else a ^ format.sign)
-    return select(format.is_nan(a), a if format == DOUBLE else format.nan, result)
+    # An f64 NaN keeps its sign and becomes quiet, though the manual says that `abs` leaves it unchanged.
+    return select(format.is_nan(a), a | _QUIET if format == DOUBLE else format.nan, result)
 
 
 @instruction("copysign.f32|f64 d, a, b", "2.0 sm_20")
@@ -159,7 +162,7 @@ def extreme_of(format: Format, which: str, a: Value, b: Value, *, nan_wins: bool
     a_is_nan, b_is_nan = format.is_nan(a), format.is_nan(b)
     a_wins = order(a) < order(b) if which == "min" else order(a) > order(b)
     result = select(b_is_nan | a_wins & ~a_is_nan, a, b)
-    nan = b | 1 << 51 if format == DOUBLE else format.nan
+    nan = b | _QUIET if format == DOUBLE else format.nan
     return select(a_is_nan | b_is_nan if nan_wins else a_is_nan & b_is_nan, nan, result)
 
 

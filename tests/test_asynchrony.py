@@ -102,6 +102,24 @@ def test_reductions_from_many_blocks(operation, dtype, combine):
     assert values[1].tolist() == expected.tolist()
 
 
+@pytest.mark.parametrize(
+    ("type", "cells", "operands", "sums"),
+    [
+        ("f32", [1, 0x007FFFFF, 0x00800000, 0], [0, 1, 1, 0], [1, 0x00800000, 0x00800001, 0]),
+        ("f64", [0xFFF << 52 | 1, 2**63 - 2], [0, 0xFFF << 52 | 1], [0xFFF << 52 | 1] * 2),
+    ],
+)
+def test_reductions_keep_subnormals_and_signalling_nans(type, cells, operands, sums):
+    """As an H200 does."""
+    values = np.array([operands, cells], f"uint{type[1:]}")
+    body = f""".shared .align 16 .b8 data[16]; .shared .b64 bar; ld.param.u64 %rd0, [both];
+        mbarrier.init.shared.b64 [bar], 1; mbarrier.arrive.expect_tx.shared.b64 _, [bar], 16;
+        {BULK} [data], [%rd0], 16, [bar]; {wait()}
+        cp.reduce.async.bulk.global.shared::cta.bulk_group.add.{type} [%rd0 + 16], [data], 16;"""
+    run(body, 1, parameters=", .param .u64 both", args=(values,))
+    assert values[1].tolist() == sums
+
+
 def test_a_mask_of_bytes():
     body = """st.shared.u32 [%own], -1; bar.sync 0;
         @%p0 cp.async.bulk.global.shared::cta.bulk_group.cp_mask [%from], [data], 32, 0x8003;"""

@@ -217,6 +217,25 @@ def test_only_global_f32_atomics_flush_subnormals(form, space, expected):
     assert atomic(f"{form}.f32", space, np.array([1], "u4"), [np.array([2], "u4")]) == expected
 
 
+@pytest.mark.parametrize("space", ["global", "generic", "shared", "generic shared"])
+def test_the_nan_of_an_f64_atomic_depends_on_the_space(space):
+    """As an H200 gives them in the two named spaces."""
+    infinity, invalid = 0x7FF << 52, 0xFFF8 << 48
+    quiet, signalling, quieted = 0x7FFFFFFF_FFFFFFFE, 0xFFF00000_00000001, 0xFFF80000_00000001
+    olds, operands, in_global, in_shared = np.array(
+        [
+            (signalling, 0, signalling, quieted),
+            (0, signalling, signalling, quieted),
+            (signalling, quiet, quiet, quieted),
+            (quiet, signalling, signalling, quiet),
+            (infinity, infinity | 1 << 63, invalid, invalid),
+            (1, 2, 3, 3),
+        ],
+        "u8",
+    ).T
+    assert np.array_equal(atomic("add.f64", space, olds, [operands]), in_shared if "shared" in space else in_global)
+
+
 def test_lanes_update_one_word_in_turn():
     assert sorted(run("atom.shared.inc.u32 %r0, [n], 1000;", 100, top=".shared .u32 n;")) == list(range(100))
 

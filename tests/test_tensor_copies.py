@@ -139,10 +139,11 @@ def test_packed_elements_get_room(element, size):
     assert image[:128].reshape(8, 16)[:, :size].tobytes() == array.tobytes()
 
 
-def test_rounding_to_tf32():
-    array = np.float32([1 + 2**-11, 1 + 3 * 2**-11, 1 + 2**-11 + 2**-20, -3])
-    image = load(described(array, [4], "tf32"), [0], 16, reachable=[array])
-    assert image[:16].view(np.float32).tolist() == [1, 1 + 2**-9, 1 + 2**-10, -3]
+@pytest.mark.parametrize("element", ["tf32", "tf32.ftz"])
+def test_rounding_to_tf32_keeps_subnormals(element):
+    array = np.float32([1 + 2**-11, 1 + 3 * 2**-11, 1 + 2**-11 + 2**-20, -(2**-130 + 2**-140)])
+    image = load(described(array, [4], element), [0], 16, reachable=[array])
+    assert image[:16].view(np.float32).tolist() == [1, 1 + 2**-9, 1 + 2**-10, -(2**-130)]
 
 
 @pytest.mark.parametrize(

@@ -97,14 +97,14 @@ def reduce_into(operation: str, type_name: str, flushes: bool, to: Value, source
                 end.goto()
 
 
-def _reduction(op: Op) -> tuple[str, str, bool] | None:
+def _reduction(op: Op) -> tuple[str, str] | None:
     operation = op.pick("and|or|xor|add|inc|dec|min|max")
-    return (operation, op.types[0].name, op.satisfies("f32 !noftz")) if operation else None
+    return (operation, op.types[0].name) if operation else None
 
 
 def _complete_bulk(
     warp: Warp,
-    reduction: tuple[str, str, bool] | None,
+    reduction: tuple[str, str] | None,
     hosts: tuple[Value, Value | Bytes],
     size: Value,
     chosen: Value | None,
@@ -113,7 +113,8 @@ def _complete_bulk(
     to, source = hosts[0], hosts[1].address if isinstance(hosts[1], Bytes) else hosts[1]
     with when(size != 0):
         if reduction:
-            reduce_into(*reduction, to, source, size)
+            # Unlike `red`, an f32 sum keeps subnormals, though the manual says that it flushes them.
+            reduce_into(*reduction, False, to, source, size)
         elif chosen is None:
             memory.copy(to, source, size)
         else:

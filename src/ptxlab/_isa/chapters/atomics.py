@@ -9,7 +9,9 @@ from ptxlab._isa.definition import Meaning, Op, instruction, traits
 from ptxlab._isa.types import DataType
 from ptxlab._isa.warp import Pointer
 from ptxlab._lanes import arithmetic
-from ptxlab._lanes.operations import join, maximum, minimum
+from ptxlab._lanes.control import rarely
+from ptxlab._lanes.formats import DOUBLE
+from ptxlab._lanes.operations import is_nan, join, maximum, minimum
 from ptxlab._lanes.values import U8, Type, Value, select
 
 _FIRST = "1.0 sm_11 (1.1 sm_11)"
@@ -63,11 +65,26 @@ def _integer_update(operation: str, old: Value, b: Value) -> Value:
     }[operation]
 
 
-def combined(operation: str, type: DataType, old: Value, b: Value, flushes: Value | None = None) -> Value:
-    """What an atomic operation leaves in memory."""
+def _double_sum(old: Value, b: Value, is_shared: Value | None) -> Value:
+    """Global memory passes a NaN on unchanged, `b` first. Shared memory makes it quiet, and takes `old` first."""
+    total = arithmetic.add(DOUBLE, "rn", DOUBLE.decode(b), DOUBLE.decode(old))
+
+    def nan() -> Value:
+        in_global = select(DOUBLE.is_nan(b), b, select(DOUBLE.is_nan(old), old, total))
+        return in_global if is_shared is None else select(is_shared, total, in_global)
+
+    return rarely(is_nan(DOUBLE.decode(total)), nan, total)
+
+
+def combined(
+    operation: str, type: DataType, old: Value, b: Value, flushes: Value | None = None, is_shared: Value | None = None
+) -> Value:
+    """What an atomic operation leaves in memory, which is global unless `is_shared` says otherwise."""
     if not type.is_float:
         return _integer_update(operation, old, b)
     format = type.format
+    if format == DOUBLE:
+        return _double_sum(old, b, is_shared)
 
     def flush(bits: Value) -> Value:
         return bits if flushes is None else select(flushes, format.flush(bits), bits)
@@ -92,11 +109,15 @@ def _ordered(op: Op, a: Pointer, operands: list[list[Value]], combine: Meaning) 
 @traits(overwrites="exch", sets_bits="or", clears_bits="and")
 def update(op: Op, a: Pointer, b: list[Value]) -> list[Value]:
     combine = functools.partial(combined, op.pick(_OPERATIONS), op.types[0])
-    if not op.satisfies("f32 !noftz"):
+    if not op.satisfies("f32|f64 !noftz"):
         return _ordered(op, a, [[value] for value in b], combine)
-    # An f32 sum flushes subnormals in global memory, but not in shared memory.
+
+    def add(old: Value, new: Value, is_shared: Value) -> Value:
+        # An f32 sum flushes subnormals in global memory, but not in shared memory.
+        return combine(old, new, flushes=is_shared == 0 if "f32" in op else None, is_shared=is_shared != 0)
+
     is_shared = is_in(op.warp, a, "shared").to(U8)
-    return _ordered(op, a, [[value, is_shared] for value in b], lambda old, new, keeps: combine(old, new, keeps == 0))
+    return _ordered(op, a, [[value, is_shared] for value in b], add)
 
 
 for _update in _UPDATES:

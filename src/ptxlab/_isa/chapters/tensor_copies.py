@@ -217,8 +217,8 @@ def _complete_load(warp: Warp, box: _Box, map: Bytes, to: Pointer, barrier: Poin
             memory.copy(staged + offset.to(U64), warp.reach(inside, size, 1, writes=False), size)
             with when(type - ELEMENTS.index("tf32") < 2), counting(size, 4) as at:
                 word = Field(staged + (offset + at).to(U64), U32)
-                rounded = TF32.encode(SINGLE.decode(word.get())) << SINGLE.fraction_bits - TF32.fraction_bits
-                word.set(select(type == ELEMENTS.index("tf32"), rounded, SINGLE.flush(rounded)))
+                # A load keeps subnormals, even of the type tf32.ftz.
+                word.set(TF32.encode(SINGLE.decode(word.get())) << SINGLE.fraction_bits - TF32.fraction_bits)
         with box.each_chunk(row, to, host) as (at, place, flips):
             store(place, _flipped(load(staged + at, U8, _CHUNK), flips))
     mbarrier.signal(warp, barrier, 0, box.rows * box.row_bytes)

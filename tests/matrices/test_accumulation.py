@@ -74,7 +74,8 @@ def block_sum(a, b, c, type, sum, bits, lowest):
     if sum == "f32" and total:
         last = Fraction(2) ** max(math.frexp(total)[1] - 1 - min(bits, 23), -149)
         total = math.copysign(int(total / last) * last, total)
-    return float(DTYPES[sum](float(total)))
+    # An H200 gives +0 for a negative sum that underflows.
+    return float(DTYPES[sum](float(total))) + 0.0
 
 
 def awkward(rng, type, shape, centres):

@@ -39,7 +39,7 @@ def multiply_fragments(
 ) -> list[Value]:
     """`types` are those of D, A, B and C."""
     (m, n, k), is_sparse, bits = shape_of(op), "metadata" in extras, _container_bits(op, types[1])
-    unit = numerics.unit_of(op.sm, TileElement(types[1].name, bits), "mma", "block_scale" in op)
+    unit = numerics.unit_of(op.sm, TileElement(types[1].name, bits), op.name, "block_scale" in op)
     factors, cell = [], U64 if bits == 64 else U32
     for is_a, given, type, rows, kept in ((True, a, types[1], m, k >> is_sparse), (False, b, types[2], n, k)):
         element, tile = TileElement(type.name, bits, unit.is_emulated), Tile.new(k, 2)
@@ -113,8 +113,13 @@ def _multiply_by_quads(op: Op, a: list[Value], b: list[Value], c: list[Value]) -
             column(pair, 8 + index).set(column(pair, index).get(ROWS))
         for tile in factors:
             tiles.decode(tile.sibling(pair), element, 4, _POSITIVE)
-        left, right = (Factor(tile.sibling(pair)) for tile in factors)
-        numerics.accumulate(product, left, right, Sums(column(pair, 0).address, constant(U32, ROWS)))
+        left, right = (tile.sibling(pair) for tile in factors)
+        sums = Sums(column(pair, 0).address, constant(U32, ROWS))
+        if op.sm < 80:
+            numerics.accumulate(product, Factor(left), Factor(right), sums)
+        else:
+            # Later tensor cores lack this shape.
+            numerics.add_singles(d_type, c_type, left, right, sums)
         for index in range(8):
             halves = (column(pair, index + offset).get(ROWS) for offset in (0, 8))
             column(pair, index).set(select(Mask(constant(U32, 0xFF), ROWS), *halves))

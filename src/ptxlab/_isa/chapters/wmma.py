@@ -12,6 +12,7 @@ from ptxlab._isa.matrix.fragments import fragment, shape_of
 from ptxlab._isa.types import TYPES, DataType
 from ptxlab._isa.warp import Pointer
 from ptxlab._lanes.control import buffer, counting
+from ptxlab._lanes.formats import FORMATS
 from ptxlab._lanes.memory import Field, copy
 from ptxlab._lanes.values import U32, U64, WARP, Type, Value, constant
 
@@ -80,7 +81,20 @@ def access(op: Op, a: Pointer, stride: Value | None, r: list[Value] | None = Non
 @varies_by_gpu
 def multiply(op: Op, a: list[Value], b: list[Value], c: list[Value]) -> list[Value]:
     op.warp.gather()
-    return multiply_fragments(op, _types(op), a, b, c)
+    d_type, a_type, b_type, c_type = types = _types(op)
+    # Only Volta takes an f16 C for an f32 D. Any other mixture is a product in f32, with a conversion around it.
+    if d_type == c_type or (op.sm < 75 and c_type.name == "f16"):
+        return multiply_fragments(op, types, a, b, c)
+    single = TYPES["f32"]
+    d = multiply_fragments(op, [single, a_type, b_type, single], a, b, _converted(c, c_type.name, "f32"))
+    return _converted(d, "f32", d_type.name)
+
+
+def _converted(registers: list[Value], old: str, new: str) -> list[Value]:
+    if old == new:
+        return registers
+    values = (FORMATS[old].decode(part) for part in fragments.elements(registers, old))
+    return fragments.registers([FORMATS[new].encode(value).to(U32) for value in values], new)
 
 
 def _fragment(form: Form, name: str, matrix: str, type: DataType) -> str:

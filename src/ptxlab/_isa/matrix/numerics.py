@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ptxlab._isa.matrix.tiles import ABSENT, ROWS, ZERO, Tile, TileElement
 from ptxlab._lanes import arithmetic
 from ptxlab._lanes.control import Mutable, block, buffer, counting, when
-from ptxlab._lanes.formats import DOUBLE, FORMATS, HALF, SINGLE
+from ptxlab._lanes.formats import DOUBLE, FORMATS, HALF, SINGLE, Format
 from ptxlab._lanes.memory import Field, fill
 from ptxlab._lanes.operations import absolute, add_saturating, clamp, count_ones, maximum, round_to_integer
 from ptxlab._lanes.routines import routine
@@ -39,6 +39,9 @@ def unit_of(sm: int, element: TileElement, instruction: str, is_scaled: bool = F
         return TensorUnit(128 // element.bits, 13 if element.bits == 8 else 24, (-132, -20))
     if element.bits == 8 and instruction == "mma" and sm < 120 and not is_scaled:
         return TensorUnit(16, 25, is_emulated=True)
+    if element.name == "tf32" and instruction == "wmma":
+        # It is two products with K = 4, even where the unit could take all eight terms.
+        return TensorUnit(4, 25)
     return TensorUnit(256 // element.bits, 13 if element.bits == 8 and instruction == "wgmma" else 25)
 
 
@@ -80,7 +83,7 @@ def accumulate(product: Product, a: Factor, b: Factor, sums: Sums) -> None:
         return
     own = Sums(buffer(4 * ROWS * ROWS), sums.columns)
     fill(own.address, 0, 4 * ROWS * ROWS)
-    for start in (0, 2):
+    for start in (0, _pair_width(product)):
         _add_block(product, depth // 2, a, b, constant(U32, start), own)
     format = FORMATS[product.d]
     with counting(sums.columns) as column:
@@ -88,8 +91,14 @@ def accumulate(product: Product, a: Factor, b: Factor, sums: Sums) -> None:
         sums.column(column).set(arithmetic.add(format, "rn", *terms).to(U32))
 
 
-def _k(unit: TensorUnit, start: Value, index: Value | int) -> Value:
-    return start + ((index >> 1 << 2 | index & 1) if unit.is_emulated else index)
+def _pair_width(product: Product) -> int:
+    """How much of K holds two products."""
+    return 4 if product.is_sparse else 2
+
+
+def _k(product: Product, start: Value, index: Value | int) -> Value:
+    """Where a block's term lies. An emulated block skips every other pair."""
+    return start + (index + (index & -_pair_width(product)) if product.unit.is_emulated else index)
 
 
 def _accumulator(product: Product, cell: Field) -> tuple[Value, Value]:
@@ -105,7 +114,7 @@ def _add_block(product: Product, span: int, a: Factor, b: Factor, start: Value, 
     unit = product.unit
     with counting(sums.columns) as column, block() as done:
         if a.scales is None:
-            ks, cell = [_k(unit, start, index) for index in range(span)], sums.column(column)
+            ks, cell = [_k(product, start, index) for index in range(span)], sums.column(column)
             c, top = _accumulator(product, cell)
             for k in ks:
                 top = maximum(top, a.tile.exponents(k).get(ROWS) + b.tile.exponents(k).at(column).get())
@@ -122,7 +131,7 @@ def _add_block(product: Product, span: int, a: Factor, b: Factor, start: Value, 
                 total = sum((part.to(F64) for part in parts[1:]), parts[0].to(F64))
                 step = ((top + (SINGLE.bias - unit.fraction_bits)) << 23).view(F32)
                 if product.d == "f16":
-                    cell.set(HALF.encode(total * step.to(F64)).to(U32))
+                    cell.set(_without_negative_zero(HALF, HALF.encode(total * step.to(F64))))
                 else:
                     cell.set((_cut(total, unit).to(F32) * step).unsigned)
                 done.goto()
@@ -133,6 +142,12 @@ def _cut(total: Value, unit: TensorUnit) -> Value:
     """To the bits that an f32 result has."""
     kept = min(unit.fraction_bits, SINGLE.fraction_bits)
     return (total.unsigned & -(1 << DOUBLE.fraction_bits - kept)).view(F64)
+
+
+def _without_negative_zero(format: Format, code: Value) -> Value:
+    """A tensor core gives +0 even for a negative sum that underflows."""
+    word = code.to(U32)
+    return select(word == format.sign, 0, word)
 
 
 @routine
@@ -147,7 +162,7 @@ def _add_column(product: Product, span: int, a: Factor, b: Factor, start: Value,
         return select(own == ABSENT, 0, value), select(own == ABSENT, ZERO, own + right.exponents(k).at(column).get())
 
     def term(index: Value) -> tuple[Value, Value]:
-        k = _k(unit, start, index)
+        k = _k(product, start, index)
         if group == 1:
             value, exponent = factors(a.tile, b.tile, k)
         else:
@@ -171,9 +186,21 @@ def _add_column(product: Product, span: int, a: Factor, b: Factor, start: Value,
         total.set(total.get() + round_to_integer(term(index)[0] * scale, "rz"))
     result = total.get() / scale
     if product.d == "f16":
-        return cell.set(HALF.encode(result).to(U32))
-    toward_zero = SINGLE.encode(_cut(result, unit), "rz")
+        return cell.set(_without_negative_zero(HALF, HALF.encode(result)))
+    toward_zero = _without_negative_zero(SINGLE, SINGLE.encode(_cut(result, unit), "rz"))
     cell.set(select(absolute(result) < 2.0**128, toward_zero, SINGLE.encode(result)))
+
+
+@routine
+def add_singles(d: str, c: str, a: Tile, b: Tile, sums: Sums) -> None:
+    """Four products of f16 in f32 arithmetic, without a tensor core. The products are exact, and each sum rounds."""
+    with counting(sums.columns) as column:
+        p = [a.values(k).get(ROWS).view(F32) * b.values(k).at(column).get().view(F32) for k in range(4)]
+        # Only the chain starts from +0, so only the pairs can give -0.
+        total = (p[0] + p[1]) + (p[2] + p[3]) if d == "f16" else p[0] + 0.0 + p[1] + p[2] + p[3]
+        # For an f16 result the recording also allows C to be added earlier.
+        cell = sums.column(column)
+        cell.set(FORMATS[d].encode(total + FORMATS[c].decode(cell.get(ROWS))).to(U32))
 
 
 @routine

@@ -50,6 +50,8 @@ int cuLinkCreate_v2(unsigned count, int *options, void **values, void **state) {
 }
 int cuLinkAddData_v2(void *state, int type, char *data, size_t size, const char *name, unsigned count, int *options, void **values) {
     const char *refused = getenv("DRIVER_REFUSES");
+    const char *newest = getenv("DRIVER_NEWEST_PTX");
+    if (newest && atof(data + strlen(".version")) > atof(newest)) return 222;
     if (type != 1 || size != strlen(data) + 1) return 1;
     if (refused && strstr(data, refused)) return strcpy(error_log, "not on this GPU"), 218;
     linked = strcat(strcpy(malloc(sizeof MAGIC + size), MAGIC), data);

@@ -57,6 +57,12 @@ def test_a_refusal_a_fault_a_crash_or_a_hang_costs_one_operation(conform, driver
     assert found == dict.fromkeys(["add.s32", "brev.b32", "abs.s32"], ("ok", ""))
 
 
+def test_ptx_that_is_newer_than_the_driver_is_lacking(conform, driver):
+    result = conform("record", "a.ptxrec", "--libcuda", driver, *only("fns.b32", "popc.b32"), DRIVER_NEWEST_PTX="5.0")
+    assert "1 operations ran, the GPU lacks 1, and 0 failed" in result.stdout
+    assert statuses("a.ptxrec") == {"fns.b32": ("lacking", "needs a driver that knows PTX 6.0"), "popc.b32": ("ok", "")}
+
+
 def test_an_interrupted_run_resumes(conform, driver, monkeypatch):
     def interrupt(done, total):
         if done == 3:

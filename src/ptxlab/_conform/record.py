@@ -10,7 +10,7 @@ import numpy as np
 
 from ptxlab import _files
 from ptxlab._conform import recording, suite
-from ptxlab._conform.backends.base import Backend, BackendFailure, Spec
+from ptxlab._conform.backends.base import Backend, BackendFailure, Spec, VersionTooNew
 from ptxlab._conform.backends.isolated import open_isolated
 from ptxlab._conform.blocks.case import BlockCase
 from ptxlab._conform.journal import ResumeJournal
@@ -105,6 +105,9 @@ class _Work:
             outputs, code = backend.run(operation, inputs, None)
             blobs = self._keep(inputs.tobytes()), self._keep(outputs.tobytes()), code and self._keep(code)
             entry = entry._replace(inputs=blobs[0], outputs=blobs[1], code=blobs[2] or None)
+        except VersionTooNew:
+            # The kernel starts with its `.version`.
+            entry = entry._replace(status="lacking", note=f"needs a driver that knows PTX {operation.ptx.split()[1]}")
         except BackendFailure as failure:
             entry = entry._replace(status=failure.status, note=failure.note)
         self._journal.append(entry._asdict())

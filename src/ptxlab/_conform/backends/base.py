@@ -30,6 +30,10 @@ class BackendFailure(Exception):
         self.status, self.note = status, " ".join(note.split())[:500]
 
 
+class VersionTooNew(BackendFailure):
+    """An error of a driver that is older than the operation's PTX."""
+
+
 class Result(NamedTuple):
     outputs: Table
     code: bytes | None = None

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import ptxlab
-from ptxlab._conform.backends.base import Backend, BackendFailure, Result, Spec, blank_outputs
+from ptxlab._conform.backends.base import Backend, BackendFailure, Result, Spec, VersionTooNew, blank_outputs
 from ptxlab._conform.operation import BLOCK, KERNEL, SuiteOperation, Table
 from ptxlab._conform.recording import Origin
 from ptxlab._isa import tables
@@ -16,6 +16,7 @@ from ptxlab._toolkit.card import Card, DriverError, open_library
 
 _ERROR_LOG, _ERROR_LOG_SIZE = 5, 6
 _PTX_INPUT = 1
+_UNSUPPORTED_PTX_VERSION = 222
 
 
 def open_here(spec: Spec) -> Backend:
@@ -67,7 +68,8 @@ class _Driver:
         try:
             self._card.call(name, *arguments, log=log)
         except DriverError as error:
-            raise BackendFailure("error", str(error)) from None
+            kind = VersionTooNew if error.status == _UNSUPPORTED_PTX_VERSION else BackendFailure
+            raise kind("error", str(error)) from None
 
     def _compile(self, ptx: bytes) -> bytes:
         log, state, image, size = ctypes.create_string_buffer(4096), c_void_p(), c_void_p(), c_size_t()

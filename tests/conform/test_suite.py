@@ -48,6 +48,10 @@ def test_ptxas_assembles_every_kernel(operations, ptxas, tmp_path, part):
         assert result.returncode == 0, header + result.stderr[:2000]
 
 
+def test_a_name_shows_a_negated_operand(operations):
+    assert "vmad.s32.u32.u32.shr15 d,-a,b,c" in operations
+
+
 def test_rows_have_special_values_and_ties(operations):
     x = inputs(operations, "cvt.rn.f16.f32")["a"].astype(np.uint32).view(np.float32)
     assert np.isnan(x).any() and np.isinf(x).any() and (np.signbit(x) & (x == 0)).any()

@@ -63,7 +63,7 @@ class _FormKernel:
         self.declarations: list[str] = []
         operands = [self._operand(parameter) for parameter in form.parameters if not parameter.is_ignored]
         self.instruction = f"{form} {', '.join(operands)};"
-        is_plain = not constants and len(find_forms(str(form))) == 1 and "." not in "".join(operands)
+        is_plain = not constants and len(find_forms(str(form))) == 1 and not {".", "-"} & set("".join(operands))
         self.name = str(form) if is_plain else f"{form} {','.join(operands)}".replace("%", "").replace(", ", ",")
         asks = shared_effects(form.definition).asks
         if asks & {"carry", "set_carry"}:

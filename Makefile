@@ -78,7 +78,7 @@ $(VENV)/pocl: | $(BIN)/pip
 	micromamba create --yes --quiet --prefix $(abspath $@) --channel conda-forge pocl-cpu
 
 tables: setup
-	$(BIN)/python tests/make_tables.py
+	$(BIN)/ptxlab conform fit recordings/h200.binades.npz -o src/ptxlab/_isa/tables.json
 
 docs: setup
 	$(BIN)/python tests/evidence_page.py

@@ -1,7 +1,5 @@
-"""The speed of the approximate functions. With a file of a card's tables, also how often the built-in ones agree."""
+"""The speed of the approximate functions."""
 
-import os
-import subprocess
 import sys
 import time
 
@@ -10,8 +8,6 @@ import numpy as np
 import ptxlab
 
 COUNT, REPEATS, MOST_NANOSECONDS = 1 << 20, 16, 2.5
-RANGES = {"rcp": (1, 2), "sqrt": (1, 4), "rsqrt": (1, 4), "ex2": (-8, 8), "lg2": (0.25, 4), "sin": (-4, 4)}
-RANGES |= {"cos": (-4, 4), "tanh": (-4, 4)}
 
 
 def kernel(body):
@@ -23,20 +19,10 @@ def kernel(body):
     ).get_function("k")
 
 
-def samples(name):
-    return np.random.default_rng(0).uniform(*RANGES[name], COUNT).astype(np.float32)
-
-
-def results():
-    found = np.stack([samples(name) for name in RANGES])
-    for name, row in zip(RANGES, found, strict=True):
-        kernel(f"{name}.approx.f32 x, x;")(COUNT // 256, 256, (row,))
-    return found
-
-
 def nanoseconds(form):
     """CPU time for each element, best of five. The negation keeps a chain of powers finite."""
-    chain, data, times = kernel(f"{form} x, x; neg.f32 x, x;" * REPEATS), samples("rcp"), []
+    chain, times = kernel(f"{form} x, x; neg.f32 x, x;" * REPEATS), []
+    data = np.random.default_rng(0).uniform(1, 2, COUNT).astype(np.float32)
     for _ in range(5):
         started = time.process_time()
         chain(COUNT // 256, 256, (data,))
@@ -44,20 +30,14 @@ def nanoseconds(form):
     return min(times) / COUNT / REPEATS * 1e9
 
 
-def main(card=None):
+def main():
     times = {
         form: nanoseconds(form) for name in ("ex2", "rcp") for form in (f"{name}.approx.ftz.f32", f"{name}.approx.f32")
     }
     for form, each in times.items():
         print(f"{form:<20}{each:.2f} ns")
-    if card:
-        theirs = subprocess.check_output(
-            [sys.executable, __file__, "-"], env=os.environ | {"PTXLAB_APPROX_TABLES": card}
-        )
-        shares = (np.frombuffer(theirs, np.float32).reshape(-1, COUNT) == results()).mean(1)
-        print(", ".join(f"{name} {share:.0%}" for name, share in zip(RANGES, shares, strict=True)))
     return max(times.values()) > MOST_NANOSECONDS
 
 
 if __name__ == "__main__":
-    sys.exit(not sys.stdout.buffer.write(results().tobytes()) if sys.argv[1:] == ["-"] else main(*sys.argv[1:]))
+    sys.exit(main())

@@ -1,5 +1,6 @@
 """The bits do not depend on the host's processor, even where the oracle would accept a range."""
 
+import json
 import os
 import pickle
 import platform
@@ -56,6 +57,13 @@ def test_a_plain_processor_gives_the_same_bits(chapter):
 def test_what_the_host_has_instructions_for(statement):
     """On all 2^32 values of a word, with PTXLAB_ALL_FORMS."""
     assert sweeps.on_ptxlab(statement, _PARTS) == _on_a_plain_processor(statement)
+
+
+@pytest.mark.parametrize("statement", sweeps.STATEMENTS)
+def test_sweeps_give_the_digests_that_a_gpu_gave(statement):
+    recorded = json.loads((Path(__file__).parents[2] / "recordings/h200.sweeps.json").read_text())
+    digests = recorded["digests"][statement].split()
+    assert sweeps.on_ptxlab(statement, _PARTS) == [digests[part] for part in _PARTS]
 
 
 if __name__ == "__main__":

@@ -4,9 +4,9 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import kernels
-import make_tables
 import numpy as np
 import pytest
 from programs import PTXLAB, execute
@@ -15,26 +15,21 @@ from ptxlab import SetupError
 from ptxlab._conform import fitting
 from ptxlab._isa import tables
 
+RECORDINGS = Path(__file__).parents[2] / "recordings"
+
 
 def run(*command, **variables):
     return subprocess.run([*map(str, command)], capture_output=True, text=True, env=os.environ | variables)
 
 
 @pytest.mark.parametrize("variables", [{}, {"PTXLAB_CPU": "x86-64"}])
-def test_a_cards_tables_give_its_recorded_bits(shared_data, variables):
+def test_the_built_in_tables_give_another_cards_recorded_bits(shared_data, variables):
     if variables and os.uname().machine != "x86_64":
         pytest.skip("needs an x86 host")
     folder = shared_data / "approx"
     command = sys.executable, folder / "check.py", folder / "expected.json", "--quick"
-    done = run(*command, PTXLAB_APPROX_TABLES=str(folder / "tables.json"), **variables)
+    done = run(*command, **variables)
     assert done.returncode == 0, done.stdout + done.stderr
-
-
-@pytest.mark.parametrize("name", tables.WIRINGS)
-def test_the_built_in_tables_are_the_scripts(name):
-    bias, rows = tables.read(tables.BUILT_IN)[name]
-    for row in (0, 17, len(rows) - 1):
-        assert make_tables.best_row(name, row, bias >> tables.GRAIN)[1] == rows[row]
 
 
 def visible_sums(name, table):
@@ -42,7 +37,17 @@ def visible_sums(name, table):
     (linear, square), shift = fitting.terms(name), tables.WIRINGS[name].shift0 - tables.GRAIN
     sums = np.concatenate([(c0 << shift) + c1 * linear + c2 * square for c0, c1, c2 in table.rows])
     sums += table.bias >> tables.GRAIN
-    return sums if name == "lg2" else make_tables.chopped(sums.astype(float))[name == "rsqrt" :]
+    # An f32 lacks the last 29 bits of an f64.
+    return sums if name == "lg2" else (sums.astype(float).view(np.int64) >> 29)[name == "rsqrt" :]
+
+
+def test_the_built_in_tables_are_the_fitted_ones(tmp_path):
+    if os.environ.get("PTXLAB_TIER") == "2":
+        pytest.skip("once is enough")
+    done = run(*PTXLAB, "conform", "fit", RECORDINGS / "h200.binades.npz", "-o", fitted := tmp_path / "h200.json")
+    assert done.returncode == 0, done.stdout + done.stderr
+    for name, table in tables.read(fitted).items():
+        assert np.array_equal(visible_sums(name, table), visible_sums(name, tables.read(tables.BUILT_IN)[name])), name
 
 
 def test_fitting_recovers_a_cards_tables(shared_data, tmp_path):
@@ -71,7 +76,7 @@ def test_fitting_names_the_rows_that_no_table_gives(tmp_path):
     [
         ('"units"', '"unit"', "no table 'ex2'"),
         ('"shift0": 32', '"shift0": 31', "'shift0' of 'ex2' must be 32"),
-        ('"bias": 0', '"bias": 5', "multiple of 2"),
+        (', "rows"', '5, "rows"', "multiple of 2"),
         ("[\n[", "[\n[1, 2, 3], [", "must have 64 rows"),
         ("[\n[", "[\n[9999", "row 0 of 'ex2'"),
         ("{", "", "Extra data"),

@@ -12,7 +12,6 @@ LAST_ATTRIBUTE = 161
 @functools.cache
 def attributes(gpu: GpuProfile, position: int = 0) -> dict[int, int]:
     """By CUdevice_attribute. The rest are 0, among them the flags of features that ptxlab lacks."""
-    has_persisting_l2 = gpu.sm >= 80
     return {
         1: limits.MAX_THREADS,
         **dict(enumerate(limits.MAX_BLOCK + limits.MAX_GRID, start=2)),
@@ -44,8 +43,8 @@ def attributes(gpu: GpuProfile, position: int = 0) -> dict[int, int]:
         95: gpu.sm >= 60,  # cooperative launches
         97: gpu.shared_kib * 1024,
         106: gpu.blocks_per_multiprocessor,
-        108: gpu.l2_kib * 1024 * 5 // 8 if has_persisting_l2 else 0,
-        109: 128 << 20 if has_persisting_l2 else 0,  # access policy window
+        108: gpu.persisting_l2_bytes,
+        109: 128 << 20 if gpu.persisting_l2_bytes else 0,  # access policy window
         111: gpu.reserved_shared_bytes,
         120: gpu.sm >= 90,  # clusters
         126: 4 if gpu.sm >= 90 else 1,  # memory synchronisation domains

@@ -8,7 +8,7 @@ from ptxlab._device.handles import OPEN, Handle
 from ptxlab._device.status import Failure, Status
 from ptxlab._engine.memory import DEFAULT_HEAP_BYTES, Heap
 
-STACK_LIMIT, PRINTF_LIMIT, HEAP_LIMIT, SYNC_DEPTH_LIMIT, FETCH_LIMIT = 0, 1, 2, 3, 5
+STACK_LIMIT, PRINTF_LIMIT, HEAP_LIMIT, SYNC_DEPTH_LIMIT, FETCH_LIMIT, PERSISTING_LIMIT = 0, 1, 2, 3, 5, 6
 LAST_CACHE_CONFIG, LAST_BANK_CONFIG = 3, 2
 # Stack, printf buffer, heap, two of dynamic parallelism, L2 fetch and persisting L2. Stack and heap have effect.
 _DEFAULT_LIMITS = (1024, 1 << 20, DEFAULT_HEAP_BYTES, 2, 2048, 64, 0)

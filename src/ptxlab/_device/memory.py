@@ -48,6 +48,10 @@ class MemoryKind(enum.StrEnum):
     IMAGE_OBJECTS = "the table of texture and surface objects"
 
 
+POOL_GRAIN = 32 << 20
+"""Bytes by which a GPU's pool grows and shrinks."""
+
+
 class Account(Handle):
     """Of the memory that a pool has handed out, and of what it would keep after that is freed."""
 
@@ -55,11 +59,11 @@ class Account(Handle):
 
     def account(self, change: int) -> None:
         self.used += change
-        self.reserved = max(self.reserved, self.used)
+        self.reserved = max(self.reserved, round_up(self.used, POOL_GRAIN))
         self.peak_used, self.peak_reserved = max(self.peak_used, self.used), max(self.peak_reserved, self.reserved)
 
     def trim(self, kept_bytes: int) -> None:
-        self.reserved = max(self.used, min(self.reserved, kept_bytes))
+        self.reserved = round_up(max(self.used, min(self.reserved, kept_bytes)), POOL_GRAIN)
 
 
 class MemoryBlock:
@@ -272,9 +276,7 @@ class AddressSpace:
     def locate(self, address: int, size: int, may_be_pageable: bool, or_planned: bool = False) -> int:
         """The host address of a range, which must lie in one block unless it is in none."""
         block = self.find(address, or_planned)
-        # The memory beside a registered range is the program's own.
-        is_plain = may_be_pageable and block and block.kind is MemoryKind.REGISTERED
-        if block and (address + size <= block.start + block.size or is_plain):
+        if block and address + size <= block.start + block.size:
             return block.host + address - block.start
         if block := block or self.dead.overlapping(address):
             problem = "use after free" if block.described().is_freed else "out of bounds"

@@ -64,6 +64,8 @@ class Action:
     runs_after_error: ClassVar[bool] = False
 
     starts_early = False
+    is_empty = False
+    """It is a copy or a fill of no bytes, which a graph cannot have."""
     """It may overlap the kernel before it, until it says that it waits for that."""
     advice = ""
     """What a report of a race should add."""

@@ -3,8 +3,9 @@
 import functools
 
 from ptxlab._device.devices import DEVICES, CudaDevice
-from ptxlab._device.memory import SPACE, Account, MemoryBlock, MemoryKind
+from ptxlab._device.memory import POOL_GRAIN, SPACE, Account, MemoryBlock, MemoryKind
 from ptxlab._device.status import Status, require
+from ptxlab._isa.symbols import round_up
 
 ON_DEVICE, ON_HOST, ON_NUMA_NODE, ON_NEAREST_NODE = 1, 2, 3, 4
 PINNED, MANAGED = 1, 2
@@ -55,7 +56,7 @@ class Pool(Account):
         _UNTRIMMED.add(self)
 
     def block(self, size: int, is_planned: bool) -> MemoryBlock:
-        require(not self.most_bytes or self.used + size <= self.most_bytes, Status.OUT_OF_MEMORY)
+        require(not self.most_bytes or self.used + size <= round_up(self.most_bytes, POOL_GRAIN), Status.OUT_OF_MEMORY)
         block = MemoryBlock(self.kind, size, self.device)
         block.pool, block.owners, block.is_planned = self, self.owners, is_planned
         SPACE.place(block)

@@ -101,9 +101,15 @@ class Stream(Handle):
         if self._legacy and self.last and TIMELINE.is_awaited(self.last):
             self._legacy._unjoined.pop(self, None)
 
+    def refuse_capture(self, note: str) -> None:
+        if self.capture:
+            self.capture.spoil(Status.CAPTURE_UNSUPPORTED, note)
+
     def enqueue(self, action: Action) -> None:
         if self.capture:
             require(self.capture.is_valid, Status.CAPTURE_INVALIDATED)
+            if action.is_empty:
+                return
             edges = dict(self.frontier)
             if action.starts_early:
                 edges |= {node: _PROGRAMMATIC_EDGE for node in edges if node.action.type is NodeType.KERNEL}
@@ -165,8 +171,7 @@ class Stream(Handle):
 
     def latest(self) -> list[Operation]:
         """What a wait for it is a wait for."""
-        if self.capture:
-            self.capture.spoil(Status.CAPTURE_UNSUPPORTED, "a stream cannot be waited for while it is being captured")
+        self.refuse_capture("a stream cannot be waited for while it is being captured")
         return self._predecessors()
 
     def pending(self) -> list[Operation]:
@@ -192,8 +197,8 @@ class Stream(Handle):
             if not self.capture:
                 self.submit(AwaitEvent(event))
             return
+        event.check_capture()
         capture, nodes = event.captured
-        require(capture in CAPTURES, note="the event was recorded in a capture that has ended")
         if self.is_legacy:
             capture.spoil(Status.CAPTURE_IMPLICIT, "the legacy stream cannot join a capture")
         if not self.capture:
@@ -214,7 +219,12 @@ class Event(Handle):
         """That last recorded it."""
         self.captured: tuple[Capture, dict[GraphNode, bytes]] | None = None
 
+    def check_capture(self) -> None:
+        if self.captured:
+            require(self.captured[0] in CAPTURES, note="the event was recorded in a capture that has ended")
+
     def latest(self) -> list[Operation]:
+        self.check_capture()
         if self.captured:
             self.captured[0].spoil(Status.CAPTURED_EVENT, "the event was last recorded in a capture")
         return [self.operation] if self.operation else []

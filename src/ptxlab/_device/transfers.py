@@ -105,7 +105,8 @@ class Copy(Action):
     extent: Extent
 
     def __post_init__(self) -> None:
-        if all(self.extent):
+        self.is_empty = not all(self.extent)
+        if not self.is_empty:
             is_too_wide = self.extent.height > 1 and max(self.target.pitch, self.source.pitch) > MOST_PITCH
             require(
                 not is_too_wide, (Status.INVALID_VALUE, Status.INVALID_PITCH), "a pitch is above the device's limit"
@@ -152,10 +153,13 @@ class Fill(Action):
     extent: Extent
 
     def __post_init__(self) -> None:
-        if all(self.extent):
+        self.is_empty = not all(self.extent)
+        if not self.is_empty:
             pitch = self.target.pitch if self.extent.height > 1 else 0
             is_aligned = (self.target.base | pitch) % len(self.pattern) == 0
             require(is_aligned, note=f"the address and the pitch must be multiples of {len(self.pattern)}")
+            is_narrow = self.extent[1:] == (1, 1) or self.extent.width <= self.target.pitch
+            require(is_narrow, note="a row is wider than its pitch")
             self.target.check(self.extent)
 
     @cached_property

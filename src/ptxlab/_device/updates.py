@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ptxlab._device.conditions import Conditional
 from ptxlab._device.graphs import Graph, GraphNode
 from ptxlab._device.operations import Action
-from ptxlab._device.transfers import Fill
+from ptxlab._device.transfers import Copy, Fill
 
 
 class Change(enum.IntEnum):
@@ -66,6 +66,11 @@ def _shape_of(fill: Fill) -> object:
     return (fill.extent, fill.target.pitch, len(fill.pattern)) if fill.extent.height > 1 else None
 
 
+def _rows_of(copy: Copy) -> object:
+    """What must stay. A copy of one row may change freely."""
+    return (copy.extent, copy.source, copy.target) if copy.extent[1:] != (1, 1) else None
+
+
 def obstacle_between(old: Action, new: Action) -> Obstacle | None:
     if old.type is not new.type:
         return Obstacle(Change.TYPE, f"a {old.type.name} node to a {new.type.name} node")
@@ -73,6 +78,8 @@ def obstacle_between(old: Action, new: Action) -> Obstacle | None:
         return Obstacle(Change.PARAMETERS, "the kind of memory that a copy or a fill uses, or its device or context")
     if isinstance(old, Fill) and isinstance(new, Fill) and _shape_of(old) != _shape_of(new):
         return Obstacle(Change.PARAMETERS, "the height of a fill, or the shape of one with several rows")
+    if isinstance(old, Copy) and isinstance(new, Copy) and _rows_of(old) != _rows_of(new):
+        return Obstacle(Change.PARAMETERS, "a copy of several rows")
     if (was := old.kernel_traits) and (now := new.kernel_traits):
         if was.context is not now.context:
             return Obstacle(Change.FUNCTION, "a kernel's context")

@@ -26,6 +26,10 @@ from ptxlab._driver.native import STREAM_SUFFIXES
 _ARGUMENT_BYTES = 24 * 8
 _CALLER_AND_THREAD = struct.Struct("2Q")
 _REALS_OFFSET = _ARGUMENT_BYTES + _CALLER_AND_THREAD.size
+_NEEDS_CONTEXT = {"cudaGraphCreate": True} | dict.fromkeys(
+    ("cudaMallocAsync", "cudaEventQuery", "cudaEventSynchronize"), False
+)
+"""Where NVIDIA's runtime departs from `_takes_an_object`."""
 
 
 def implementation(library: str, symbol: str) -> abi.Exported | None:
@@ -40,7 +44,7 @@ def dispatcher(library: str, symbol: str, code_of: Callable[[Failure], int] | No
     is_runtime = library.startswith("libcudart") or code_of is not None
     site = threads.CallSite(is_runtime, symbol.endswith(STREAM_SUFFIXES), exported.is_synchronous, library, symbol)
 
-    needs_context = library.startswith("libcudart") and _takes_an_object(exported)
+    needs_context = library.startswith("libcudart") and _NEEDS_CONTEXT.get(symbol, _takes_an_object(exported))
 
     def dispatch(call: bytes) -> int:
         caller, serial = _CALLER_AND_THREAD.unpack_from(call, _ARGUMENT_BYTES)

@@ -73,6 +73,10 @@ class GpuProfile(NamedTuple):
         return self.sm in _TEGRAS
 
     @property
+    def persisting_l2_bytes(self) -> int:
+        return self.l2_kib * 1024 * 5 // 8 if self.sm >= 80 else 0
+
+    @property
     def has_concurrent_managed_access(self) -> bool:
         return self.sm >= 60 and not (self.is_integrated and self.sm < 100)
 

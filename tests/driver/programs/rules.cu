@@ -218,7 +218,7 @@ SCENARIO(what_an_instance_cannot_change) {
     IS(cudaGraphExecMemsetNodeSetParams(instance_of(flat), node_of(flat), &higher), cudaErrorInvalidValue);
     OK(cudaGraphAddChildGraphNode(&added, parent, nullptr, 0, flat));
     OK(cudaGraphExecChildGraphNodeSetParams(instance_of(parent), added, fill(16, 1)));
-    IS(cudaGraphExecChildGraphNodeSetParams(instance_of(parent), added, empty_graph()), cudaErrorInvalidValue);
+    IS(cudaGraphExecChildGraphNodeSetParams(instance_of(parent), added, empty_graph()), cudaErrorGraphExecUpdateFailure);
 }
 
 // reports misuse: two instances at once

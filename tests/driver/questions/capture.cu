@@ -64,6 +64,41 @@ TOPIC(memory_calls) {
     DURING(cudaStreamAttachMemAsync(t, managed));
 }
 
+TOPIC(more_memory_calls) {
+    start();
+    std::vector<void *> registered(4);
+    for (auto &each : registered) OK(cudaHostRegister(each = aligned_alloc(4096, 4096), 4096, 0));
+    cudaMemPool_t pool;
+    cudaMemPoolProps properties{cudaMemAllocationTypePinned, cudaMemHandleTypeNone, on_device};
+    DURING(pointer = registered.back(), registered.pop_back(), cudaHostUnregister(pointer));
+    DURING(cudaFreeHost(nullptr));
+    DURING(cudaMemPrefetchAsync(managed, 64, on_device, 0, t));
+    DURING(cudaMemPoolCreate(&pool, &properties));
+    DURING(cudaGetSymbolAddress(&pointer, variable));
+    DURING(cudaDeviceGraphMemTrim(0));
+}
+
+TOPIC(captured_kernels) {
+    start();
+    OK(cudaStreamCreateWithPriority(&s, cudaStreamNonBlocking, -2));
+    cudaLaunchAttribute early{cudaLaunchAttributeProgrammaticStreamSerialization};
+    early.val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchConfig_t configuration{1, 1, 0, s, &early, 1};
+    cudaGraph_t graph = captured(CALL(launch(s), cudaLaunchKernelEx(&configuration, nothing)));
+    cudaGraphNode_t nodes[2], before;
+    cudaKernelNodeParams kernel;
+    cudaLaunchAttributeValue value;
+    cudaGraphEdgeData edge;
+    OK(size = 2, cudaGraphGetNodes(graph, nodes, &size));
+    ASK_FOR(kernel.func == (void *)nothing, cudaGraphKernelNodeGetParams(nodes[0], &kernel));
+    ASK_FOR(value.priority, cudaGraphKernelNodeGetAttribute(nodes[0], cudaLaunchAttributePriority, &value));
+    ASK_FOR(edge.type * 10 + edge.from_port, size = 1, cudaGraphNodeGetDependencies(nodes[1], &before, &edge, &size));
+    graph = captured(CALL(cudaMallocAsync(&pointer, 64, s), cudaFreeAsync(pointer, s)));
+    OK(cudaGraphLaunch(instance(graph), s), cudaStreamSynchronize(s));
+    ASK_FOR(size, cudaDeviceGetGraphMemAttribute(0, cudaGraphMemAttrUsedMemCurrent, &size));
+    ASK_FOR(size, cudaDeviceGraphMemTrim(0), cudaDeviceGetGraphMemAttribute(0, cudaGraphMemAttrUsedMemCurrent, &size));
+}
+
 TOPIC(waiting_calls) {
     start();
     cudaEvent_t never;
@@ -119,7 +154,8 @@ TOPIC(other_calls) {
     DURING(cudaGraphUpload(ready, s));
     DURING(cudaGraphInstantiate(&made, graph, 0));
     DURING(cudaGraphExecUpdate(ready, graph, &outcome));
-    DURING(cudaGraphExecDestroy(instance(graph)));
+    std::vector<cudaGraphExec_t> spare{instance(graph), instance(graph), instance(graph), instance(graph)};
+    DURING(made = spare.back(), spare.pop_back(), cudaGraphExecDestroy(made));
     DURING(cudaLaunchHostFunc(s, host_function, nullptr));
     DURING(cudaStreamAddCallback(s, [](cudaStream_t, cudaError_t, void *) {}, nullptr, 0));
     DURING(cudaStreamCreate(&stream), cudaStreamDestroy(stream));

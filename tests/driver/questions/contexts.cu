@@ -231,6 +231,60 @@ TOPIC(modules) {
     ASK(cuLinkComplete(link, &pointer, &size));
 }
 
+static CUfunction loaded(const char *text) {
+    CUmodule module;
+    CUfunction function;
+    OK(cuModuleLoadData(&module, text));
+    OK(cuModuleGetFunction(&function, module, "k"));
+    return function;
+}
+
+TOPIC(packed_arguments) {
+    start();
+    CUfunction function = loaded(HEAD ".entry k(.param .u64 a, .param .u32 b) { ret; }");
+    void *packed[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, pageable, CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END};
+    ASK(size = 12, cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, s, nullptr, packed));
+    ASK(size = 16, cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, s, nullptr, packed));
+    function = loaded(HEAD ".entry k(.param .u64 a, .param .u8 b) { ret; }");
+    ASK(size = 12, cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, s, nullptr, packed));
+    function = loaded(HEAD ".entry k() { ret; }");
+    ASK(size = 1, cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, s, nullptr, packed));
+    ASK(size = 0, cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, s, nullptr, packed));
+}
+
+// (1 + 2^-12)^2 less 1 + 2^-11 is 0 unless the product is fused.
+static int difference(std::string body) {
+    std::string text = HEAD ".entry k(.param .u64 p) { .reg .u64 a; .reg .f32 x, y, z; ld.param.u64 a, [p]; ";
+    text += "ld.global.v2.f32 {x, y}, [a]; " + body + " st.global.f32 [a], z; }";
+    void *arguments[] = {&pinned};
+    pinned[0] = 0x3f800800, pinned[1] = 0x3f801000;
+    OK(cuLaunchKernel(loaded(text.c_str()), 1, 1, 1, 1, 1, 1, 0, s, arguments, nullptr), cudaStreamSynchronize(s));
+    return pinned[0];
+}
+
+TOPIC(fused_products) {
+    start();
+    ASK(difference("mul.f32 z, x, x; sub.f32 z, z, y;"));
+    ASK(difference("mul.f32 z, x, x; st.global.f32 [a + 8], z; sub.f32 z, z, y;"));
+    ASK(difference("mul.rn.f32 z, x, x; sub.f32 z, z, y;"));
+    ASK(difference("mul.f32 z, x, x; sub.rn.f32 z, z, y;"));
+}
+
+// Of a row of four f16 values with four times b, plus c.
+__global__ void dot_of_halves(int *d, unsigned low, unsigned high, unsigned b, unsigned c) {
+    int all[4];
+    asm("mma.sync.aligned.m8n8k4.row.col.f16.f16.f16.f16 {%0, %1, %2, %3}, {%4, %5}, {%6, %6}, {%7, %7, %7, %7};"
+        : "=r"(all[0]), "=r"(all[1]), "=r"(all[2]), "=r"(all[3]) : "r"(low), "r"(high), "r"(b * 0x10001), "r"(c * 0x10001));
+    *d = all[0];
+}
+
+TOPIC(sums_of_halves) {
+    start();
+    // 4096 - 4096 + 2^-14 shows when c is added, and 2048 + 1 + 2^-14 whether the sum is rounded twice.
+    ASK_FOR(*pinned & 0xffff, dot_of_halves<<<1, 32>>>(pinned, 0x5400, 0xd400, 0x5400, 0x0400), cudaDeviceSynchronize());
+    ASK_FOR(*pinned & 0xffff, dot_of_halves<<<1, 32>>>(pinned, 0x3c006800, 0, 0x3c00, 0x0400), cudaDeviceSynchronize());
+}
+
 TOPIC(after_a_fault) {
     start();
     cudaStream_t stream;

@@ -117,7 +117,10 @@ TOPIC(changes_of_nodes) {
     ASK(cudaGraphNodeSetEnabled(instance(parent), node(parent), 0));
     ASK_FOR(size, cudaGraphGetNodes(captured(CALL(cudaMemsetAsync(device, 0, 0, s))), nullptr, &size));
     ASK_FOR(size, cudaGraphGetNodes(copy(device, pinned, 0), nullptr, &size));
-    ASK_FOR(size, cudaGraphGetNodes(captured(CALL(cudaMemPrefetchAsync(managed, 64, on_device, 0, s), 0)), nullptr, &size));
+    cudaGraph_t dense = captured(CALL(cudaMemcpy2DAsync(device, 512, pinned, 16, 16, 4, cudaMemcpyHostToDevice, s)));
+    OK(cudaGraphMemcpyNodeGetParams(node(dense), &same));
+    ASK(cudaGraphExecMemcpyNodeSetParams(instance(dense), node(dense), &same));
+    ASK(same.extent.height = 2, cudaGraphExecMemcpyNodeSetParams(instance(dense), node(dense), &same));
 }
 
 TOPIC(shapes) {

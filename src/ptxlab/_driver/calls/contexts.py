@@ -4,16 +4,18 @@ from ptxlab._device import contexts, pools, streams
 from ptxlab._device.contexts import CudaContext, primary
 from ptxlab._device.devices import CudaDevice
 from ptxlab._device.memory import SPACE
-from ptxlab._device.status import Status, require, unsupported
+from ptxlab._device.status import Failure, Status, require, unsupported
 from ptxlab._device.timeline import TIMELINE
 from ptxlab._driver import threads
 from ptxlab._driver.abi import I32, U32, Int, Word, export, put, words
 from ptxlab._driver.threads import current
 from ptxlab._engine.memory import LARGEST_HEAP_BYTES
+from ptxlab._isa.symbols import round_up
 
 _ALL_FLAGS, _SCHEDULING, _MAP_HOST = 0xFF, 0x7, 0x8
 _API_VERSION = 3020
-_HIGHEST_LIMITS = {contexts.SYNC_DEPTH_LIMIT: 24, contexts.FETCH_LIMIT: 128}
+_HIGHEST_LIMITS = {contexts.STACK_LIMIT: 512 << 10, contexts.SYNC_DEPTH_LIMIT: 24, contexts.FETCH_LIMIT: 128}
+_STACK_GRAIN = 16
 
 
 def _checked(flags: int) -> int:
@@ -79,7 +81,9 @@ def destroy(context: CudaContext) -> None:
 
 
 @export("cuCtxPushCurrent cuCtxPushCurrent_v2")
-def push(context: CudaContext) -> None:
+def push(context: CudaContext | None) -> None:
+    if not context:
+        raise Failure(Status.INVALID_VALUE)
     threads.local.thread.contexts.append(context)
 
 
@@ -94,7 +98,7 @@ def set_current(context: CudaContext | None) -> None:
     threads.make_current(context)
 
 
-@export("cuCtxGetCurrent")
+@export("cuCtxGetCurrent", needs_init=False)
 def get_current(result: Word) -> None:
     stack = threads.local.thread.contexts
     result.value = stack[-1].handle if stack else 0
@@ -119,7 +123,7 @@ def api_version(context: CudaContext | None, result: Int) -> None:
 
 @export("cuCtxGetFlags")
 def get_flags(result: Int) -> None:
-    result.value = current().flags
+    result.value = current().flags | (_MAP_HOST if current().is_primary else 0)
 
 
 @export("cuCtxSetFlags")
@@ -137,7 +141,8 @@ def synchronize(context: CudaContext | None) -> None:
 def _context_with_limit(number: int) -> CudaContext:
     context = current()
     is_gone = number == contexts.SYNC_DEPTH_LIMIT and context.device.gpu.sm >= 90
-    require(number < len(context.limits) and not is_gone, Status.UNSUPPORTED_LIMIT)
+    require(number < len(context.limits))
+    require(not is_gone, Status.UNSUPPORTED_LIMIT)
     return context
 
 
@@ -155,7 +160,9 @@ def set_limit(number: U32, value: int) -> None:
     if number == contexts.HEAP_LIMIT:
         require(value <= LARGEST_HEAP_BYTES, Status.OUT_OF_MEMORY, f"the heap can have {LARGEST_HEAP_BYTES:,} bytes")
         require(not context.heap or context.heap.resize(value), note="a kernel has used the heap, so its size is fixed")
-    context.limits[number] = value
+    if number == contexts.PERSISTING_LIMIT:
+        require(value <= context.device.gpu.persisting_l2_bytes)
+    context.limits[number] = round_up(value, _STACK_GRAIN) if number == contexts.STACK_LIMIT else value
 
 
 @export("cuCtxGetCacheConfig cudaDeviceGetCacheConfig cudaThreadGetCacheConfig")
@@ -190,7 +197,7 @@ def reset_cache() -> None:
 def enable_peer(peer: CudaContext, flags: U32) -> None:
     context = current()
     require(not flags)
-    require(peer.device is not context.device, (Status.PEER_ACCESS_UNSUPPORTED, Status.INVALID_DEVICE))
+    require(peer.device is not context.device, Status.PEER_ACCESS_UNSUPPORTED)
     require(context.device.can_access(peer.device), Status.PEER_ACCESS_UNSUPPORTED)
     require(peer not in context.peers, Status.PEER_ACCESS_ALREADY_ENABLED)
     context.peers.add(peer)
@@ -276,5 +283,8 @@ def get_device_flags(result: Int) -> None:
 def reset_device() -> None:
     # A context that the program made itself is left alone.
     if all(each.is_primary for each in threads.local.thread.contexts[-1:]):
-        _reset(primary(threads.current_device()))
+        _reset(context := primary(threads.current_device()))
+        # Unless the program has retained it too, it sleeps until the runtime next needs it.
+        if context.is_held_by_runtime and context.references == 1:
+            context.references, context.is_held_by_runtime = 0, False
     threads.local.thread.last_error = Status.SUCCESS

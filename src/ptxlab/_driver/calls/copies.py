@@ -306,7 +306,8 @@ def between_devices(target: int, to: CudaDevice, source: int, of: CudaDevice, si
 def _within(name: int, size: int, offset: int) -> int:
     address, capacity = symbol(name)
     require(
-        offset + size <= capacity, note=f"{size:,} bytes at offset {offset:,} do not fit a variable of {capacity:,}"
+        not size or offset + size <= capacity,
+        note=f"{size:,} bytes at offset {offset:,} do not fit a variable of {capacity:,}",
     )
     return address + offset
 
@@ -328,6 +329,10 @@ def rows(
     target: int, target_pitch: int, source: int, source_pitch: int, width: int, height: int, direction: U32
 ) -> Copy:
     to_device, from_device = directions(direction)
+    if height == 1:
+        require(
+            all(width <= pitch for pitch in (target_pitch, source_pitch) if pitch), note="a row is wider than its pitch"
+        )
     return Copy(Side(target, to_device, target_pitch), Side(source, from_device, source_pitch), Extent(width, height))
 
 

@@ -51,8 +51,8 @@ def wait(stream: Stream, event: Event, flags: U32) -> None:
 
 
 def _awaitable(event: Event) -> list[Operation]:
-    if latest := event.latest():
-        forbid_during_capture()
+    latest = event.latest()
+    forbid_during_capture()
     return latest
 
 
@@ -70,6 +70,9 @@ def synchronize(event: Event) -> None:
 
 @export("cuEventElapsedTime cuEventElapsedTime_v2 cudaEventElapsedTime cudaEventElapsedTime_v2")
 def elapsed(milliseconds: ctypes.c_float, start: Event, end: Event) -> None:
+    for event in (start, end):
+        event.check_capture()
+        require(not event.captured, Status.CAPTURED_EVENT, "the event was last recorded in a capture")
     recorded = start.latest() + end.latest()
     # Under the race check, a time is not ready unless the host has made sure of that.
     are_awaited = all(map(TIMELINE.is_awaited, recorded))

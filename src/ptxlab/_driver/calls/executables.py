@@ -9,6 +9,7 @@ from ptxlab._device.operations import NodeType
 from ptxlab._device.status import Failure, Status, require, unsupported
 from ptxlab._device.streams import Stream
 from ptxlab._driver.abi import U32, Int, Word, export, laid_out, put
+from ptxlab._driver.threads import forbid_during_capture
 
 _UPLOAD, _DEVICE_LAUNCH, _ALL_FLAGS = 2, 4, 0xF
 _FAILED = 1
@@ -33,6 +34,7 @@ class _UpdateResult(ctypes.Structure):
 @export("cuGraphInstantiate cuGraphInstantiate_v2", without="flags")
 @export("cuGraphInstantiateWithFlags cudaGraphInstantiate cudaGraphInstantiateWithFlags")
 def instantiate(result: Word, graph: Graph, flags: int) -> None:
+    forbid_during_capture()
     require(flags <= _ALL_FLAGS and not flags & _UPLOAD)
     if flags & _DEVICE_LAUNCH:
         raise unsupported("graphs that kernels launch")
@@ -53,14 +55,14 @@ def destroy(executable: Executable) -> None:
 
 @export("cuGraphLaunch cudaGraphLaunch")
 def launch(executable: Executable, stream: Stream) -> None:
-    if stream.capture:
-        stream.capture.spoil(Status.CAPTURE_UNSUPPORTED, "a graph's launch cannot be captured; add it as a child node")
+    stream.refuse_capture("a graph's launch cannot be captured; add it as a child node")
     executable.launch(stream)
 
 
 @export("cuGraphUpload cudaGraphUpload")
 def upload(executable: Executable, stream: Stream) -> None:
     """It is where it will run already."""
+    stream.refuse_capture("a graph's upload cannot be captured")
 
 
 @export("cuGraphExecGetFlags cudaGraphExecGetFlags")

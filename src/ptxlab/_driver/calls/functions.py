@@ -13,6 +13,7 @@ from ptxlab._driver.abi import I32, U32, Int, Word, export, lasting_string, put,
 from ptxlab._driver.calls.launch import Configuration
 from ptxlab._driver.functions import CudaFunction
 from ptxlab._driver.libraries import LibraryKernel
+from ptxlab._isa import limits
 
 _ALL_ATTRIBUTES = struct.Struct("3N13i")
 _ORDER = (1, 2, 3, 0, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 15, 14)
@@ -119,7 +120,8 @@ def kernel_parameter_count(kernel: LibraryKernel, result: Word) -> None:
 
 
 def _resident_blocks(function: CudaFunction, block: int, dynamic: int) -> int:
-    if block > function.attribute(functions.MAX_THREADS) or dynamic > function.most_dynamic_shared():
+    """As on a GPU, `__launch_bounds__` does not count."""
+    if block > limits.MAX_THREADS or dynamic > function.most_dynamic_shared():
         return 0
     shared = function.attribute(functions.SHARED_BYTES) + dynamic
     return function.program.gpu.resident_blocks(block, shared, function.registers.exact)

@@ -16,7 +16,6 @@ from ptxlab._driver.calls.streams import PRIORITY, attribute_value
 from ptxlab._driver.functions import CudaFunction, DriverLaunch, LaunchForm
 from ptxlab._driver.libraries import LibraryKernel
 from ptxlab._engine.launch import Shape
-from ptxlab._isa.symbols import round_up
 from ptxlab._toolkit.launch_layout import CLUSTER, COOPERATIVE, Dim3, LaunchAttribute, LaunchConfiguration
 
 _END, _BUFFER, _BUFFER_SIZE = range(3)
@@ -24,7 +23,6 @@ _PROGRAMMATIC_EVENT, _COMPLETION_EVENT, _DEVICE_UPDATABLE = 7, 12, 13
 _LAST_ATTRIBUTE = 18
 _PARTS_OF_FORM = {COOPERATIVE: "is_cooperative", 6: "starts_early", 17: "cluster_mode", 18: "shared_mode"}
 _PLAIN = LaunchForm()
-_PADDING = 16
 _LOW = 0xFFFF_FFFF
 
 
@@ -97,7 +95,7 @@ def _packed(extra: int, function: CudaFunction) -> bytearray:
         require(key in (_BUFFER, _BUFFER_SIZE))
         given[key] = at(Word, extra + 8 * index + 8).value
     size, needed = at(Word, given.get(_BUFFER_SIZE, 0)).value, function.program.parameter_bytes
-    if not needed <= size <= round_up(needed, _PADDING):
+    if size != needed:
         status = Status.INVALID_VALUE if size < needed else Status.LAUNCH_OUT_OF_RESOURCES
         raise Failure(status, f"'{function.name}' takes {needed:,} bytes of arguments, but was given {size:,}")
     return bytearray(array(ctypes.c_uint8, given.get(_BUFFER, 0), needed))
@@ -144,7 +142,12 @@ def _launch(
     form: LaunchForm = _PLAIN,
 ) -> None:
     context = threads.current() if threads.local.thread.site.is_runtime else stream.context
-    launch = _prepare(name, context, grid, block, shared, pointers, extra, form)
+    try:
+        launch = _prepare(name, context, grid, block, shared, pointers, extra, form)
+    except Failure:
+        if stream.capture:
+            stream.capture.is_valid = False
+        raise
     is_at_home = launch.function.module.context is stream.context
     require(is_at_home, Status.INVALID_HANDLE, "the kernel and the stream belong to different contexts")
     stream.enqueue(launch)

@@ -9,6 +9,7 @@ from ptxlab._device.pools import ON_DEVICE, ON_HOST, ON_NEAREST_NODE, Location, 
 from ptxlab._device.status import Failure, Status, require
 from ptxlab._device.streams import Stream
 from ptxlab._driver.abi import I32, U32, Int, array, export, words
+from ptxlab._driver.threads import forbid_during_capture
 
 _CPU, _NOWHERE = -1, -2
 _READ_MOSTLY, _PREFERRED, _ACCESSED_BY, _PREFETCHED = range(1, 5)
@@ -59,6 +60,7 @@ def _as_device(location: Location | None) -> int:
 
 @export("cuMemAdvise_v2 cudaMemAdvise_v2 cudaMemAdvise@13")
 def advise(address: int, size: int, advice: U32, location: int) -> None:
+    forbid_during_capture()
     pages, (attribute, is_unset) = _Pages(address, size), divmod(advice + 1, 2)
     require(_READ_MOSTLY <= attribute <= _ACCESSED_BY)
     is_ignored = attribute == _READ_MOSTLY or (attribute == _PREFERRED and is_unset)
@@ -74,6 +76,7 @@ def advise_for_device(address: int, size: int, advice: U32, device: I32) -> None
 @export("cuMemPrefetchAsync_v2 cudaMemPrefetchAsync_v2 cudaMemPrefetchAsync@13")
 def prefetch(address: int, size: int, location: int, flags: U32, stream: Stream) -> None:
     require(not flags)
+    stream.refuse_capture("a prefetch cannot be captured")
     _check_migration(stream.context.device)
     _Pages(address, size).set(_PREFETCHED, _checked(location_in(location)))
     stream.enqueue(Action())
@@ -88,10 +91,10 @@ def prefetch_to_device(address: int, size: int, device: I32, stream: Stream) -> 
 def attach(stream: Stream, address: int, size: int, flags: U32) -> None:
     block = _Pages(address, size or 1).block
     require(flags in _ATTACH_FLAGS)
-    require(not size or (address, size) == (block.start, block.size), note="only a whole allocation can be attached")
+    require(address == block.start and size in (0, block.size), note="only a whole allocation can be attached")
     require(flags != _ATTACH_SINGLE or not stream.is_legacy, note="the legacy stream cannot have memory to itself")
-    if stream.capture:
-        stream.capture.spoil(Status.CAPTURE_UNSUPPORTED, "attaching memory cannot be captured")
+    stream.refuse_capture("attaching memory cannot be captured")
+    forbid_during_capture()
 
 
 @export("cuMemRangeGetAttribute cudaMemRangeGetAttribute")

@@ -25,7 +25,6 @@ def _allocate(kind: MemoryKind, size: int, flags: int = 0) -> int:
 
 def _release(block: MemoryBlock) -> None:
     """Like NVIDIA's, it first waits for what may still use the memory."""
-    forbid_during_capture()
     if block.context:
         TIMELINE.wait_for_context(block.context, block)
     SPACE.release(block)
@@ -63,7 +62,7 @@ def allocate_slices(result: int, extent: int) -> None:
 
 @export("cuMemAllocManaged cudaMallocManaged")
 def allocate_managed(result: Word, size: int, flags: U32) -> None:
-    require(size and flags in (_ATTACH_GLOBAL, _ATTACH_HOST))
+    require((size or threads.local.thread.site.is_runtime) and flags in (_ATTACH_GLOBAL, _ATTACH_HOST))
     result.value = _allocate(MemoryKind.MANAGED, size, flags)
 
 
@@ -74,9 +73,17 @@ def allocate_pinned(result: Word, size: int, flags: U32) -> None:
     result.value = _allocate(MemoryKind.PINNED, size, flags | _MAPPED)
 
 
+def _prepare_to_free() -> None:
+    """The driver finds the context by the address. `cudaFree(0)` is how programs make one."""
+    thread = threads.local.thread
+    if thread.site.is_runtime or thread.contexts:
+        current()
+    forbid_during_capture()
+
+
 @export("cuMemFree_v2 cudaFree")
 def free(address: int) -> None:
-    current()
+    _prepare_to_free()
     if address:
         block = SPACE.find(address)
         is_pooled = block and block.pool and block.kind is MemoryKind.PINNED
@@ -87,7 +94,7 @@ def free(address: int) -> None:
 
 @export("cuMemFreeHost cudaFreeHost")
 def free_pinned(address: int) -> None:
-    current()
+    _prepare_to_free()
     if address:
         _release(SPACE.to_free(address, MemoryKind.PINNED))
 
@@ -95,6 +102,7 @@ def free_pinned(address: int) -> None:
 @export("cuMemHostRegister cuMemHostRegister_v2 cudaHostRegister")
 def register(address: int, size: int, flags: U32) -> None:
     context = current()
+    forbid_during_capture()
     require(address and size and flags <= _REGISTRATION_FLAGS and address not in DEVICE_ADDRESSES)
     if taken := SPACE.live.overlapping(address, size):
         is_registered = taken.kind is MemoryKind.REGISTERED
@@ -112,10 +120,11 @@ def register(address: int, size: int, flags: U32) -> None:
 @export("cuMemHostUnregister cudaHostUnregister")
 def unregister(address: int) -> None:
     current()
+    forbid_during_capture()
     require(address)
-    block = SPACE.find(address)
-    if not block or block.kind is not MemoryKind.REGISTERED or block.start != address:
+    if not (block := SPACE.find(address)):
         raise Failure(Status.HOST_MEMORY_NOT_REGISTERED)
+    require(block.kind is MemoryKind.REGISTERED and block.start == address)
     _release(block)
 
 

@@ -45,6 +45,7 @@ def loading_mode(result: Int) -> None:
 
 @export("cuModuleGetFunction")
 def function(result: Word, module: CudaModule, name: str) -> None:
+    require(name)
     result.value = CudaFunction.of(module, name).handle
 
 
@@ -61,6 +62,8 @@ def functions(results: int, count: U32, module: CudaModule) -> None:
 
 @export("cuModuleGetGlobal_v2")
 def variable(address: Word | None, size: Word | None, module: CudaModule, name: str) -> None:
+    require(address is not None or size is not None)
+    require(name not in module.parsed.kernels, note=f"'{name}' is a kernel")
     start, memory = module.variable(name)
     put(address, start)
     put(size, len(memory))

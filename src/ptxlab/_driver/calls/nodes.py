@@ -31,11 +31,13 @@ _FIXED = (NodeType.MEM_ALLOC, NodeType.MEM_FREE, NodeType.CONDITIONAL)
 
 
 def _add(result: Word, graph: Graph, nodes: int, data: int, count: int, action: Action) -> None:
+    require(not action.is_empty, note="a node cannot be given nothing to do")
     result.value = graph.add(action, edges_from(nodes, data, count)).handle
 
 
 def _in_place_of(node: GraphNode, action: Action) -> Action:
     require(action.type is node.action.type, note=f"the node is a {node.action.type.name} node")
+    require(not action.is_empty, note="a node cannot be given nothing to do")
     require(action.type not in _FIXED, Status.NOT_SUPPORTED, f"a {action.type.name} node cannot be changed")
     if isinstance(action, DriverLaunch) and isinstance(node.action, DriverLaunch):
         return action.reformed(node.action.form)
@@ -49,13 +51,12 @@ def _change(node: GraphNode, action: Action) -> None:
 def _change_instance(executable: Executable, original: GraphNode, action: Action) -> None:
     node = executable.node_for(original)
     action = _in_place_of(node, action)
-    if isinstance(action, Copy | Fill):
-        require(all(action.extent), note="an instance's node cannot be given nothing to do")
     if isinstance(action, Copy) and isinstance(node.action, Copy):
         is_flat = action.extent[1:] == node.action.extent[1:] == (1, 1)
         require(is_flat, note="an instance's copy can be changed only if it has one row, before and after")
     if obstacle := updates.obstacle_between(node.action, action):
-        raise Failure(Status.INVALID_VALUE, f"an instance cannot change {obstacle.reason}")
+        status = Status.GRAPH_UPDATE_FAILURE if isinstance(action, ChildGraph) else Status.INVALID_VALUE
+        raise Failure(status, f"an instance cannot change {obstacle.reason}")
     node.replace(action)
 
 

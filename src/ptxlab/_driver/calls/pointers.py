@@ -28,7 +28,7 @@ def _attributes(address: int, block: MemoryBlock | None) -> dict[int, int]:
         2: _HOST if block.is_on_host else _DEVICE,
         _DEVICE_POINTER: address if _is_reachable(block) else 0,
         _HOST_POINTER: address if block.is_on_host or block.is_managed else 0,
-        _SYNC_MEMOPS: block.notes.get(_SYNC_MEMOPS, False),
+        _SYNC_MEMOPS: block.notes.get(_SYNC_MEMOPS, block.is_managed),
         7: block.id,
         8: block.is_managed,
         _ORDINAL: block.device.ordinal,

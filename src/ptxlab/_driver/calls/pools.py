@@ -7,10 +7,11 @@ from ptxlab._device.devices import CudaDevice
 from ptxlab._device.graphs import Allocate, Allocated, Free
 from ptxlab._device.memory import SPACE, MemoryKind
 from ptxlab._device.pools import ON_DEVICE, PINNED, Pool, location_in
-from ptxlab._device.status import Status, require, unsupported
+from ptxlab._device.status import Failure, Status, require, unsupported
 from ptxlab._device.streams import Stream
 from ptxlab._device.timeline import TIMELINE
 from ptxlab._driver.abi import I32, U32, Int, Word, array, at, export, laid_out
+from ptxlab._driver.threads import forbid_during_capture
 
 _RESERVED, _PEAK_RESERVED, _USED, _PEAK_USED = range(5, 9)
 _TYPE, _HANDLE_TYPES, _LOCATION_NUMBER, _LOCATION_KIND, _MOST_BYTES, _CAN_DECOMPRESS = range(9, 15)
@@ -84,6 +85,7 @@ def choose(location: Word, type: U32, pool: Pool) -> None:
 
 @export("cuMemPoolTrimTo cudaMemPoolTrimTo")
 def trim(pool: Pool, kept_bytes: int) -> None:
+    forbid_during_capture()
     pool.trim(kept_bytes)
 
 
@@ -156,6 +158,7 @@ def allocate_from(result: Word, size: int, pool: Pool, stream: Stream) -> None:
     if not size:
         result.value = 0
     elif not stream.capture:
+        forbid_during_capture()
         block = pool.block(size, is_planned=False)
         if TIMELINE.is_race_checked:
             stream.submit(Allocated(block))
@@ -174,6 +177,10 @@ def free(address: int, stream: Stream) -> None:
         is_later = bool(stream.capture or stream.pending())
         block = SPACE.to_free(address, MemoryKind.DEVICE, MemoryKind.MANAGED, MemoryKind.PINNED, or_planned=is_later)
         require(block.is_planned or not stream.capture, note="a graph can free only what a graph has allocated")
+        if not block.pool and block.kind is not MemoryKind.DEVICE:
+            status = Status.NOT_SUPPORTED if block.is_managed else Status.INVALID_VALUE
+            raise Failure(status, f"{block.label()} is not from a pool, so it cannot be freed in a stream")
         if not stream.capture:
+            forbid_during_capture()
             block.count_as(is_used=False)
         stream.enqueue(Free(block))

@@ -15,6 +15,8 @@ import numpy as np
 import ptxlab
 
 MOST_GROWTH, ROUNDS = 12, 5
+BLOCKS = 30_000
+"""Well above the freed blocks that are remembered. Until there are that many, a free has none to forget."""
 HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n"
 
 
@@ -77,9 +79,9 @@ def dropped_modules(count):
 
 
 PROBES = {
-    "cudaMalloc and cudaFree": (freeing("cudaMalloc", "cudaFree"), 10_000, "CPU s"),
-    "The same from a pool": (freeing("cudaMallocAsync", "cudaFreeAsync", None), 10_000, "CPU s"),
-    "The same of pinned memory": (freeing("cudaMallocHost", "cudaFreeHost"), 10_000, "CPU s"),
+    "cudaMalloc and cudaFree": (freeing("cudaMalloc", "cudaFree"), BLOCKS, "CPU s"),
+    "The same from a pool": (freeing("cudaMallocAsync", "cudaFreeAsync", None), BLOCKS, "CPU s"),
+    "The same of pinned memory": (freeing("cudaMallocHost", "cudaFreeHost"), BLOCKS, "CPU s"),
     "A diff of repetitive lines": (repetitive_diff, 32_000, "CPU s"),
     "The race check, on threads that set flags": (flags, 131_072, "MB"),
     "Tier 2, on branches": (branches, 200, "MB"),

@@ -13,6 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
+OVER_WARM, OVER_COLD = 20, 10
 NOISE = 1.03
 """By how much two equal runs can differ."""
 spent = []
@@ -42,6 +43,8 @@ def start(checkout, library, **own):
     variables = {"DEV": "MOCK+CUDA:PTX", "FORWARD_ONLY": "1", "OCELOT_PATH": library, "PTXLAB_THREADS": "1", **own}
     variables["PYTHONPATH"] = f".:{Path(__file__).resolve().parent}:{os.environ.get('PYTHONPATH', '')}"
     command = [sys.executable, "-m", "pytest", "-q", "-p", Path(__file__).stem, "test/backend/test_ops.py"]
+    # These want more of `sin.approx` than a card gives.
+    command += ["-k", "not (test_sin or test_cos or test_tan) or sinh or cosh or tanh"]
     return subprocess.Popen(command, cwd=checkout, env=os.environ | variables, text=True, stdout=subprocess.PIPE)
 
 
@@ -68,8 +71,10 @@ def main(checkout, other=None):
         if other:
             runs = start(checkout, ours, PTXLAB_CACHE_DIR=f"{cache}/t"), start(checkout, os.path.abspath(other))
             warm, theirs = map(seconds_of, ("ptxlab, warm", "gpuocelot"), runs)
-            print(f"gpuocelot takes {theirs / warm:.1f} times as long as ptxlab with a warm cache (target 8)")
-            missed |= theirs < 8 * warm or theirs < found["cold"][0]
+            cold = found["cold"][0]
+            print(f"gpuocelot takes {theirs / warm:.1f} times as long as a warm ptxlab (target {OVER_WARM})")
+            print(f"and {theirs / cold:.1f} times as long as a cold one (target {OVER_COLD})")
+            missed |= theirs < OVER_WARM * warm or theirs < OVER_COLD * cold
     return missed
 
 

@@ -12,6 +12,8 @@ from ptxlab._engine.hot.fused import Fused
 from .random_kernels import RandomKernel
 
 SEEDS = range(*map(int, os.environ.get("PTXLAB_RANDOM_KERNELS", "0:150").split(":")))
+# With AVX-512, its code has a fence of its own and is then compiled again with more.
+FENCED_TWICE = 1791
 
 
 def outcome(kernel, arguments, tier):
@@ -30,7 +32,7 @@ def outcome(kernel, arguments, tier):
     return after, error
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sorted({*SEEDS, FENCED_TWICE}))
 def test_the_tiers_agree(seed, monkeypatch):
     start, chance = Fused.__init__, random.Random(seed)
 

@@ -87,7 +87,8 @@ def _with_ands_fenced(ir: str) -> str:
             f"{name}.2 = call {floats} {fence}({floats} {name}.1)\n{name} = bitcast {floats} {name}.2 to {type}"
         )
 
-    return "\n".join([_VECTOR_AND.sub(fenced, ir), *sorted(declarations)])
+    body = _VECTOR_AND.sub(fenced, ir)
+    return "\n".join([body, *(each for each in sorted(declarations) if each not in body)])
 
 
 def compile_object(ir: str, processor: Processor) -> bytes:

@@ -16,6 +16,7 @@ from ptxlab._driver.calls.streams import PRIORITY, attribute_value
 from ptxlab._driver.functions import CudaFunction, DriverLaunch, LaunchForm
 from ptxlab._driver.libraries import LibraryKernel
 from ptxlab._engine.launch import Shape
+from ptxlab._isa.symbols import alignment, round_up
 from ptxlab._toolkit.launch_layout import CLUSTER, COOPERATIVE, Dim3, LaunchAttribute, LaunchConfiguration
 
 _END, _BUFFER, _BUFFER_SIZE = range(3)
@@ -95,7 +96,9 @@ def _packed(extra: int, function: CudaFunction) -> bytearray:
         require(key in (_BUFFER, _BUFFER_SIZE))
         given[key] = at(Word, extra + 8 * index + 8).value
     size, needed = at(Word, given.get(_BUFFER_SIZE, 0)).value, function.program.parameter_bytes
-    if size != needed:
+    # A GPU refuses more bytes than the kernel takes. The padding that ends a struct of its arguments is let through.
+    widest = max((alignment(each.variable) for each in function.program.parameters), default=1)
+    if not needed <= size <= round_up(needed, widest):
         status = Status.INVALID_VALUE if size < needed else Status.LAUNCH_OUT_OF_RESOURCES
         raise Failure(status, f"'{function.name}' takes {needed:,} bytes of arguments, but was given {size:,}")
     return bytearray(array(ctypes.c_uint8, given.get(_BUFFER, 0), needed))

@@ -40,6 +40,21 @@ def test_the_second_of_two_loads_with_one_check_faults_at_its_own_line(index, of
     assert caught.value.thread == (0 if offset < 0 else 31, 0, 0)
 
 
+def test_a_store_that_shares_an_atomics_check_still_faults():
+    body = """mad.wide.u32 %rd0, %t, 4, %out; red.global.add.f32 [%rd0], 1.0;
+    st.global.u32 [%rd0+4], %t;"""
+    with pytest.raises(ptxlab.MemoryFault) as caught:
+        run(body, device=FUSED | {"threads": 1})
+    assert_points_at(caught.value, "[%rd0+4]")
+
+
+def test_an_atomic_on_read_only_memory_faults():
+    data = np.frombuffer(bytes(128), np.float32)
+    body = "ld.param.u64 %rd0, [data]; mad.wide.u32 %rd0, %t, 4, %rd0; red.global.add.f32 [%rd0], 1.0;"
+    with pytest.raises(ptxlab.MemoryFault, match="read-only"):
+        run(body, args=(data,), parameters=", .param .u64 data", device=FUSED | {"threads": 1})
+
+
 @pytest.mark.parametrize(("sign", "start"), [("u", 2**32 - 16), ("s", 2**31 - 16)])
 def test_an_index_that_wraps_within_a_warp(sign, start):
     body = (

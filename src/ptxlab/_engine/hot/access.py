@@ -83,7 +83,7 @@ class Accesses:
             origin, offsets = self._local_places(use, pointer, type.bytes * count)
             return [scattered.load_each(origin + at * type.bytes, offsets, type, use.active) for at in range(count)]
         if (address := _address(use, pointer)) is None:
-            into, site = Field(self._machine.block.gathered.address, type), self._machine.site(use.word)
+            into, site = Field(self._machine.block.gathered.address, type), self._machine.site(use.word, writes=False)
             how = type, count, self._machine.job.has_avx512
             scattered.gather(use.handler(), _spread(pointer), *how, site, into.address)
             return [into.at(index * WARP).get(WARP) for index in range(count)]
@@ -116,7 +116,7 @@ class Accesses:
                     scattered.store_each(origin + at * type.bytes, offsets, value.spread(WARP), use.active)
         elif present:
             vectors = [None if value is None else value.spread(WARP) for value in values]
-            scattered.scatter(use.handler(), _spread(pointer), type, vectors, self._machine.site(use.word))
+            scattered.scatter(use.handler(), _spread(pointer), type, vectors, self._machine.site(use.word, writes=True))
         else:
             raise NotFused
         self._exits.has_effects = True

@@ -46,7 +46,7 @@ class Batch:
     def __init__(self, machine: Machine, use: Use, space: str, address: Affine, size: int, writes: bool) -> None:
         self.machine, self.use, self.first_address, self.size = machine, use, address, size
         self.space, self._writes = space, writes
-        self.site = Struct(C.Reach, site := machine.site(use.word))
+        self.site = Struct(C.Reach, site := machine.site(use.word, writes=writes))
         self._site_address = site
         self.lowest = self.highest = address.offsets[0]
         self.gap = control.Gap()

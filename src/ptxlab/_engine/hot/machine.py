@@ -42,8 +42,8 @@ class Machine:
         self.warp_address, self.frame, self.slots, self._block, self.records, self._sites = arguments
         self.slot_bytes = 0
         self._slots: dict[object, int] = {}
-        self.sites: dict[int, int] = {}
-        """By the first word of a record, the number of its `struct Reach`."""
+        self.sites: dict[tuple[int, bool], int] = {}
+        """The number of each `struct Reach`, by its record's first word and whether it is for writing."""
 
     @property
     def warp(self) -> Struct:
@@ -60,8 +60,9 @@ class Machine:
             self.slot_bytes = self._slots[key] + size
         return self._slots[key]
 
-    def site(self, word: int) -> Value:
-        return self._sites + self.sites.setdefault(word, len(self.sites)) * ctypes.sizeof(C.Reach)
+    def site(self, word: int, *, writes: bool) -> Value:
+        """An atomic has two, since its load and its store are checked in different batches."""
+        return self._sites + self.sites.setdefault((word, writes), len(self.sites)) * ctypes.sizeof(C.Reach)
 
     def waiting_at(self, rank: int) -> Field:
         return Field(self.slots + self.slot(rank, 4), U32)

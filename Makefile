@@ -35,8 +35,9 @@ test-toolkits: setup
 	$(BIN)/ptxlab toolkit install 13.3 13.4 13.5 --with nvrtc,tileiras
 	$(MAKE) test TEST_FLAGS="--ptxlab-toolkit=$(TESTED) --ptxlab-require=host,assembler $(TEST_FLAGS)"
 
+# nvcc does not start under a sanitizer's runtime.
 sanitize: setup
-	tests/sanitize address,undefined $(BIN)/pytest -n auto $(OF_THE_ENGINE:%=tests/%)
+	tests/sanitize address,undefined $(BIN)/pytest -n auto -k 'not under_nvcc' $(OF_THE_ENGINE:%=tests/%)
 	tests/sanitize thread $(BIN)/pytest -n auto $(THREADED:%=tests/%)
 
 check-catalog: setup

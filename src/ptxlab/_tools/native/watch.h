@@ -7,8 +7,8 @@
 
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
-/* For loops over a warp that the compiler vectorises. */
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+/* For loops over a warp that the compiler vectorises. ThreadSanitizer crashes in the code that picks a clone. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
 #define WIDEST __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
 #define WIDEST
